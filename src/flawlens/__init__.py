@@ -1,0 +1,24 @@
+"""Flawlens: train a small defect detector on your photos, run it offline, and get a report."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from flawlens.core.detections import Detections
+    from flawlens.core.errors import FlawlensError
+    from flawlens.workflows.demo import demo
+    from flawlens.workflows.evaluate import evaluate
+    from flawlens.workflows.inspect import inspect
+    from flawlens.workflows.load import load
+    from flawlens.workflows.train import train
+
+__all__ = ["Detections", "FlawlensError", "demo", "evaluate", "inspect", "load", "train"]
+
+_TYPES = {"Detections": "core.detections", "FlawlensError": "core.errors"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `flawlens --help` loads no numerical library."""
+    if name not in __all__:
+        raise AttributeError(f"module 'flawlens' has no attribute {name!r}")
+    return getattr(import_module(f"flawlens.{_TYPES.get(name, f'workflows.{name}')}"), name)

@@ -1,0 +1,34 @@
+"""Box arithmetic. A box is (left, top, right, bottom) on pixel edges: the first pixel is (0, 0, 1, 1).
+
+Every function broadcasts, so `iou(a[:, None], b)` is the matrix of all pairs.
+"""
+
+import numpy as np
+
+from flawlens.core.arrays import Floats
+
+
+def sides(boxes: Floats) -> Floats:
+    """Width and height, 0 for an empty box."""
+    return np.maximum(boxes[..., 2:] - boxes[..., :2], 0)
+
+
+def area(boxes: Floats) -> Floats:
+    extent = sides(boxes)
+    return extent[..., 0] * extent[..., 1]
+
+
+def intersect(a: Floats, b: Floats) -> Floats:
+    """The box that both cover. Its area is 0 when they are apart."""
+    return np.concatenate([np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:], b[..., 2:])], axis=-1)
+
+
+def iou(a: Floats, b: Floats) -> Floats:
+    shared = area(intersect(a, b))
+    return shared / np.maximum(area(a) + area(b) - shared, 1e-9)
+
+
+def enclose(points: Floats) -> Floats:
+    """The smallest box around points [N, 2], or around boxes [N, 4]."""
+    corners = np.reshape(points, (-1, 2))
+    return np.concatenate([corners.min(axis=0), corners.max(axis=0)])

@@ -1,0 +1,98 @@
+"""The model card: all that the runtime and the reader need to know about a model.onnx, stored inside it."""
+
+from typing import Annotated, Literal, Self
+
+import msgspec
+
+from flawlens.core.errors import FlawlensError
+
+CARD_KEY = "flawlens"  # in the ONNX file's metadata
+CARD_FORMAT = 1
+STRIDE = 32  # the sides of a network's input are multiples of this
+PADDING_GREY = 114  # fills what a picture leaves of the input, in training and in inspection
+RELIABLE_RECALL = 0.5
+
+Positive = Annotated[float, msgspec.Meta(gt=0)]
+
+
+class Spread(msgspec.Struct, frozen=True):
+    """The 5th, 50th and 95th percentiles of a length, in source pixels."""
+
+    low: Positive
+    median: Positive
+    high: Positive
+
+
+class ClassScore(msgspec.Struct, frozen=True):
+    """One class on one split. The counts are at the threshold and IoU 0.5; AP is None without labels."""
+
+    name: str
+    threshold: float
+    labelled: int
+    found: int
+    false_alarms: int
+    precision: float | None
+    recall: float | None
+    ap50: float | None
+    ap50_95: float | None
+
+
+class Scores(msgspec.Struct, frozen=True):
+    """The exported file on the validation split."""
+
+    pictures: int
+    clean_pictures: int
+    map50: float
+    map50_95: float
+    classes: list[ClassScore]
+
+
+class Card(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = CARD_FORMAT
+    architecture: str
+    classes: list[str]
+    thresholds: dict[str, float]
+    input_size: Annotated[int, msgspec.Meta(gt=0)]  # the long side of the network's input, in pixels
+    fixed_input: bool = False  # True: exactly input_size square. False: any multiples of STRIDE
+    needs_nms: bool = True
+    precision: Literal["fp32", "int8"] = "fp32"
+    precision_reason: str = ""
+    picture_size: Spread  # long sides of the training pictures
+    defect_size: Spread  # square roots of the areas of the training boxes
+    whole_pictures: bool = True  # trained on whole pictures, resized to input_size
+    crop_scale: Positive | None = None  # trained on crops, at this many input pixels to a source pixel
+    training_pictures: int = 0
+    clean_training_pictures: int = 0
+    epochs: float = 0
+    scores: Scores | None = None
+    credit: str | None = None
+    licence: str | None = None
+    limits: list[str] = []
+
+    def __post_init__(self) -> None:
+        if set(self.thresholds) != set(self.classes):
+            raise ValueError("the thresholds do not match the classes")
+
+    @property
+    def unreliable_classes(self) -> list[ClassScore]:
+        """Classes that validation mostly missed, or could not test."""
+        scored = self.scores.classes if self.scores else []
+        return [score for score in scored if (score.recall or 0) < RELIABLE_RECALL]
+
+    def to_json(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+    @classmethod
+    def from_json(cls, text: str | None, source: object) -> Self:
+        if text is None:
+            raise FlawlensError(f"{source} has no Flawlens card. Use a model.onnx written by `flawlens train`.")
+        try:
+            if msgspec.json.decode(text, type=_Version).format > CARD_FORMAT:
+                raise FlawlensError(f"{source} was written by a newer Flawlens. Upgrade Flawlens to use it.")
+            return msgspec.json.decode(text, type=cls)
+        except msgspec.DecodeError as error:
+            raise FlawlensError(f"The card in {source} is damaged: {error}") from error
+
+
+class _Version(msgspec.Struct):
+    format: int

@@ -1,0 +1,30 @@
+"""The boxes that a detector found in one picture."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from flawlens.core.arrays import Flags, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    xyxy: Floats  # [N, 4], in pixels of the upright picture
+    confidence: Floats  # [N], 0 to 1
+    class_id: Ints  # [N], an index into `names`
+    names: list[str]  # every class of the model
+
+    def __len__(self) -> int:
+        return len(self.confidence)
+
+    def __getitem__(self, rows: Flags | Ints | slice) -> Self:
+        return replace(self, xyxy=self.xyxy[rows], confidence=self.confidence[rows], class_id=self.class_id[rows])
+
+    def above(self, thresholds: Floats) -> Self:
+        """Those that reach the threshold of their class."""
+        return self[self.confidence >= thresholds[self.class_id]]
+
+    def ranked(self) -> Self:
+        """The most confident first."""
+        return self[np.argsort(-self.confidence, kind="stable")]

@@ -1,0 +1,13 @@
+"""Errors whose message is written for the user."""
+
+
+class FlawlensError(Exception):
+    """A refusal. The message names the cause and, where there is one, the remedy."""
+
+
+class UnreadablePictureError(FlawlensError):
+    """A file that cannot be decoded as a picture."""
+
+    def __init__(self, path: object, reason: str) -> None:
+        super().__init__(f"{path}: {reason}")
+        self.reason = reason

@@ -1,0 +1,100 @@
+"""Decoding pictures. Training, evaluating and inspecting all come through `read_image`."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image
+
+from flawlens.core.arrays import Pixels
+from flawlens.core.errors import FlawlensError, UnreadablePictureError
+
+PICTURE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm"})
+_TIFF_SUFFIXES = (".tif", ".tiff")
+_DAMAGED = "The file is damaged, cut short or not a picture."
+
+# Failures are raised with a reason; OpenCV's own log would repeat them without naming the file.
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+
+
+def read_image(path: Path) -> Pixels:
+    """The picture as upright 8-bit RGB."""
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise UnreadablePictureError(path, f"The file cannot be read: {error.strerror}.") from error
+    if not content:
+        raise UnreadablePictureError(path, "The file is empty.")
+    try:
+        # imdecode rejects a truncated JPEG, where imread would fill the rest with grey.
+        pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH)
+    except cv2.error as error:
+        raise UnreadablePictureError(path, f"The picture cannot be decoded ({error.err}).") from error
+    if pixels is None:
+        raise UnreadablePictureError(path, _DAMAGED)
+    try:
+        return as_rgb(pixels)
+    except FlawlensError as error:
+        raise UnreadablePictureError(path, str(error)) from error
+
+
+def as_rgb(pixels: Pixels) -> Pixels:
+    """A grey, RGB or RGBA array of 8 or 16 bits as 8-bit RGB."""
+    if pixels.dtype not in (np.uint8, np.uint16):
+        raise FlawlensError(f"The pixels are {pixels.dtype}, whose range is unknown. Convert them to uint8.")
+    channels = pixels.shape[2] if pixels.ndim == 3 else 1
+    if pixels.ndim not in (2, 3) or channels not in (1, 3, 4) or not pixels.size:
+        raise FlawlensError(f"A picture has the shape (height, width, 3), not {pixels.shape}.")
+    if pixels.dtype == np.uint16:
+        pixels = cv2.convertScaleAbs(pixels, alpha=1 / 257)
+    if channels != 3:
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB if channels == 1 else cv2.COLOR_RGBA2RGB)
+    return pixels
+
+
+def picture_size(path: Path) -> tuple[int, int]:
+    """The upright width and height, from the header alone."""
+    with _header(path) as image:
+        # Pillow has already turned a TIFF's size.
+        turned = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return (image.height, image.width) if turned else image.size
+
+
+def page_count(path: Path) -> int:
+    """How many pictures a TIFF holds. `read_image` gives the first."""
+    if path.suffix.lower() not in _TIFF_SUFFIXES:
+        return 1
+    return max(1, cv2.imcount(str(path)))
+
+
+def resize(pixels: Pixels, width: int, height: int) -> Pixels:
+    if pixels.shape[:2] == (height, width):
+        return pixels
+    # Halving averages whole blocks, which is fast and keeps the thin lines that one bilinear step would skip.
+    while pixels.shape[1] >= 2 * width and pixels.shape[0] >= 2 * height:
+        pixels = cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2), interpolation=cv2.INTER_LINEAR)
+    return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR)
+
+
+def rescale(pixels: Pixels, scale: float) -> Pixels:
+    height, width = pixels.shape[:2]
+    return resize(pixels, max(1, round(width * scale)), max(1, round(height * scale)))
+
+
+def encode_jpeg(pixels: Pixels, quality: int = 85) -> bytes:
+    bgr = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+
+
+@contextmanager
+def _header(path: Path) -> Iterator[Image.Image]:
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+            yield image
+    except Image.DecompressionBombError as error:
+        raise UnreadablePictureError(path, "The picture has more than 178 megapixels. Cut it into parts.") from error
+    except (OSError, SyntaxError, ValueError) as error:
+        raise UnreadablePictureError(path, _DAMAGED) from error

@@ -1,0 +1,56 @@
+"""Finding the pictures in what the user names."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from flawlens.core.errors import FlawlensError
+from flawlens.media.images import PICTURE_SUFFIXES
+
+# What cameras write and Flawlens does not decode. These are listed as not assessed, never passed over.
+_UNDECODED = (
+    ".heic .heif .avif .gif .jp2 .jxl .dng .cr2 .cr3 .nef .arw .raf .orf .rw2 .mp4 .mov .avi .mkv .m4v .mts .webm"
+)
+UNDECODED_SUFFIXES = frozenset(_UNDECODED.split())
+_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir")
+
+
+def walk(folder: Path) -> Iterator[Path]:
+    """Every file below `folder` in name order, hidden ones aside. Links are followed, each folder once."""
+
+    def refuse(error: OSError) -> None:
+        raise FlawlensError(f"The folder {error.filename} cannot be read: {error.strerror}.")
+
+    visited = set()
+    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _SYSTEM_FOLDERS)
+        yield from (Path(parent, name) for name in sorted(files) if not name.startswith("."))
+
+
+def is_picture(path: Path) -> bool:
+    return path.suffix.lower() in PICTURE_SUFFIXES
+
+
+def find_inputs(sources: Sequence[Path]) -> tuple[Path, list[Path]]:
+    """The folder that holds all the sources, and their files, each once."""
+    if not sources:
+        raise FlawlensError("Name at least one picture or folder.")
+    folders, files = [], []
+    for source in sources:
+        absolute = Path(os.path.abspath(source))  # noqa: PTH100  (resolve() would replace a link's name)
+        if absolute.is_dir():
+            found = [path for path in walk(absolute) if is_picture(path) or path.suffix.lower() in UNDECODED_SUFFIXES]
+            if not found:
+                raise FlawlensError(f"There are no pictures in {source}.")
+            folders.append(absolute)
+            files += found
+        elif absolute.is_file():
+            folders.append(absolute.parent)
+            files.append(absolute)
+        else:
+            raise FlawlensError(f"There is no file or folder {source}.")
+    return Path(os.path.commonpath(folders)), list(dict.fromkeys(files))
