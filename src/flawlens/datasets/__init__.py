@@ -1,0 +1,1 @@
+"""Labelled pictures, read where they lie."""

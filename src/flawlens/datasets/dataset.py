@@ -1,0 +1,105 @@
+"""A set of labelled pictures, whatever format it was read from."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from flawlens.core.arrays import Floats, Ints
+from flawlens.core.errors import FlawlensError
+from flawlens.media.images import picture_size
+
+UNSPLIT = "all"  # the split of pictures that belong to none
+_SPLIT_NAMES = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+
+Label = tuple[str, Sequence[float]]  # a class name and its box
+
+
+def split_named(word: str) -> str | None:
+    """`train`, `val` or `test`, if the word is one of the usual spellings."""
+    return _SPLIT_NAMES.get(word.lower())
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """A picture and its defects. One without boxes is a clean example."""
+
+    path: Path
+    width: int
+    height: int
+    boxes: Floats  # [N, 4], in pixels of the upright picture
+    class_id: Ints  # [N], an index into Dataset.classes
+
+    @property
+    def long_side(self) -> int:
+        return max(self.width, self.height)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    root: Path
+    format: str
+    classes: list[str]
+    splits: Mapping[str, list[Sample]]
+
+    def split(self, name: str) -> list[Sample]:
+        if (key := split_named(name) or name) not in self.splits:
+            raise FlawlensError(f"{self.root} has no split {name!r}. It has: {', '.join(self.splits)}.")
+        return self.splits[key]
+
+
+@dataclass(frozen=True)
+class Record:
+    """What a format's reader knows about one picture, before it is checked."""
+
+    picture: Path
+    split: str
+    labels: Sequence[Label] = ()
+    source: Path | None = None  # the label file, for messages
+    stated_size: tuple[float, float] | None = None  # the width and height that the label file gives
+    normalised: bool = False  # the boxes are fractions of the width and height
+
+
+def assemble(root: Path, format_name: str, records: Iterable[Record], classes: Sequence[str] | None = None) -> Dataset:
+    """Check the records against their pictures. Without a class list, the classes are sorted by name."""
+    records = list(records)
+    if classes is None:
+        classes = sorted({name for record in records for name, _ in record.labels})
+    ids = {name: index for index, name in enumerate(dict.fromkeys(classes))}
+    splits: dict[str, list[Sample]] = {}
+    for record in records:
+        splits.setdefault(record.split, []).append(_sample(record, ids))
+    if not splits:
+        raise FlawlensError(f"There are no pictures in {root}.")
+    return Dataset(root, format_name, list(ids), splits)
+
+
+def _sample(record: Record, ids: Mapping[str, int]) -> Sample:
+    width, height = picture_size(record.picture)
+    if record.labels and record.stated_size and all(record.stated_size) and record.stated_size != (width, height):
+        stated = "{:g}x{:g}".format(*record.stated_size)
+        raise FlawlensError(
+            f"{record.source} labels a picture of {stated}, but {record.picture.name} is {width}x{height}. "
+            "It was resized or turned after labelling: use the original, or label it again."
+        )
+    frame = np.array([width, height, width, height], np.float64)
+    stated_boxes = np.array([box for _, box in record.labels], np.float64).reshape(-1, 4)
+    if not np.isfinite(stated_boxes).all():
+        raise FlawlensError(f"{record.source} has a box of {record.picture.name} with a value that is not a number.")
+    corners = np.sort((stated_boxes * frame if record.normalised else stated_boxes).reshape(-1, 2, 2), axis=1)
+    low, high = corners[:, 0], corners[:, 1]
+    if (outside := ((low > frame[:2]) | (high < 0)).any(axis=1)).any():
+        raise FlawlensError(
+            f"{record.source} has a box outside {record.picture.name} ({width}x{height}): "
+            f"{corners[outside][0].ravel().round().tolist()}. Correct or remove it."
+        )
+    # A point, or a line along an axis, still marks a defect: it becomes one pixel wide.
+    low = np.clip(low, 0, frame[:2] - 1)
+    high = np.clip(high, low + 1, frame[:2])
+    class_id = np.array([ids[name] for name, _ in record.labels], np.int64)
+    return Sample(record.picture, width, height, np.hstack([low, high]).astype(np.float32), class_id)

@@ -1,0 +1,115 @@
+"""The files of a data set, and the ways in which label files point at pictures."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path, PureWindowsPath
+
+from flawlens.core.errors import FlawlensError
+from flawlens.datasets.dataset import UNSPLIT, Record, split_named
+from flawlens.media.sources import is_picture, walk
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.files = list(walk(root))
+        self.pictures = [path for path in self.files if is_picture(path)]
+        self._by_stem: dict[str, list[Path]] = defaultdict(list)
+        for picture in self.pictures:
+            self._by_stem[picture.stem.casefold()].append(picture)
+
+    def with_suffix(self, *suffixes: str) -> list[Path]:
+        return [path for path in self.files if path.suffix.lower() in suffixes]
+
+    def split_of(self, path: Path) -> str:
+        """The split that the names of a file's folders give it, such as `valid` or `train2017`."""
+        return next(filter(None, map(split_in, reversed(path.relative_to(self.root).parts[:-1]))), UNSPLIT)
+
+    def find_picture(self, name: str, near: Path) -> Path | None:
+        """The picture that the label file `near` calls `name`.
+
+        Names often carry the folders of another computer, or the wrong extension, so the stem decides. Among
+        pictures with one stem, the one whose folders are most like those of the name and of the label file wins.
+        """
+        named = PureWindowsPath(name)  # takes both kinds of slash
+        candidates = self._by_stem.get((named.stem if is_picture(Path(named.name)) else named.name).casefold(), [])
+        split = self.split_of(near)
+        candidates = [path for path in candidates if split == UNSPLIT or self.split_of(path) in (split, UNSPLIT)]
+        if len(candidates) <= 1:
+            return candidates[0] if candidates else None
+
+        def likeness(picture: Path) -> tuple[bool, int, int, bool, int]:
+            folders = set(picture.relative_to(self.root).parts[:-1])
+            beside = set(near.relative_to(self.root).parts[:-1])
+            same_split = self.split_of(picture) == (split_in(near.stem) or split)
+            same_name = picture.name == named.name
+            return same_split, len(folders & set(named.parts)), len(folders & beside), same_name, -len(folders - beside)
+
+        best, second = sorted(candidates, key=likeness, reverse=True)[:2]
+        if likeness(best) == likeness(second):
+            raise FlawlensError(f"{near} could label either {best} or {second}. Rename or move one of them.")
+        return best
+
+    def require_picture(self, near: Path, name: str) -> Path:
+        if picture := self.find_picture(name, near):
+            return picture
+        raise FlawlensError(f"{near} names the picture {name!r}, which is not in {self.root}. Add it, or remove that.")
+
+    def picture_of(self, label_file: Path, stated_name: str) -> Path:
+        """The picture of a label file. The name stated inside goes stale on renaming, so its own comes first."""
+        agree = PureWindowsPath(stated_name).stem == label_file.stem
+        own_name = stated_name if agree and is_picture(Path(stated_name)) else f"{label_file.stem}.jpg"
+        return self.find_picture(own_name, label_file) or self.require_picture(label_file, stated_name or own_name)
+
+    def with_clean_pictures(self, records: Sequence[Record]) -> list[Record]:
+        """Add the pictures that have no label file, for formats whose tools write none for a clean picture.
+
+        They count if they lie beside labelled pictures or in a folder named for being clean. Any other
+        folder may hold masks, overlays or photos that nobody has looked at.
+        """
+        labelled = one_each(records)
+        homes = {picture.parent for picture in labelled}
+        clean = [
+            Record(picture, self.split_of(picture))
+            for picture in self.pictures
+            if picture not in labelled and (picture.parent in homes or picture.parent.name.lower() in _CLEAN_FOLDERS)
+        ]
+        return sorted([*records, *clean], key=lambda record: record.picture)
+
+
+_CLEAN_FOLDERS = frozenset({"clean", "good", "ok", "normal", "negative", "negatives", "background", "backgrounds"})
+
+
+def split_in(name: str) -> str | None:
+    """The split among the words of a name, such as `instances_val2017`."""
+    return next(filter(None, map(split_named, re.findall("[A-Za-z]+", name))), None)
+
+
+def one_each(records: Iterable[Record]) -> dict[Path, Record]:
+    by_picture: dict[Path, Record] = {}
+    for record in records:
+        if (other := by_picture.setdefault(record.picture, record)) is not record:
+            raise FlawlensError(f"Both {other.source} and {record.source} label {record.picture}. Remove one of them.")
+    return by_picture
+
+
+def read_text(path: Path) -> str:
+    with reading(path):
+        return path.read_text(encoding="utf-8-sig")
+
+
+def read_lines(path: Path) -> list[str]:
+    return [line.strip() for line in read_text(path).splitlines() if line.strip()]
+
+
+@contextmanager
+def reading(place: object, *errors: type[Exception]) -> Iterator[None]:
+    """Turn a parser's complaint into a refusal that names the file."""
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        raise FlawlensError(f"{place} is not UTF-8 text. Save it as UTF-8.") from error
+    except (ValueError, *errors) as error:
+        raise FlawlensError(f"{place} cannot be read: {error}") from error

@@ -1,0 +1,32 @@
+"""One reader for each label format, and recognising which one a folder needs."""
+
+import os
+from pathlib import Path
+
+from flawlens.core.errors import FlawlensError
+from flawlens.core.files import PathLike
+from flawlens.datasets.dataset import Dataset
+from flawlens.datasets.folder import Folder
+from flawlens.datasets.formats import coco, labelme, voc, yolo
+
+
+def read_dataset(data: PathLike) -> Dataset:
+    """Read a folder, or its index file: a YOLO `.yaml` or a COCO `.json`."""
+    path = Path(os.path.abspath(data))  # noqa: PTH100  (resolve() would leave the folder of a linked index)
+    if not path.exists():
+        raise FlawlensError(f"There is no file or folder {data}.")
+    if path.is_file():
+        if path.suffix.lower() in yolo.INDEX_SUFFIXES:
+            return yolo.read_index(path)
+        if coco.is_index(path):
+            return coco.read_index(path)
+        raise FlawlensError(f"{data} is neither a YOLO .yaml nor a COCO .json. Name the data set's folder.")
+
+    folder = Folder(path)
+    # A folder that was converted holds two formats. An index states the splits, so it comes first.
+    for read in (yolo.read_indexed, coco.read, voc.read, labelme.read, yolo.read_bare):
+        if dataset := read(folder):
+            return dataset
+    raise FlawlensError(
+        f"No labels were found in {data}. Flawlens reads YOLO (.txt), Pascal VOC (.xml), COCO and LabelMe (.json)."
+    )

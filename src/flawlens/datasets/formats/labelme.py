@@ -1,0 +1,49 @@
+"""LabelMe: a .json for each picture, whose shapes become the boxes around them."""
+
+import math
+
+import msgspec
+import numpy as np
+
+from flawlens.core.boxes import enclose
+from flawlens.datasets.dataset import Dataset, Label, Record, assemble
+from flawlens.datasets.folder import Folder, read_text, reading
+
+
+class _Shape(msgspec.Struct):
+    label: str
+    points: list[tuple[float, float]]
+    shape_type: str | None = None
+
+
+class _File(msgspec.Struct, rename="camel"):
+    shapes: list[_Shape]
+    image_path: str | None = None
+    image_width: float | None = None
+    image_height: float | None = None
+
+
+def read(folder: Folder) -> Dataset | None:
+    records = []
+    for path in folder.with_suffix(".json"):
+        text = read_text(path)
+        # A file that is named for a picture must parse: skipping it would make that picture clean.
+        if '"shapes"' not in text and not folder.find_picture(f"{path.stem}.jpg", path):
+            continue
+        with reading(path, msgspec.DecodeError):
+            content = msgspec.json.decode(text, type=_File, strict=False)
+            labels = [_label(shape) for shape in content.shapes]
+        picture = folder.picture_of(path, content.image_path or "")
+        size = content.image_width or 0, content.image_height or 0
+        records.append(Record(picture, folder.split_of(picture), labels, path, size))
+    return assemble(folder.root, "labelme", folder.with_clean_pictures(records)) if records else None
+
+
+def _label(shape: _Shape) -> Label:
+    if not shape.points or not shape.label.strip():
+        raise ValueError("a shape has no points or no label")
+    points = np.array(shape.points)
+    if shape.shape_type == "circle":  # the centre, then a point on the rim
+        radius = math.dist(points[0], points[-1])
+        points = np.array([points[0] - radius, points[0] + radius])
+    return shape.label.strip(), enclose(points).tolist()
