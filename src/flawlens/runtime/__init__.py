@@ -1,0 +1,1 @@
+"""Running a model.onnx on a picture. Knows no architecture and needs no PyTorch."""

@@ -1,0 +1,77 @@
+"""A model as a function from a picture to its detections."""
+
+import os
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from flawlens.core.arrays import Floats, Pixels
+from flawlens.core.boxes import area
+from flawlens.core.card import PADDING_GREY, STRIDE, Card
+from flawlens.core.detections import Detections
+from flawlens.core.errors import FlawlensError
+from flawlens.core.files import PathLike
+from flawlens.media.images import as_rgb, read_image
+from flawlens.runtime.engine import Engine
+from flawlens.runtime.joining import PIECE_SHARE, join
+from flawlens.runtime.suppression import VOTER_SHARE, candidates, suppress
+from flawlens.runtime.tiling import choose_scales, look, parse_tiling
+
+LOWEST_CONFIDENCE = 0.001  # below this a candidate is noise, whatever the threshold
+
+
+class Detector:
+    """Call it with a path or an RGB array. Several threads may share one."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+
+    @property
+    def card(self) -> Card:
+        return self.engine.card
+
+    def __call__(
+        self, image: PathLike | Pixels, threshold: float | None = None, tile: str | int = "auto"
+    ) -> Detections:
+        """All that reaches `threshold`, or the card's threshold for its class, most confident first."""
+        thresholds = self.thresholds(threshold)
+        pixels = read_image(Path(image)) if isinstance(image, str | os.PathLike) else as_rgb(np.asarray(image))
+        scales = choose_scales(self.card, max(pixels.shape[:2]), parse_tiling(tile))
+        # Weaker boxes help to shape a strong one. With these let through, a finding is the same at any threshold.
+        floor = float(thresholds.min())
+        if len(scales) > 1 or max(pixels.shape[:2]) * scales[0] > self.card.input_size + 0.5:
+            floor *= PIECE_SHARE
+        detect = partial(self._detect_tile, floor=floor)
+        views = [view for scale in scales for view in look(pixels, scale, self.card.input_size, detect)]
+        return join(views).above(thresholds).ranked()
+
+    def thresholds(self, threshold: float | None = None) -> Floats:
+        """One for each class."""
+        if threshold is None:
+            return np.array([self.card.thresholds[name] for name in self.card.classes])
+        if not 0 <= threshold <= 1:
+            raise FlawlensError(f"The threshold must be between 0 and 1, not {threshold}.")
+        return np.full(len(self.card.classes), float(threshold))
+
+    def _detect_tile(self, tile: Pixels, floor: float) -> Detections:
+        height, width = tile.shape[:2]
+        outputs = self.engine(pad_to_input(tile, self.card)[None])
+        weakest = max(floor * VOTER_SHARE, LOWEST_CONFIDENCE)
+        found = candidates(outputs.boxes[0], outputs.scores[0], weakest, self.card.classes)
+        found = replace(found, xyxy=np.clip(found.xyxy, 0, np.array([width, height] * 2, np.float32)))
+        found = found[area(found.xyxy) > 0]
+        if self.card.needs_nms:
+            found = suppress(found)
+        return found[found.confidence >= floor]
+
+
+def pad_to_input(tile: Pixels, card: Card) -> Pixels:
+    """Pad below and to the right, as little as the network allows."""
+    multiple = card.input_size if card.fixed_input else STRIDE
+    below, right = -tile.shape[0] % multiple, -tile.shape[1] % multiple
+    if below or right:
+        return cv2.copyMakeBorder(tile, 0, below, 0, right, cv2.BORDER_CONSTANT, value=(PADDING_GREY,) * 3)
+    return np.ascontiguousarray(tile)

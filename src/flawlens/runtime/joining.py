@@ -1,0 +1,68 @@
+"""Joining what overlapping views saw, so that a defect on a seam is reported once and whole."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from flawlens.core.arrays import Flags, Floats
+from flawlens.core.boxes import area, enclose, intersect, iou
+from flawlens.core.detections import Detections
+from flawlens.runtime.tiling import View
+
+AGREEING_IOU = 0.4  # between two boxes, counting only the part of the picture that both views saw
+PIECE_SHARE = 0.4  # a piece needs this share of the best piece's confidence to extend the box
+SEAM_MARGIN = 6  # input pixels: a box that ends this near to a seam is taken to be cut by it
+
+
+def join(views: Sequence[View]) -> Detections:
+    """The most confident piece of a defect gathers the rest, so weak boxes never change a strong finding."""
+    picture = enclose(np.stack([view.window for view in views]))
+    views = [view for view in views if len(view.found)] or views[:1]
+    if len(views) == 1:
+        return views[0].found
+    boxes = np.concatenate([view.found.xyxy for view in views])
+    confidence = np.concatenate([view.found.confidence for view in views])
+    class_id = np.concatenate([view.found.class_id for view in views])
+    cut = np.concatenate([_cut(view, picture) for view in views])
+    links = _links(views)
+
+    taken = np.zeros(len(boxes), bool)
+    leaders, joined = [], []
+    for leader in np.argsort(-confidence, kind="stable").tolist():
+        if taken[leader]:
+            continue
+        taken[leader] = True
+        pieces = [leader]
+        for piece in pieces:  # grows as it goes
+            for other in links.get(piece, ()):
+                if not taken[other]:
+                    taken[other] = True
+                    if confidence[other] >= PIECE_SHARE * confidence[leader]:
+                        pieces.append(other)
+        leaders.append(leader)
+        joined.append(enclose(boxes[pieces]) if cut[leader] else boxes[leader])
+    return Detections(np.stack(joined), confidence[leaders], class_id[leaders], views[0].found.names)
+
+
+def _cut(view: View, picture: Floats) -> Flags:
+    """Which boxes touch an edge of their view that is not an edge of the picture."""
+    seams = np.abs(view.window - picture) > 0.5
+    return ((np.abs(view.found.xyxy - view.window) < SEAM_MARGIN / view.scale) & seams).any(axis=1)
+
+
+def _links(views: Sequence[View]) -> dict[int, list[int]]:
+    """For each box, numbered through all views, the boxes of other views that show the same defect."""
+    windows = np.stack([view.window for view in views])
+    first_row = np.cumsum([0, *(len(view.found) for view in views)]).tolist()
+    links: dict[int, list[int]] = defaultdict(list)
+    for i, view in enumerate(views):
+        shared = intersect(windows[i], windows[:i])
+        for j in np.flatnonzero(area(shared)).tolist():
+            a, b = view.found, views[j].found
+            agreement = iou(intersect(a.xyxy, shared[j])[:, None], intersect(b.xyxy, shared[j]))
+            agreement *= a.class_id[:, None] == b.class_id
+            for row, column in np.argwhere(agreement >= AGREEING_IOU).tolist():
+                links[first_row[i] + row].append(first_row[j] + column)
+                links[first_row[j] + column].append(first_row[i] + row)
+    return links

@@ -1,0 +1,38 @@
+"""From a network's candidate boxes to one box for each defect."""
+
+import cv2
+import numpy as np
+
+from flawlens.core.arrays import Floats
+from flawlens.core.boxes import iou, sides
+from flawlens.core.detections import Detections
+
+SAME_DEFECT_IOU = 0.5
+VOTER_IOU = 0.5
+VOTER_SHARE = 0.3  # of the confidence of the box that it votes on
+
+
+def candidates(boxes: Floats, scores: Floats, floor: float, names: list[str]) -> Detections:
+    """Every pair of a box [A, 4] and a class whose score [A, classes] reaches the floor."""
+    row, class_id = np.divmod(np.flatnonzero(scores >= floor), scores.shape[1])
+    return Detections(boxes[row], scores[row, class_id], class_id, names)
+
+
+def suppress(found: Detections) -> Detections:
+    """Non-maximum suppression within each class. Each survivor moves to the mean of the strong boxes on it."""
+    if len(found) < 2:
+        return found
+    xywh = np.hstack([found.xyxy[:, :2], sides(found.xyxy)]).astype(np.float64)
+    rows = cv2.dnn.NMSBoxesBatched(xywh, found.confidence, found.class_id.astype(np.int32), 0, SAME_DEFECT_IOU)
+    kept = found[np.asarray(rows, np.int64)]
+    voted = []
+    for start in range(0, len(kept), 256):  # in blocks, so that the matrix stays small
+        block = kept[start : start + 256]
+        votes = (
+            (iou(block.xyxy[:, None], found.xyxy) >= VOTER_IOU)
+            & (block.class_id[:, None] == found.class_id)
+            & (found.confidence >= VOTER_SHARE * block.confidence[:, None])
+        )
+        weights = votes * found.confidence
+        voted.append(np.einsum("kn,nc->kc", weights, found.xyxy) / weights.sum(axis=1, keepdims=True))
+    return Detections(np.concatenate(voted), kept.confidence, kept.class_id, kept.names)

@@ -1,0 +1,87 @@
+"""Which views of a picture a model needs, so that its defects appear at the size that it learnt them."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from flawlens.core.arrays import Floats, Pixels
+from flawlens.core.card import Card
+from flawlens.core.detections import Detections
+from flawlens.core.errors import FlawlensError
+from flawlens.media.images import rescale
+
+Tiling: TypeAlias = Literal["auto", "off"] | int  # an int is a tile's side in source pixels
+
+MUCH_LARGER = 1.5  # times the size of the larger training pictures; training varies the scale about this much
+LARGEST_STEP = 2.5  # between the scales of two levels
+OVERLAP = 0.2  # of a tile, at least
+SMALLEST_TILE = 32
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """What was found in one window of a picture, in source pixels."""
+
+    window: Floats  # [4]
+    scale: float  # input pixels to a source pixel
+    found: Detections
+
+
+def parse_tiling(tile: str | int) -> Tiling:
+    if tile == "auto":
+        return "auto"
+    if tile == "off":
+        return "off"
+    if not str(tile).isdecimal() or int(tile) < SMALLEST_TILE:
+        raise FlawlensError(f"The tile must be auto, off or a size of at least {SMALLEST_TILE} pixels, not {tile!r}.")
+    return int(tile)
+
+
+def choose_scales(card: Card, long_side: int, tile: Tiling) -> list[float]:
+    """The scales to look at a picture in, coarsest first, as input pixels to a source pixel."""
+    whole = card.input_size / long_side
+    if tile == "off":
+        return [whole]
+    if tile != "auto":
+        return [whole, card.input_size / tile] if tile < long_side else [whole]
+
+    # A much larger photo either shows more of the part or shows it in more detail, so both are tried.
+    much_larger = long_side > MUCH_LARGER * card.picture_size.high
+    if card.crop_scale is None:
+        return _steps(whole, card.input_size / card.picture_size.median) if much_larger else [whole]
+    fine = card.crop_scale
+    scales = _steps(fine * card.picture_size.median / long_side, fine) if much_larger else [fine]
+    return [whole, *scales] if card.whole_pictures and whole < scales[0] else scales
+
+
+def look(pixels: Pixels, scale: float, side: int, detect: Callable[[Pixels], Detections]) -> Iterator[View]:
+    """Run `detect` on tiles of at most `side` pixels that cover the picture at this scale."""
+    height, width = pixels.shape[:2]
+    # A picture is shrunk once and then cut, but cut first where it is enlarged, so that it never grows in memory.
+    zoom = max(scale, 1)
+    level = rescale(pixels, scale / zoom)
+    to_source = np.array([width / level.shape[1], height / level.shape[0]] * 2, np.float32)
+    for top, bottom in _spans(level.shape[0], round(side / zoom)):
+        for left, right in _spans(level.shape[1], round(side / zoom)):
+            tile = rescale(level[top:bottom, left:right], min(zoom, side / max(right - left, bottom - top)))
+            found = detect(tile)
+            to_level = np.array([(right - left) / tile.shape[1], (bottom - top) / tile.shape[0]] * 2, np.float32)
+            window = np.array([left, top, right, bottom], np.float32)
+            boxes = (found.xyxy * to_level + window[[0, 1, 0, 1]]) * to_source
+            yield View(window * to_source, scale, replace(found, xyxy=boxes))
+
+
+def _steps(coarse: float, fine: float) -> list[float]:
+    count = math.ceil(math.log(fine / coarse, LARGEST_STEP))
+    return np.geomspace(coarse, fine, count + 1).tolist()
+
+
+def _spans(length: int, side: int) -> list[tuple[int, int]]:
+    if length <= side:
+        return [(0, length)]
+    count = math.ceil((length - side) / (side * (1 - OVERLAP))) + 1
+    starts = (round(index * (length - side) / (count - 1)) for index in range(count))
+    return [(start, start + side) for start in starts]
