@@ -1,0 +1,1 @@
+"""From detections to a status and findings for each input."""

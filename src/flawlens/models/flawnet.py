@@ -1,0 +1,104 @@
+"""flawnet: Flawlens's own detector, shaped by measured CPU time.
+
+The backbone is MobileNetV4-Conv-Small (Qin et al., arXiv 2404.10518) without its last stage. Everything after it
+is convolution, ReLU and addition, so that the whole network runs in INT8 with no float step between layers.
+"""
+
+import timm
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from flawlens.models.network import Network
+from flawlens.models.parts.conv import Conv
+from flawlens.models.parts.grid import GridPrediction, boxes_around, cell_geometry, cells, rarely_positive
+from flawlens.models.parts.pretrained import pretrained_weights
+
+BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
+BACKBONE_WIDTHS = (64, 96, 128)  # at strides 8, 16 and 32
+IMAGENET_SPREAD = (0.229, 0.224, 0.225)
+
+
+def separable(width: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(
+        Conv(width, width, kernel, stride, groups=width, activation=nn.Identity),
+        Conv(width, width, activation=nn.ReLU),
+    )
+
+
+class Backbone(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        mobilenet = timm.create_model(BACKBONE)
+        # The names are timm's, so that its weights load as they are.
+        self.conv_stem = mobilenet.get_submodule("conv_stem")
+        self.bn1 = mobilenet.get_submodule("bn1")
+        self.blocks = nn.ModuleList(mobilenet.get_submodule(f"blocks.{stage}") for stage in range(4))
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        p2 = self.blocks[0](self.bn1(self.conv_stem(images)))
+        p3 = self.blocks[1](p2)
+        p4 = self.blocks[2](p3)
+        return p3, p4, self.blocks[3](p4)
+
+
+class Neck(nn.Module):
+    """Top-down, then bottom-up. Levels are added, not concatenated, which halves the work of mixing them."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.narrow = nn.ModuleList(Conv(inputs, width, activation=nn.ReLU) for inputs in BACKBONE_WIDTHS)
+        # Wide kernels cost little at stride 32, and let a cell see a defect as long as the picture.
+        self.context = nn.Sequential(separable(width, 7), separable(width, 7))
+        self.down4, self.down3 = separable(width, 5), separable(width)
+        self.shrink3, self.shrink4 = separable(width, stride=2), separable(width, stride=2)
+        self.up4, self.up5 = separable(width, 5), separable(width, 5)
+
+    def forward(self, levels: tuple[Tensor, Tensor, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+        p3, p4, p5 = (narrow(level) for narrow, level in zip(self.narrow, levels, strict=True))
+        p5 = p5 + self.context(p5)
+        p4 = self.down4(p4 + functional.interpolate(p5, scale_factor=2.0))
+        p3 = self.down3(p3 + functional.interpolate(p4, scale_factor=2.0))
+        p4 = self.up4(p4 + self.shrink3(p3))
+        return p3, p4, self.up5(p5 + self.shrink4(p4))
+
+
+class Head(nn.Module):
+    def __init__(self, width: int, classes: int) -> None:
+        super().__init__()
+        self.mix = separable(width)
+        self.classes = rarely_positive(nn.Conv2d(width, classes, 1))
+        self.distances = nn.Conv2d(width, 4, 1)  # the logarithms of the four distances, in strides
+        nn.init.normal_(self.distances.weight, std=0.01)
+        nn.init.constant_(self.distances.get_parameter("bias"), 0.7)
+
+    def forward(self, level: Tensor) -> tuple[Tensor, Tensor]:
+        level = self.mix(level)
+        with torch.autocast(level.device.type, enabled=False):  # bf16 has too few digits for a box's edge
+            return self.classes(level.float()), self.distances(level.float())
+
+
+class FlawNet(Network):
+    def __init__(self, classes: int, *, width: int = 64) -> None:
+        super().__init__()
+        self.backbone = Backbone()
+        self.neck = Neck(width)
+        self.heads = nn.ModuleList(Head(width, classes) for _ in BACKBONE_WIDTHS)
+
+    def forward(self, images: Tensor) -> GridPrediction:
+        levels = self.backbone(images)
+        logits, distances = zip(*(head(x) for head, x in zip(self.heads, self.neck(levels), strict=True)), strict=True)
+        centres, strides = cell_geometry(logits)
+        boxes = boxes_around(centres, cells(distances).clamp(max=6).exp() * strides)
+        return GridPrediction(boxes, cells(logits), levels[1], centres, strides)
+
+    def class_layers(self) -> list[nn.Conv2d | nn.Linear]:
+        return [head.classes for head in self.heads if isinstance(head, Head)]
+
+    def load_pretrained(self) -> None:
+        published = pretrained_weights(BACKBONE)
+        weights = {name: published[name] for name in self.backbone.state_dict()}
+        # ImageNet's normalisation moves into the stem: the spread into its weights, the mean into its BatchNorm,
+        # which re-estimates it in the first steps. The exported graph then starts on raw pixels.
+        weights["conv_stem.weight"] = weights["conv_stem.weight"] / torch.tensor(IMAGENET_SPREAD).view(1, 3, 1, 1)
+        self.backbone.load_state_dict(weights)

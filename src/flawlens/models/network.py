@@ -1,0 +1,26 @@
+"""What training and export expect of every architecture."""
+
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+
+@dataclass
+class Prediction:
+    boxes: Tensor  # [B, A, 4] as left, top, right, bottom, in input pixels
+    logits: Tensor  # [B, A, classes]
+    features: Tensor  # [B, C, H, W], the map that the exported embedding summarises
+
+
+class Network(nn.Module):
+    """Maps pictures [B, 3, H, W], RGB from 0 to 1 with sides that are multiples of 32, to a Prediction."""
+
+    needs_nms = True
+    fixed_input = False  # True if the exported graph holds for one input size only
+
+    def class_layers(self) -> list[nn.Conv2d | nn.Linear]:
+        """The layers with one output for each class. Fine-tuning matches their rows by class name."""
+        raise NotImplementedError
+
+    def load_pretrained(self) -> None:
+        """Fetch the backbone's published weights. An architecture that has none starts from scratch."""

@@ -1,0 +1,27 @@
+"""Fetching a backbone's published weights: the only use that Flawlens makes of the network."""
+
+import os
+
+from safetensors.torch import load_file
+from torch import Tensor
+
+from flawlens.core.errors import FlawlensError
+
+
+def pretrained_weights(name: str) -> dict[str, Tensor]:
+    """The weights of a timm model, from the Hugging Face cache if they have been fetched before."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    repository, file = f"timm/{name}", "model.safetensors"
+    path = try_to_load_from_cache(repository, file)
+    if not isinstance(path, str):
+        try:
+            path = hf_hub_download(repository, file, token=False, user_agent="flawlens")
+        except Exception as error:  # offline, proxy, certificate and HTTP errors share no other base class
+            raise FlawlensError(
+                f"The pretrained backbone {repository} could not be fetched from huggingface.co "
+                f"({type(error).__name__}). Connect once and it is kept. Offline, start from a bundled model with "
+                "`--from steel` or `--from blade`, or from random weights with `--no-pretrained`."
+            ) from error
+    return load_file(path)

@@ -1,0 +1,1 @@
+"""From a Dataset to a model.onnx. Needs PyTorch."""

@@ -1,0 +1,72 @@
+"""Training batches. Each is a function of the seed and its step alone, so a resumed run sees the same ones."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from flawlens.core.card import STRIDE
+from flawlens.training.augment import compose
+from flawlens.training.pictures import Picture
+from flawlens.training.recipes import Recipe
+
+CROPS_ON_DEFECTS = 0.6  # left to chance, most crops of a large photo would show none
+MOST_CROPS = 8  # from one picture in an epoch
+WHOLE_SHARE = 0.3  # of the samples, when whole pictures and crops are mixed
+
+
+@dataclass
+class Batch:
+    pixels: Tensor  # [B, H, W, 3] uint8
+    boxes: Tensor  # [B, M, 4], padded with empty boxes
+    class_id: Tensor  # [B, M], padded with -1
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(self.pixels.to(device), self.boxes.to(device), self.class_id.to(device))
+
+
+class Batches:
+    def __init__(self, whole: list[Picture], cropped: list[Picture], side: int, recipe: Recipe, seed: int) -> None:
+        """`side` is the long side of a batch. The other is as short as the pictures allow."""
+        self.whole, self.cropped, self.recipe, self.seed = whole, cropped, recipe, seed
+        shapes = np.array([picture.pixels.shape[:2] for picture in cropped or whole])
+        self.height, self.width = np.minimum(-(-shapes.max(axis=0) // STRIDE) * STRIDE, side).tolist()
+        self.pictures = len(shapes)
+        # An epoch shows each picture once or, in crops, about as many pixels as it has.
+        views = np.clip(np.median(shapes.prod(axis=1)) / (self.height * self.width), 1, MOST_CROPS)
+        self.per_epoch = math.ceil(self.pictures * views / recipe.batch_size)
+
+    def square(self) -> None:
+        self.height = self.width = max(self.height, self.width)
+
+    def at(self, step: int, progress: float) -> Batch:
+        rng = np.random.default_rng([self.seed, 0, step])
+        mosaic = self.recipe.mosaic if progress < self.recipe.mosaic_until else 0
+        samples = []
+        for index in self._indices(step):
+            crop = bool(self.cropped) and not (self.whole and rng.random() < WHOLE_SHARE)
+            others = rng.integers(self.pictures, size=3).tolist() if rng.random() < mosaic else []
+            sources = [(self.cropped if crop else self.whole)[each] for each in [index, *others]]
+            on_defects = CROPS_ON_DEFECTS if crop or others else 0
+            samples.append(compose(sources, self.width, self.height, on_defects, self.recipe, rng))
+        return _collate(samples)
+
+    def _indices(self, step: int) -> list[int]:
+        """The next pictures of an endless series of shuffles."""
+        first = step * self.recipe.batch_size
+        places = [divmod(position, self.pictures) for position in range(first, first + self.recipe.batch_size)]
+        laps = {lap for lap, _ in places}
+        orders = {lap: np.random.default_rng([self.seed, 1, lap]).permutation(self.pictures) for lap in laps}
+        return [int(orders[lap][place]) for lap, place in places]
+
+
+def _collate(samples: list[Picture]) -> Batch:
+    most = max(1, *(len(sample.boxes) for sample in samples))
+    boxes = np.zeros((len(samples), most, 4), np.float32)
+    class_id = np.full((len(samples), most), -1, np.int64)
+    for row, sample in enumerate(samples):
+        boxes[row, : len(sample.boxes)] = sample.boxes
+        class_id[row, : len(sample.boxes)] = sample.class_id
+    return Batch(*map(torch.from_numpy, (np.stack([sample.pixels for sample in samples]), boxes, class_id)))

@@ -1,0 +1,78 @@
+"""A network as model.onnx, with the signature that every architecture shares."""
+
+import copy
+import io
+import warnings
+from pathlib import Path
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from flawlens.core.arrays import Pixels
+from flawlens.core.card import CARD_KEY, Card
+from flawlens.core.files import write_bytes
+from flawlens.models.network import Network
+from flawlens.models.parts.conv import fold
+from flawlens.runtime.engine import Outputs
+from flawlens.training.learner import to_images
+
+OPSET = 17
+
+
+class Deployed(nn.Module):
+    """uint8 pixels in; boxes, scores and an embedding out. The embedding is each feature's mean and spread."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        prediction = self.network(to_images(pixels))
+        mean, mean_square = (x.mean(dim=(2, 3)) for x in (prediction.features, prediction.features.square()))
+        spread = (mean_square - mean.square()).clamp(min=0).sqrt()
+        return prediction.boxes, prediction.logits.sigmoid(), torch.cat([mean, spread], dim=1)
+
+
+class TorchEngine:
+    """Lets the runtime's Detector drive a network that has not been exported."""
+
+    def __init__(self, network: Network, card: Card) -> None:
+        self.card, self._deployed = card, Deployed(network)
+        self._device = next(network.parameters()).device
+
+    @torch.inference_mode()
+    def __call__(self, pixels: Pixels) -> Outputs:
+        return Outputs(*(output.cpu().numpy() for output in self._deployed(torch.tensor(pixels, device=self._device))))
+
+
+def to_onnx(network: Network, input_size: int) -> onnx.ModelProto:
+    folded = copy.deepcopy(network).cpu().eval()
+    with torch.no_grad():
+        fold(folded)
+    sides = {} if network.fixed_input else {1: "height", 2: "width"}
+    candidates = {0: "batch", 1: "candidates"}
+    content = io.BytesIO()
+    # The tracing exporter takes under a second and leaves no source paths in the file. It warns that it is old.
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            Deployed(folded).eval(),
+            (torch.zeros(1, input_size, input_size, 3, dtype=torch.uint8),),
+            content,  # type: ignore[arg-type]
+            input_names=["pixels"],
+            output_names=list(Outputs._fields),
+            dynamic_axes={
+                "pixels": {0: "batch", **sides},
+                "boxes": candidates,
+                "scores": candidates,
+                "embedding": {0: "batch"},
+            },
+            opset_version=OPSET,
+            dynamo=False,
+        )
+    return onnx.load_from_string(content.getvalue())
+
+
+def write_model(graph: onnx.ModelProto, card: Card, path: Path) -> None:
+    onnx.helper.set_model_props(graph, {CARD_KEY: card.to_json()})
+    write_bytes(path, graph.SerializeToString())

@@ -1,0 +1,64 @@
+"""Choosing from the data how large the input is, and whether it shows whole pictures or crops."""
+
+import math
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from flawlens.core.arrays import Floats
+from flawlens.core.boxes import area, sides
+from flawlens.core.card import STRIDE, Spread
+from flawlens.core.errors import FlawlensError
+from flawlens.datasets.dataset import Sample
+
+SMALLEST_INPUT, LARGEST_INPUT = 224, 640  # of those chosen; the user may go beyond
+INPUT_LIMITS = (64, 2048)
+VISIBLE_DEFECT = 16  # input pixels: two cells of the finest feature map
+TOLERATED_SHRINKING = 0.8  # of the wanted scale, before whole pictures give way to crops
+
+
+class Framing(msgspec.Struct, frozen=True):
+    input_size: int
+    whole_pictures: bool
+    crop_scale: float | None
+    picture_size: Spread
+    defect_size: Spread
+
+
+def choose_framing(samples: Sequence[Sample], input_size: int | None = None) -> Framing:
+    """Shrink as far as keeps the small defects of every class visible. If that is still too large, crop."""
+    if input_size is not None and (input_size % STRIDE or not INPUT_LIMITS[0] <= input_size <= INPUT_LIMITS[1]):
+        raise FlawlensError(
+            f"The input size must be a multiple of {STRIDE} from {INPUT_LIMITS[0]} to {INPUT_LIMITS[1]}, "
+            f"not {input_size}."
+        )
+    boxes = np.concatenate([sample.boxes for sample in samples])
+    class_id = np.concatenate([sample.class_id for sample in samples])
+    defect = np.sqrt(area(boxes))
+    of_picture = np.concatenate([np.full(len(sample.boxes), sample.long_side) for sample in samples])
+    pictures, defects = _spread(np.array([sample.long_side for sample in samples], float)), _spread(defect)
+
+    def small(sizes: Floats) -> float:
+        return min(float(np.percentile(sizes[class_id == each], 25)) for each in np.unique(class_id))
+
+    # The long side that keeps the small defects visible. Enlarging would add no detail.
+    wanted = min(VISIBLE_DEFECT / small(defect / of_picture), pictures.high)
+    if wanted * TOLERATED_SHRINKING <= max(input_size or 0, LARGEST_INPUT):
+        return Framing(input_size or _input_for(wanted), True, None, pictures, defects)
+
+    scale = round(min(1.0, VISIBLE_DEFECT / small(defect)), 4)
+    longest = scale * max(
+        float(np.percentile(sides(boxes[class_id == each]).max(axis=1), 90)) for each in np.unique(class_id)
+    )
+    size = input_size or _input_for(2 * longest)
+    # Defects that no crop can hold are learnt from whole pictures, mixed in.
+    return Framing(size, longest > size, scale, pictures, defects)
+
+
+def _input_for(length: float) -> int:
+    return min(max(STRIDE * math.ceil(length / STRIDE), SMALLEST_INPUT), LARGEST_INPUT)
+
+
+def _spread(lengths: Floats) -> Spread:
+    return Spread(*np.percentile(lengths, [5, 50, 95]).round(1).tolist())

@@ -1,0 +1,95 @@
+"""Choosing the device, and making training fast on it."""
+
+import ctypes
+import platform
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from flawlens.core.errors import FlawlensError
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    kind, _, index = name.partition(":")
+    if name != "cpu" and (kind != "cuda" or not (index or "0").isdecimal()):
+        raise FlawlensError(f"The device must be auto, cpu, cuda or cuda:N, not {name!r}.")
+    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+        raise FlawlensError(f"PyTorch finds no device {name} on this computer. Use `--device cpu`.")
+    return torch.device(name)
+
+
+def has_fast_bf16(device: torch.device) -> bool:
+    """Whether bf16 is done in hardware. Emulated, it is far slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def prepare(network: nn.Module, device: torch.device) -> None:
+    """Move a network that will be trained to its device. It computes the same function as before."""
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if device.type != "cpu":
+        return
+    _keep_freed_memory()
+    for layer in network.modules():
+        if type(layer) is nn.Conv2d and _has_slow_gradient(layer):
+            layer.__class__ = _DepthwiseConv
+
+
+def _keep_freed_memory() -> None:
+    """By default glibc returns large blocks to the system, and every step pays to have them zeroed again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
+
+
+def _has_slow_gradient(layer: nn.Conv2d) -> bool:
+    depthwise = layer.groups == layer.in_channels == layer.out_channels > 1
+    centred = layer.padding == tuple(side // 2 for side in layer.kernel_size) and layer.padding_mode == "zeros"
+    plain = layer.dilation == (1, 1) and all(side % 2 for side in layer.kernel_size)
+    return depthwise and centred and plain and (layer.stride != (1, 1) or layer.kernel_size[1] > 3)
+
+
+class _DepthwiseConv(nn.Conv2d):
+    def forward(self, x: Tensor) -> Tensor:
+        dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else x.dtype
+        y = _Depthwise.apply(x.to(dtype), self.weight.to(dtype), self.stride, self.padding)
+        return y if self.bias is None else y + self.bias.to(dtype).view(-1, 1, 1)
+
+
+class _Depthwise(torch.autograd.Function):
+    """A depthwise convolution whose gradients are put in terms that oneDNN has fast kernels for.
+
+    It has none for the input's gradient at stride 2 in bf16, nor for that of a kernel wider than 3.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, stride: tuple[int, int], padding: tuple[int, int]) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        ctx.stride, ctx.padding = stride, padding
+        return functional.conv2d(x, weight, None, stride, padding, groups=len(weight))
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:  # type: ignore[override]
+        x, weight = ctx.saved_tensors
+        channels, _, rows, columns = weight.shape
+        spread = gradient
+        if ctx.stride != (1, 1):
+            spread = torch.zeros_like(x)
+            spread[:, :, :: ctx.stride[0], :: ctx.stride[1]] = gradient
+        of_input = functional.conv2d(spread, weight.flip(2, 3), None, 1, ctx.padding, groups=channels)
+
+        # The kernel's gradient, three columns at a time.
+        padded = functional.pad(x, (ctx.padding[1], ctx.padding[1], ctx.padding[0], ctx.padding[0]))
+        parts = []
+        for first in range(0, columns, 3):
+            width = min(3, columns - first)
+            seen = padded[..., first : first + x.shape[3] + width - 1].contiguous(memory_format=torch.channels_last)
+            shape = (channels, 1, rows, width)
+            parts.append(torch.nn.grad.conv2d_weight(seen, shape, gradient, ctx.stride, groups=channels))
+        return of_input, torch.cat(parts, dim=3), None, None

@@ -1,0 +1,51 @@
+"""The training pictures, decoded once at the scale that the network sees them in."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from flawlens.core.arrays import Floats, Ints, Pixels
+from flawlens.core.parallel import cores, map_in_order
+from flawlens.datasets.dataset import Sample
+from flawlens.media.images import read_image, rescale
+from flawlens.training.framing import Framing
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    pixels: Pixels
+    boxes: Floats  # [N, 4]
+    class_id: Ints  # [N]
+
+
+def load_pictures(samples: Sequence[Sample], framing: Framing, scratch: Path) -> tuple[list[Picture], list[Picture]]:
+    """The pictures to show whole and those to crop from; either list may be empty.
+
+    The pixels are mapped from a nameless file in `scratch`, so a data set may be larger than memory.
+    """
+
+    def decode(sample: Sample) -> list[Pixels]:
+        pixels = read_image(sample.path)
+        scales = [framing.input_size / sample.long_side if framing.whole_pictures else None, framing.crop_scale]
+        return [np.ascontiguousarray(rescale(pixels, scale)) for scale in scales if scale]
+
+    places = []
+    with tempfile.TemporaryFile(dir=scratch) as file:
+        for sample, versions in zip(samples, map_in_order(decode, samples, cores()), strict=True):
+            for pixels in versions:
+                places.append((sample, file.tell(), pixels.shape))
+                file.write(pixels.data)
+        file.flush()
+        store = np.asarray(np.memmap(file, np.uint8, "r"))
+
+    pictures = []
+    for sample, start, (height, width, _) in places:
+        scale = np.array([width / sample.width, height / sample.height] * 2, np.float32)
+        pixels = store[start : start + height * width * 3].reshape(height, width, 3)
+        pictures.append(Picture(pixels, sample.boxes * scale, sample.class_id))
+    if framing.whole_pictures and framing.crop_scale:
+        return pictures[0::2], pictures[1::2]
+    return (pictures, []) if framing.whole_pictures else ([], pictures)

@@ -1,0 +1,1 @@
+"""One file for each verb. This is the Python API."""
