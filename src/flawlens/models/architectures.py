@@ -1,16 +1,82 @@
-"""The architectures by name."""
+"""The architectures by name. An architecture's options are the keyword-only arguments of its constructor."""
 
-from collections.abc import Callable
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, get_args, get_origin
 
 from flawlens.core.errors import FlawlensError
 from flawlens.models.flawnet import FlawNet
 from flawlens.models.network import Network
+from flawlens.models.yolo11n import Yolo11n
 
-ARCHITECTURES: dict[str, Callable[..., Network]] = {"flawnet": FlawNet}
+Value = bool | int | float | str
+SWITCH_WORDS = {"on": True, "off": False, "true": True, "false": False}
 
 
-def build(name: str, classes: int) -> Network:
+@dataclass(frozen=True)
+class Architecture:
+    constructor: Callable[..., Network]
+    choose_when: str
+
+
+ARCHITECTURES = {
+    "flawnet": Architecture(FlawNet, "The default: a pretrained backbone, and layers chosen for speed on a CPU."),
+    "yolo11n": Architecture(Yolo11n, "The common baseline, to compare with published results."),
+}
+
+
+def build(name: str, classes: int, options: Mapping[str, Value] | None = None) -> Network:
     """A network with random weights."""
+    return _architecture(name).constructor(classes, **parse_options(name, options or {}))
+
+
+def default_options(name: str) -> dict[str, Value]:
+    """Every option of an architecture, with its default."""
+    return {key: keyword.default for key, keyword in _keywords(name).items()}
+
+
+def parse_options(name: str, given: Mapping[str, Value]) -> dict[str, Value]:
+    """Options, as values or as the text of a command line, checked and converted to the constructor's keywords."""
+    keywords, options = _keywords(name), {}
+    for spelling, value in given.items():
+        key = spelling.strip().replace("-", "_")
+        if key not in keywords:
+            known = ", ".join(each.replace("_", "-") for each in keywords)
+            advice = f"Choose from: {known}." if known else "It has no options."
+            raise FlawlensError(f"{name} has no option {spelling!r}. {advice}")
+        try:
+            options[key] = _convert(str(value).strip().lower(), keywords[key].annotation)
+        except (KeyError, ValueError):
+            wanted = _describe(keywords[key].annotation)
+            raise FlawlensError(f"The option {spelling} of {name} must be {wanted}, not {value!r}.") from None
+    return options
+
+
+def _architecture(name: str) -> Architecture:
     if name not in ARCHITECTURES:
         raise FlawlensError(f"There is no architecture {name!r}. Choose from: {', '.join(ARCHITECTURES)}.")
-    return ARCHITECTURES[name](classes)
+    return ARCHITECTURES[name]
+
+
+def _keywords(name: str) -> dict[str, inspect.Parameter]:
+    parameters = inspect.signature(_architecture(name).constructor, eval_str=True).parameters
+    return {key: each for key, each in parameters.items() if each.kind is each.KEYWORD_ONLY}
+
+
+def _convert(text: str, kind: Any) -> Value:
+    if kind is bool:
+        return SWITCH_WORDS[text]
+    if get_origin(kind) is Literal:
+        return {str(choice): choice for choice in get_args(kind)}[text.replace("_", "-")]
+    number = kind(text)
+    if not 0 < number < math.inf:  # every numeric option is a size
+        raise ValueError(text)
+    return number
+
+
+def _describe(kind: Any) -> str:
+    if get_origin(kind) is Literal:
+        return "one of " + ", ".join(map(str, get_args(kind)))
+    return {bool: "on or off", int: "a whole number above 0", float: "a number above 0"}[kind]

@@ -16,6 +16,8 @@ STRIDES = (8, 16, 32)
 class GridPrediction(Prediction):
     centres: Tensor  # [A, 2], the cells' centres in input pixels
     strides: Tensor  # [A, 1]
+    bins: Tensor | None = None  # [B, A, 4, bins], the logits of each edge's distance in whole strides
+    domain: Tensor | None = None  # [B, A, 1], the logit that a cell is on a defect of any class
 
 
 def cells(maps: Sequence[Tensor]) -> Tensor:

@@ -8,11 +8,15 @@ from torchvision.ops import complete_box_iou_loss
 from flawlens.models.parts.grid import GridPrediction
 from flawlens.training.batches import Batch
 from flawlens.training.losses.assignment import assign
+from flawlens.training.losses.edges import distribution_focal_loss
 from flawlens.training.recipes import Recipe
 
 
 def grid_loss(prediction: GridPrediction, batch: Batch, recipe: Recipe) -> dict[str, Tensor]:
-    """The weighted terms by name: BCE towards each cell's quality, and CIoU on the assigned cells."""
+    """The weighted terms by name: BCE towards each cell's quality, and CIoU on the assigned cells.
+
+    A head that predicts bins adds their distribution focal loss, and one with a domain branch adds its BCE.
+    """
     assigned = assign(prediction, batch)
     cells = assigned.picture, assigned.cell
     total = assigned.quality.sum().clamp(min=1)
@@ -20,7 +24,18 @@ def grid_loss(prediction: GridPrediction, batch: Batch, recipe: Recipe) -> dict[
     target = torch.zeros_like(prediction.logits).index_put_((*cells, assigned.class_id), assigned.quality)
     scores = functional.binary_cross_entropy_with_logits(prediction.logits, target, reduction="sum")
     outlines = complete_box_iou_loss(prediction.boxes[cells], assigned.boxes)
-    return {
+    terms = {
         "class": recipe.class_weight * scores / total,
         "box": recipe.box_weight * (outlines * assigned.quality).sum() / total,
     }
+    if prediction.bins is not None:
+        centres, strides = prediction.centres[assigned.cell], prediction.strides[assigned.cell]
+        edges = distribution_focal_loss(prediction.bins[cells], centres, strides, assigned.boxes)
+        terms["dfl"] = recipe.dfl_weight * (edges * assigned.quality).sum() / total
+    if prediction.domain is not None:
+        # FDC-YOLO's Eq. 9. The sum is divided by the assigned cells, so the term does not fade as the input grows.
+        on_defect = torch.zeros_like(prediction.domain)
+        on_defect[cells] = 1
+        domain = functional.binary_cross_entropy_with_logits(prediction.domain, on_defect, reduction="sum")
+        terms["domain"] = recipe.domain_weight * domain / max(len(assigned.cell), 1)
+    return terms

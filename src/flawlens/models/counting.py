@@ -1,0 +1,24 @@
+"""The size and the cost of an architecture, counted as papers count them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from flawlens.models.architectures import Value, build
+
+
+@dataclass(frozen=True)
+class Count:
+    parameters: int
+    gflops: float  # twice the multiply-adds of the convolutions and matrix products, for one picture
+
+
+def count(name: str, classes: int = 6, size: int = 640, options: Mapping[str, Value] | None = None) -> Count:
+    """The network before folding, on a square input of `size` pixels."""
+    with torch.random.fork_rng(devices=[]):  # counting must not change what a seeded run draws next
+        network = build(name, classes, options).eval()
+    with torch.no_grad(), FlopCounterMode(display=False) as counter:
+        network(torch.zeros(1, 3, size, size))
+    return Count(sum(each.numel() for each in network.parameters()), counter.get_total_flops() / 1e9)
