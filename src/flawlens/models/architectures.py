@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args, get_origin
 
 from flawlens.core.errors import FlawlensError
+from flawlens.models.dfeld_yolo import DfeldYolo
+from flawlens.models.fdc_yolo import FdcYolo
 from flawlens.models.flawnet import FlawNet
+from flawlens.models.gsdd_net import GsddNet
 from flawlens.models.network import Network
 from flawlens.models.yolo11n import Yolo11n
 
@@ -24,6 +27,9 @@ class Architecture:
 ARCHITECTURES = {
     "flawnet": Architecture(FlawNet, "The default: a pretrained backbone, and layers chosen for speed on a CPU."),
     "yolo11n": Architecture(Yolo11n, "The common baseline, to compare with published results."),
+    "dfeld-yolo": Architecture(DfeldYolo, "Designed for small damage and long cracks on blades seen from a drone."),
+    "fdc-yolo": Architecture(FdcYolo, "Designed for blurred or badly lit pictures, such as a borescope's."),
+    "gsdd-net": Architecture(GsddNet, "Designed for small, faint defects on shiny metal parts, such as gears."),
 }
 
 

@@ -1,0 +1,235 @@
+"""dfeld-yolo: "DFELD-YOLO: A Decoupled Lightweight Detection Model for UAV-Based Wind Turbine Blade Damage Inspection".
+
+It is YOLO11n with DFELDown for the backbone's strided convolutions, GhostSEC3 for every C3k2, and stripe attention
+inside C2PSA. Equation numbers are the paper's.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from flawlens.models.parts.conv import Conv
+from flawlens.models.parts.gates import ChannelAttention, SqueezeExcite, channel_summary, narrowing
+from flawlens.models.parts.stages import C3, C2f
+from flawlens.models.yolo11n import Parts, Yolo11n
+
+Sampling = Literal["cw-spd", "spd", "strided"]
+Compression = Literal["soft", "full", "none"]
+GATE_GROUPS = 4
+
+
+@dataclass(frozen=True)
+class Gates:
+    """Which of DFELDown's gates are present, in the order of the paper's numbers 1 to 5."""
+
+    context: bool = True
+    scale: bool = True
+    fusion: bool = True
+    sampling: bool = True
+    confidence: bool = True
+
+
+class Gate(nn.Module):
+    """Multiplies a map by the sigmoid of what `logits` makes of it."""
+
+    def __init__(self, logits: nn.Module) -> None:
+        super().__init__()
+        self.logits = logits
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * self.logits(x).sigmoid()
+
+
+class LineAndLocal(nn.Module):
+    """DALL's spatial weights [B, 1, H, W] from a map's summary [B, 2, H, W] (Eqs. 6 to 11)."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.scales = nn.ModuleList(
+            nn.Sequential(Conv(2, 2, kernel, groups=2, activation=nn.ReLU), nn.Conv2d(2, 1, 1)) for kernel in (3, 5, 7)
+        )
+        self.line = nn.Sequential(
+            nn.Conv2d(1, 1, (5, 1), padding=(2, 0), bias=False),
+            nn.BatchNorm2d(1, eps=1e-3, momentum=0.03),
+            nn.Conv2d(1, 1, (1, 5), padding=(0, 2), bias=False),
+            nn.BatchNorm2d(1, eps=1e-3, momentum=0.03),
+            nn.ReLU(),
+        )
+        self.local = nn.Sequential(
+            nn.Conv2d(1, 1, 7, padding=3), nn.ReLU(), nn.Conv2d(1, 1, 5, padding=4, dilation=2), nn.Sigmoid()
+        )
+        nn.init.constant_(self.local.get_parameter("0.bias"), 0.5)  # its one ReLU channel must not start dead
+        self.scale_weights = nn.Parameter(torch.full((3,), 1 / 3))
+        self.line_weight, self.local_weight = nn.Parameter(torch.zeros(1)), nn.Parameter(torch.zeros(1))
+
+    def forward(self, summary: Tensor) -> Tensor:
+        shares = self.scale_weights.softmax(dim=0)
+        small, medium, large = (share * scale(summary) for share, scale in zip(shares, self.scales, strict=True))
+        multi = small + medium + large
+        line, local = self.line_weight.sigmoid() * self.line(multi), self.local_weight.sigmoid() * self.local(multi)
+        return (multi + line + local).sigmoid().to(summary.dtype)
+
+
+class Dall(nn.Module):
+    """Dual attention with line and local enhancement (Eqs. 1 to 15)."""
+
+    def __init__(self, width: int, gates: Gates) -> None:
+        super().__init__()
+        self.channel, self.spatial = ChannelAttention(width, 8), LineAndLocal()
+        self.context = narrowing(width, 8) if gates.context else None
+        if gates.context:
+            self.context_weight = nn.Parameter(torch.zeros(1))
+        self.scale = Gate(narrowing(width, 4, groups=(1, GATE_GROUPS))) if gates.scale else nn.Identity()
+        self.fusion = narrowing(width, 8, outputs=1) if gates.fusion else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        weights = self.channel(x)
+        if self.context is not None:
+            weights = weights + self.context_weight.sigmoid().to(x.dtype) * self.context(x).sigmoid()
+        enhanced = x * weights
+        enhanced = self.scale(enhanced * self.spatial(channel_summary(enhanced)))
+        return x + (enhanced if self.fusion is None else enhanced * self.fusion(x).sigmoid())
+
+
+class SpaceToDepth(Conv):
+    """Each 2x2 block of places becomes channels, and a 1x1 convolution mixes them (Eqs. 16 and 17).
+
+    That is one 2x2 convolution of stride 2, and is computed as one. The order of the channels only decides where in
+    its kernel each weight lies.
+    """
+
+    def __init__(self, inputs: int, outputs: int, by_channel: bool) -> None:
+        super().__init__(4 * inputs, outputs, activation=nn.ReLU)
+        self.by_channel = by_channel
+
+    def kernel(self) -> Tensor:
+        weight = self.conv.weight.flatten(1)
+        if self.by_channel:
+            return weight.reshape(len(weight), -1, 2, 2)
+        return weight.reshape(len(weight), 2, 2, -1).permute(0, 3, 1, 2)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.act(self.norm(functional.conv2d(x, self.kernel(), self.conv.bias, stride=2)))
+
+
+class DfeldDown(nn.Sequential):
+    """Enhances a map, and only then halves its sides (Section 3.2)."""
+
+    def __init__(self, inputs: int, outputs: int, gates: Gates, sampling: Sampling) -> None:
+        super().__init__()
+        self.dall = Dall(inputs, gates)
+        self.halve: nn.Module
+        if sampling == "strided":
+            self.halve = Conv(inputs, outputs, 2, 2, activation=nn.ReLU)
+        else:
+            self.halve = SpaceToDepth(inputs, outputs, by_channel=sampling == "cw-spd")
+        self.sampling, self.confidence = (  # Eqs. 18 and 19
+            Gate(narrowing(outputs, 4, groups=(GATE_GROUPS, 1))) if present else nn.Identity()
+            for present in (gates.sampling, gates.confidence)
+        )
+
+
+class Ghost(nn.Module):
+    """Half of the outputs come from a 1x1 convolution, and half from a depthwise one of those (Eqs. 20 to 22)."""
+
+    def __init__(self, inputs: int, outputs: int, activation: type[nn.Module]) -> None:
+        super().__init__()
+        self.primary = Conv(inputs, outputs // 2, activation=activation)
+        self.cheap = Conv(outputs // 2, outputs // 2, 3, groups=outputs // 2, activation=activation)
+
+    def forward(self, x: Tensor) -> Tensor:
+        primary = self.primary(x)
+        return torch.cat([primary, self.cheap(primary)], dim=1)
+
+
+class GhostBottleneck(nn.Module):
+    """Eq. 23."""
+
+    def __init__(self, width: int, se: bool) -> None:
+        super().__init__()
+        self.widen, self.narrow = Ghost(width, 2 * width, nn.ReLU), Ghost(2 * width, width, nn.Identity)
+        self.se = SqueezeExcite(2 * width, 4) if se else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        wide = self.widen(x)
+        return x + self.narrow(wide if self.se is None else wide * self.se(wide))
+
+
+def ghost_stage(inputs: int, outputs: int, hidden: int, deep: bool, *, se: bool, c3: bool) -> nn.Module:
+    """GhostSEC3. It has one form, so it ignores the `hidden` and `deep` of the C3k2 that it replaces."""
+    inner = GhostBottleneck(outputs // 2, se)
+    return C3(inputs, outputs, inner) if c3 else C2f(inputs, outputs, outputs // 2, inner)
+
+
+class StripeAttention(nn.Module):
+    """CSSA: one head attends within horizontal stripes, and one within vertical stripes (Eqs. 25 to 33)."""
+
+    def __init__(self, width: int, stripe: int, compression: Compression, position: bool) -> None:
+        super().__init__()
+        self.stripe, self.key_width = stripe, width // (2 if compression == "none" else 4)
+        self.query = Conv(width, width // 2 if compression == "full" else width, activation=nn.Identity)
+        self.key = Conv(width, 2 * self.key_width, activation=nn.Identity)
+        self.value, self.project = (Conv(width, width, activation=nn.Identity) for _ in range(2))
+        self.position = Conv(width, width, 3, groups=width, activation=nn.Identity) if position else None
+        self._head_widths = (self.query.conv.out_channels // 2, self.key_width, width // 2)
+
+    def forward(self, x: Tensor) -> Tensor:
+        values = self.value(x)
+        across, down = [], []  # each head's query, key and value
+        for each, width in zip((self.query(x), self.key(x), values), self._head_widths, strict=True):
+            first, second = each.split(width, dim=1)
+            across.append(first.permute(0, 2, 3, 1))
+            down.append(second.permute(0, 3, 2, 1))
+        attended = torch.cat([self._attend(*across).permute(0, 3, 1, 2), self._attend(*down).permute(0, 3, 2, 1)], 1)
+        return self.project(attended if self.position is None else attended + self.position(values))
+
+    def _attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        """Attention within stripes of rows, on maps [B, rows, columns, channels]."""
+        batch, rows, columns, _ = value.shape
+        stripes = (rows + self.stripe - 1) // self.stripe
+        # The last stripe is filled up with copies of the last row, whose keys are hidden.
+        row = torch.arange(stripes * self.stripe, device=value.device)
+        hidden = ((row >= rows) * -1e4)[:, None].expand(-1, columns).reshape(stripes, 1, -1)
+        query, key, value = (
+            each.index_select(1, row - (row - rows + 1).clamp(min=0)).reshape(batch, stripes, self.stripe * columns, -1)
+            for each in (query[..., : self.key_width], key, value)
+        )
+        weights = (query @ key.transpose(2, 3) * self.key_width**-0.5 + hidden).softmax(dim=3)
+        return (weights @ value).reshape(batch, stripes * self.stripe, columns, -1)[:, :rows]
+
+
+class DfeldYolo(Yolo11n):
+    def __init__(
+        self,
+        classes: int,
+        *,
+        dfeldown: bool = True,
+        ghostsec3: bool = True,
+        c2cs: bool = True,
+        context_gate: bool = True,
+        scale_gate: bool = True,
+        fusion_gate: bool = True,
+        sampling_gate: bool = True,
+        confidence_gate: bool = True,
+        sampling: Sampling = "cw-spd",
+        se: bool = True,
+        ghost_shell: Literal["c3", "c2f"] = "c3",
+        compression: Compression = "soft",
+        position_encoding: bool = False,
+        stripe_width: int = 2,
+    ) -> None:
+        parts = Parts()
+        if dfeldown:
+            gates = Gates(context_gate, scale_gate, fusion_gate, sampling_gate, confidence_gate)
+            down = partial(DfeldDown, gates=gates, sampling=sampling)
+            parts = replace(parts, first_down=down, backbone_down=down)
+        if ghostsec3:
+            parts = replace(parts, stage=partial(ghost_stage, se=se, c3=ghost_shell == "c3"))
+        if c2cs:
+            stripes = partial(StripeAttention, stripe=stripe_width, compression=compression, position=position_encoding)
+            parts = replace(parts, attention=stripes)
+        super().__init__(classes, parts)

@@ -1,0 +1,116 @@
+"""gsdd-net: "GSDD-net: an efficient feature extraction method for gear-surface defects in complex industrial
+environments".
+
+It is YOLO11n with ADown for five strided convolutions, CSP-EDLAN for every C3k2, token statistics for C2PSA's
+attention, and scores corrected by the sharpness of the box (LQEHead). Equation numbers are the paper's.
+"""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from flawlens.models.parts.conv import Conv
+from flawlens.models.parts.head import Head, Level
+from flawlens.models.yolo11n import Parts, Yolo11n
+
+DUAL_GROUPS = 4
+LIKELIEST = 4  # how many of an edge's bins LQE looks at
+
+
+class ADown(nn.Module):
+    """Smooths a map. Half of its channels are then halved by a convolution, and half by a maximum (Eqs. 1 to 4)."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.half_width = inputs // 2
+        self.strided, self.pooled = Conv(inputs // 2, outputs // 2, 3, 2), Conv(inputs // 2, outputs // 2)
+
+    def forward(self, x: Tensor) -> Tensor:
+        first, second = functional.avg_pool2d(x, 2, 1).split(self.half_width, dim=1)
+        return torch.cat([self.strided(first), self.pooled(functional.max_pool2d(second, 3, 2, 1))], dim=1)
+
+
+class DualConv(Conv):
+    """The sum of a grouped 3x3 convolution and a full 1x1 one (Eq. 11), then BatchNorm and SiLU."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width, width, 3, groups=DUAL_GROUPS)
+        self.pointwise = nn.Conv2d(width, width, 1, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.act(self.norm(self.conv(x) + self.pointwise(x)))
+
+    def fold(self) -> None:
+        pass
+
+
+class CspEdlan(nn.Module):
+    """Eqs. 5 to 10. It has one form, so it ignores the `hidden` and `deep` of the C3k2 that it replaces."""
+
+    def __init__(self, inputs: int, outputs: int, hidden: int = 0, deep: bool = False) -> None:
+        super().__init__()
+        half = outputs // 2
+        self.enter, self.bypass = Conv(inputs, half), Conv(inputs, half)
+        self.first, self.second = DualConv(half), DualConv(half)
+        self.mix = Conv(3 * half, outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        first = self.first(self.enter(x))
+        return self.mix(torch.cat([self.bypass(x), first, self.second(first)], dim=1))
+
+
+class TokenStatistics(nn.Module):
+    """The attention of the Token Statistics Transformer (Wu et al., arXiv 2412.17810), linear in the cells.
+
+    Each cell is shared out among the heads. A head damps each of its channels by that channel's mean square.
+    """
+
+    def __init__(self, width: int, heads: int = 2) -> None:
+        super().__init__()
+        self.enter, self.project = nn.Conv2d(width, width, 1, bias=False), nn.Conv2d(width, width, 1)
+        self.temperature = nn.Parameter(torch.ones(heads))
+        self.heads = heads
+
+    def forward(self, x: Tensor) -> Tensor:
+        tokens = self.enter(x).float().reshape(x.shape[0], self.heads, -1, x.shape[2] * x.shape[3])  # [B, heads, d, N]
+        squares = tokens * tokens
+        energy = (squares / (squares.sum(dim=3, keepdim=True) + 1e-12)).sum(dim=2, keepdim=True)
+        shares = (energy * self.temperature.view(-1, 1, 1)).softmax(dim=1)  # [B, heads, 1, N]
+        moments = (squares * shares).sum(dim=3, keepdim=True) / (shares.sum(dim=3, keepdim=True) + 1e-8)
+        return self.project((-tokens * shares / (1 + moments)).reshape(x.shape).to(x.dtype))
+
+
+class QualityHead(Head):
+    """LQEHead: adds to every class's logit a correction read from how peaked the edges are (Eqs. 16 to 18)."""
+
+    def __init__(self, inputs: int, classes: int) -> None:
+        super().__init__(inputs, classes)
+        last = nn.Linear(64, 1)
+        nn.init.normal_(last.weight, std=0.01)  # the scores start near those of the plain head
+        nn.init.zeros_(last.bias)
+        self.quality = nn.Sequential(nn.Linear(4 * (LIKELIEST + 1), 64), nn.ReLU(), last)
+
+    def forward(self, x: Tensor) -> Level:
+        level = super().forward(x)
+        with torch.autocast(x.device.type, enabled=False):
+            likeliest = level.chances.topk(LIKELIEST, dim=3).values
+            statistics = torch.cat([likeliest, likeliest.mean(dim=3, keepdim=True)], dim=3).flatten(2)
+            return replace(level, logits=level.logits + self.quality(statistics))
+
+
+class GsddNet(Yolo11n):
+    def __init__(
+        self, classes: int, *, adown: bool = True, csp_edlan: bool = True, c2tssa: bool = True, lqe: bool = True
+    ) -> None:
+        parts = Parts()
+        if adown:
+            parts = replace(parts, backbone_down=ADown, neck_down=ADown)
+        if csp_edlan:
+            parts = replace(parts, stage=CspEdlan)
+        if c2tssa:
+            parts = replace(parts, attention=TokenStatistics)
+        if lqe:
+            parts = replace(parts, head=QualityHead)
+        super().__init__(classes, parts)
