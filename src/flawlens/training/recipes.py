@@ -25,6 +25,8 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
 
     class_weight: float = 1.0
     box_weight: float = 2.5
+    dfl_weight: float = 0.75
+    domain_weight: float = 0.5
 
     def rate_at(self, progress: float) -> float:
         """The learning rate when this share of the run is done."""
