@@ -24,7 +24,9 @@ def intersect(a: Floats, b: Floats) -> Floats:
 
 
 def iou(a: Floats, b: Floats) -> Floats:
-    shared = area(intersect(a, b))
+    # Axis by axis: NumPy is slow on the short last axis that `intersect` would make for every pair.
+    across, down = (np.minimum(a[..., i + 2], b[..., i + 2]) - np.maximum(a[..., i], b[..., i]) for i in (0, 1))
+    shared = np.maximum(across, 0) * np.maximum(down, 0)
     return shared / np.maximum(area(a) + area(b) - shared, 1e-9)
 
 

@@ -1,12 +1,15 @@
 """Writing files so that none is ever left half written."""
 
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
 import msgspec
+
+from flawlens.core.errors import FlawlensError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -34,3 +37,14 @@ def to_json(value: object) -> bytes:
 def printable(path: PathLike) -> str:
     """A path as valid Unicode, with bytes that are not UTF-8 spelt out."""
     return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def make_folder(path: PathLike) -> Path:
+    """An output folder, checked before the work is done rather than after."""
+    folder = Path(path)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise FlawlensError(f"Cannot write in the folder {folder}: {error.strerror}. Choose another --out.") from error
+    return folder

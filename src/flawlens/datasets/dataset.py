@@ -46,6 +46,7 @@ class Dataset:
     format: str
     classes: list[str]
     splits: Mapping[str, list[Sample]]
+    notes: Sequence[str] = ()  # about files that were left out
 
     def split(self, name: str) -> list[Sample]:
         if (key := split_named(name) or name) not in self.splits:

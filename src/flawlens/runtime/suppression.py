@@ -8,14 +8,18 @@ from flawlens.core.boxes import iou, sides
 from flawlens.core.detections import Detections
 
 SAME_DEFECT_IOU = 0.5
-VOTER_IOU = 0.5
-VOTER_SHARE = 0.3  # of the confidence of the box that it votes on
+VOTER_SHARE = 0.3  # a box votes on a survivor's outline if it has this share of the survivor's confidence
+# A barely trained network gives every cell a faint score, and suppression is quadratic. Stronger boxes have no cap.
+FAINT, MOST_FAINT = 0.05, 500
 
 
 def candidates(boxes: Floats, scores: Floats, floor: float, names: list[str]) -> Detections:
     """Every pair of a box [A, 4] and a class whose score [A, classes] reaches the floor."""
     row, class_id = np.divmod(np.flatnonzero(scores >= floor), scores.shape[1])
-    return Detections(boxes[row], scores[row, class_id], class_id, names)
+    found = Detections(boxes[row], scores[row, class_id], class_id, names)
+    if len(found) <= MOST_FAINT:
+        return found
+    return found.ranked()[: np.count_nonzero(found.confidence >= FAINT) + MOST_FAINT]
 
 
 def suppress(found: Detections) -> Detections:
@@ -29,10 +33,10 @@ def suppress(found: Detections) -> Detections:
     for start in range(0, len(kept), 256):  # in blocks, so that the matrix stays small
         block = kept[start : start + 256]
         votes = (
-            (iou(block.xyxy[:, None], found.xyxy) >= VOTER_IOU)
+            (iou(block.xyxy[:, None], found.xyxy) >= SAME_DEFECT_IOU)
             & (block.class_id[:, None] == found.class_id)
             & (found.confidence >= VOTER_SHARE * block.confidence[:, None])
         )
         weights = votes * found.confidence
-        voted.append(np.einsum("kn,nc->kc", weights, found.xyxy) / weights.sum(axis=1, keepdims=True))
+        voted.append(weights @ found.xyxy / weights.sum(axis=1, keepdims=True))
     return Detections(np.concatenate(voted), kept.confidence, kept.class_id, kept.names)

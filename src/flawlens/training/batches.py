@@ -28,18 +28,26 @@ class Batch:
 
 
 class Batches:
-    def __init__(self, whole: list[Picture], cropped: list[Picture], side: int, recipe: Recipe, seed: int) -> None:
-        """`side` is the long side of a batch. The other is as short as the pictures allow."""
+    def __init__(
+        self,
+        whole: list[Picture],
+        cropped: list[Picture],
+        side: int,
+        recipe: Recipe,
+        seed: int,
+        *,
+        square: bool = False,
+    ) -> None:
+        """`side` is the long side of a batch. Unless it must be square, the other is as short as the pictures allow."""
         self.whole, self.cropped, self.recipe, self.seed = whole, cropped, recipe, seed
         shapes = np.array([picture.pixels.shape[:2] for picture in cropped or whole])
         self.height, self.width = np.minimum(-(-shapes.max(axis=0) // STRIDE) * STRIDE, side).tolist()
+        if square:
+            self.height = self.width = side
         self.pictures = len(shapes)
         # An epoch shows each picture once or, in crops, about as many pixels as it has.
         views = np.clip(np.median(shapes.prod(axis=1)) / (self.height * self.width), 1, MOST_CROPS)
         self.per_epoch = math.ceil(self.pictures * views / recipe.batch_size)
-
-    def square(self) -> None:
-        self.height = self.width = max(self.height, self.width)
 
     def at(self, step: int, progress: float) -> Batch:
         rng = np.random.default_rng([self.seed, 0, step])

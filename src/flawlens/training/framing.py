@@ -25,6 +25,14 @@ class Framing(msgspec.Struct, frozen=True):
     picture_size: Spread
     defect_size: Spread
 
+    def describe(self) -> str:
+        views = ["whole pictures"] * self.whole_pictures
+        if self.crop_scale:
+            views.append(
+                f"crops at {self.crop_scale:.2f} of full size, since the photos are large beside their defects"
+            )
+        return f"Input: {self.input_size} px, {' and '.join(views)}"
+
 
 def choose_framing(samples: Sequence[Sample], input_size: int | None = None) -> Framing:
     """Shrink as far as keeps the small defects of every class visible. If that is still too large, crop."""

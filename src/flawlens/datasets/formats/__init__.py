@@ -1,11 +1,12 @@
 """One reader for each label format, and recognising which one a folder needs."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike
-from flawlens.datasets.dataset import Dataset
+from flawlens.datasets.dataset import UNSPLIT, Dataset
 from flawlens.datasets.folder import Folder
 from flawlens.datasets.formats import coco, labelme, voc, yolo
 
@@ -26,7 +27,21 @@ def read_dataset(data: PathLike) -> Dataset:
     # A folder that was converted holds two formats. An index states the splits, so it comes first.
     for read in (yolo.read_indexed, coco.read, voc.read, labelme.read, yolo.read_bare):
         if dataset := read(folder):
-            return dataset
+            return _account(dataset, folder)
     raise FlawlensError(
         f"No labels were found in {data}. Flawlens reads YOLO (.txt), Pascal VOC (.xml), COCO and LabelMe (.json)."
     )
+
+
+def _account(dataset: Dataset, folder: Folder) -> Dataset:
+    """Say which pictures the data set leaves out, so that none is lost without a word."""
+    used = {sample.path for samples in dataset.splits.values() for sample in samples}
+    if "train" in dataset.splits:
+        used -= {sample.path for sample in dataset.splits.get(UNSPLIT, [])}
+    if not (unused := [picture for picture in folder.pictures if picture not in used]):
+        return dataset
+    note = (
+        f"Left out: {len(unused)} of the pictures, such as {unused[0].relative_to(folder.root)}. "
+        "They are in no split, or have no labels and lie apart from the labelled pictures."
+    )
+    return replace(dataset, notes=[*dataset.notes, note])

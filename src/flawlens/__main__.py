@@ -1,0 +1,3 @@
+from flawlens.cli.app import main
+
+main()

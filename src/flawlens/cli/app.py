@@ -1,0 +1,44 @@
+"""The `flawlens` command. Each command imports its workflow when it runs, so that --help is instant."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from flawlens.cli.demo import demo
+from flawlens.cli.evaluate import evaluate
+from flawlens.cli.inspect import inspect
+from flawlens.cli.shared import REFUSED
+from flawlens.cli.train import train
+from flawlens.core.errors import FlawlensError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (demo, inspect, train, evaluate):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("flawlens"))
+        raise typer.Exit
+
+
+@app.callback()
+def flawlens(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Train a small defect detector on your photos, run it offline, and get a report."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="flawlens")
+    except (FlawlensError, OSError) as error:
+        print(f"flawlens: {error}", file=sys.stderr)
+        sys.exit(REFUSED)
+    except Exception:
+        # Python's own exit code for a crash is 1, which a production line would read as a finding.
+        sys.excepthook(*sys.exc_info())
+        sys.exit(REFUSED)

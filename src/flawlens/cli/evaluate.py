@@ -1,0 +1,27 @@
+from typing import Annotated
+
+import typer
+
+from flawlens.cli.shared import Data, Json, Model, Tile
+
+
+def evaluate(
+    data: Data,
+    model: Model,
+    split: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which split. By default val, or the only one there is.")
+    ] = None,
+    out: Annotated[str | None, typer.Option(metavar="DIR", help="Write evaluation.json and the plots here.")] = None,
+    tile: Tile = "auto",
+    as_json: Json = False,
+) -> None:
+    """Score a model on labelled pictures."""
+    from flawlens.cli.summaries import print_evaluation, print_json
+    from flawlens.workflows.evaluate import evaluate
+
+    evaluation = evaluate(data, model, split=split, out=out, tile=tile, progress=True)
+    if as_json:
+        print_json(evaluation)
+    else:
+        print_evaluation(evaluation)
+        print(f"Scores and plots: {out}" if out else "Add --out DIR for the confusion matrix and the curves.")

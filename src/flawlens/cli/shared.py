@@ -1,0 +1,19 @@
+"""Exit codes and the options that several commands take."""
+
+from typing import Annotated
+
+import typer
+
+FAILED_GATE, REFUSED, INCOMPLETE = 1, 2, 3
+
+Data = Annotated[
+    str, typer.Argument(metavar="DATA", help="A YOLO, Pascal VOC, COCO or LabelMe folder, or its .yaml or .json index.")
+]
+Model = Annotated[
+    str, typer.Option("--model", metavar="MODEL", help="A bundled model (steel, blade), a run folder or an .onnx file.")
+]
+Tile = Annotated[
+    str,
+    typer.Option(metavar="auto|off|PX", help="Tile large photos as the model needs, never, or in tiles of PX pixels."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]

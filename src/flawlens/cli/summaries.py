@@ -1,0 +1,78 @@
+"""What the commands print when they are done."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from flawlens.core.files import printable, to_json
+from flawlens.core.findings import Inspection
+
+if TYPE_CHECKING:
+    from flawlens.evaluation.scoring import Evaluation
+
+REASONS_SHOWN = 5
+
+
+def print_json(value: object) -> None:
+    sys.stdout.buffer.write(to_json(value))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: Sequence[int] = (0,)) -> None:
+    from rich import box, console, table
+
+    grid = table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for index, title in enumerate(header):
+        grid.add_column(title, justify="left" if index in text_columns else "right", overflow="fold")
+    for row in rows:
+        grid.add_row(*map(str, row))
+    console.Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 120).print(grid)
+
+
+def print_inspection(inspection: Inspection, out: str, report: bool) -> None:
+    gaps = inspection.count("partial") + inspection.count("not_assessable")
+    print(
+        f"Findings: {len(inspection.findings)}. Pictures: {inspection.count('findings')} with findings, "
+        f"{inspection.count('clear')} clear, {gaps} not wholly assessed."
+    )
+    remarked = [entry for entry in inspection.inputs if entry.reason]
+    for entry in remarked[:REASONS_SHOWN]:
+        print(f"  {entry.path}: {entry.reason}")
+    if len(remarked) > REASONS_SHOWN:
+        print(f"  and {len(remarked) - REASONS_SHOWN} more, in inputs.csv")
+    if inspection.model.not_reliably_checked:
+        print(f"Not reliably checked by this model: {', '.join(inspection.model.not_reliably_checked)}")
+    folder = Path(out).absolute()
+    print(f"Report: {printable(folder / 'report.html')}" if report else f"Results: {printable(folder)}")
+
+
+def print_evaluation(evaluation: "Evaluation") -> None:
+    rows = [
+        [
+            each.name,
+            each.labelled,
+            f"{each.threshold:g}",
+            *_percent(each.precision, each.recall, each.ap50, each.ap50_95),
+        ]
+        for each in evaluation.classes
+    ]
+    overall = _percent(evaluation.precision, evaluation.recall, evaluation.map50, evaluation.map50_95)
+    rows.append(["all", sum(each.labelled for each in evaluation.classes), "", *overall])
+    rows += [
+        [f"{size} defects", "", "", "", "", *_percent(each.map50, each.map50_95)]
+        for size, each in evaluation.by_size.items()
+    ]
+    print_table([f"split: {evaluation.split}", "labels", "threshold", "precision", "recall", "mAP50", "mAP50-95"], rows)
+    pictures = evaluation.pictures
+    clean = (
+        f"{pictures.clean_flagged} of {pictures.clean} clean pictures flagged"
+        if pictures.clean
+        else "no clean pictures"
+    )
+    print(f"\n{pictures.defective_shown_clear} of {pictures.defective} defective pictures shown as clear; {clean}.")
+    if evaluation.unknown_to_model:
+        print(f"The model has no class {', '.join(evaluation.unknown_to_model)}, so those count as missed.")
+
+
+def _percent(*shares: float | None) -> list[str]:
+    return ["-" if share is None else f"{100 * share:.1f}" for share in shares]

@@ -1,0 +1,77 @@
+"""Plots of a training run and of an evaluation."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from flawlens.core.files import replacing
+from flawlens.evaluation.coco import RECALLS
+from flawlens.evaluation.scoring import Evaluation
+
+Curves = Mapping[str, Sequence[tuple[float, float]]]  # points by the name of their line
+
+_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]  # Okabe and Ito's
+_STYLE = {
+    "axes.prop_cycle": matplotlib.cycler(linestyle=["-", "--", ":"]) * matplotlib.cycler(color=_COLOURS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "text.parse_math": False,  # class names are text, dollar signs included
+}
+
+
+def plot_training(losses: Curves, scores: Curves, path: Path) -> None:
+    with _figure(path, 10, 4) as figure:
+        titles = "Training loss", "Validation score of the averaged weights"
+        for axes, title, curves in zip(figure.subplots(1, 2, sharex=True), titles, (losses, scores), strict=True):
+            for name, points in curves.items():
+                axes.plot(*zip(*points, strict=True), marker=".", label=name)
+            axes.set(title=title, xlabel="epoch", ylim=(0, 1 if curves is scores else None))
+            axes.grid(alpha=0.3)
+            if curves:
+                axes.legend()
+
+
+def plot_precision_recall(evaluation: Evaluation, path: Path) -> None:
+    with _figure(path, 8, 5) as figure:
+        axes = figure.subplots()
+        lines, names = [], []
+        for score in evaluation.classes:
+            if score.name in evaluation.curves:
+                lines += axes.plot(RECALLS, evaluation.curves[score.name])
+                names.append(f"{score.name}, AP50 {100 * (score.ap50 or 0):.1f}")
+                axes.plot(score.recall or 0, score.precision or 0, "o", color=lines[-1].get_color(), linestyle="")
+        title = "Precision and recall at IoU 0.5; dots mark the thresholds"
+        axes.set(title=title, xlabel="recall", ylabel="precision", xlim=(-0.01, 1.01), ylim=(-0.01, 1.01))
+        axes.grid(alpha=0.3)
+        figure.legend(lines, names, loc="outside right center")
+
+
+def plot_confusion(evaluation: Evaluation, path: Path) -> None:
+    counts = np.array(evaluation.confusion)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    names = [score.name for score in evaluation.classes]
+    side = min(4.5 + 0.45 * len(names), 24)
+    with _figure(path, side, side - 0.5) as figure:
+        axes = figure.subplots()
+        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+        for (row, column), count in np.ndenumerate(counts):
+            text = f"{count}\nclean" if row == column == len(names) else str(count or "")
+            axes.text(column, row, text, ha="center", va="center", color="w" if shares[row, column] > 0.55 else "k")
+        axes.set_xticks(range(len(counts)), [*names, "nothing (missed)"], rotation=35, ha="right")
+        axes.set_yticks(range(len(counts)), [*names, "nothing (false alarm)"])
+        axes.set(xlabel="reported", ylabel="labelled")
+        figure.suptitle("Boxes at the thresholds\nThe corner counts clean pictures that passed")
+
+
+@contextmanager
+def _figure(path: Path, width: float, height: float) -> Iterator[Figure]:
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        figure = Figure((width, height), dpi=110, layout="constrained")
+        yield figure
+        with replacing(path) as draft:
+            figure.savefig(draft)

@@ -1,0 +1,87 @@
+"""A run's two safetensors files: the checkpoint to resume from, and the weights to fine-tune from."""
+
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from flawlens.core.errors import FlawlensError
+from flawlens.core.files import write_bytes
+from flawlens.models.architectures import build
+from flawlens.models.network import Network
+from flawlens.training.run import Options, Plan, State
+
+FORMAT = 1
+Header = TypeVar("Header")
+
+
+class Checkpoint(msgspec.Struct):
+    plan: Plan
+    state: State
+
+
+class Weights(msgspec.Struct):
+    architecture: str
+    options: Options
+    classes: list[str]
+    credit: str | None
+    licence: str | None
+
+
+def save_checkpoint(path: Path, plan: Plan, state: State, tensors: dict[str, Tensor]) -> None:
+    _write(path, Checkpoint(plan, state), tensors)
+
+
+def load_checkpoint(path: Path) -> tuple[Checkpoint, dict[str, Tensor]]:
+    return _read(path, Checkpoint)
+
+
+def save_weights(path: Path, plan: Plan, network: Network) -> None:
+    """Kernels are stored in fp16, which halves the file and is ample for a starting point."""
+    tensors = {
+        name: x.half() if x.is_floating_point() and x.ndim > 1 else x for name, x in network.state_dict().items()
+    }
+    _write(path, Weights(plan.architecture, plan.options, plan.classes, plan.credit, plan.licence), tensors)
+
+
+def load_weights(path: Path) -> tuple[Weights, Network]:
+    header, tensors = _read(path, Weights)
+    network = build(header.architecture, len(header.classes), header.options)
+    network.load_state_dict(tensors)
+    return header, network
+
+
+def carry_over(source: Network, source_classes: list[str], target: Network, target_classes: list[str]) -> None:
+    """Copy a network's weights into one of the same shape. A class keeps its own if it has the same name."""
+    weights = source.state_dict()
+    per_class = set(target.class_layers())
+    for layer_name, layer in target.named_modules():
+        if layer in per_class:
+            for name, fresh in layer.state_dict(prefix=f"{layer_name}.").items():
+                rows = fresh.clone()
+                for row, class_name in enumerate(target_classes):
+                    if class_name in source_classes:
+                        rows[row] = weights[name][source_classes.index(class_name)]
+                weights[name] = rows
+    target.load_state_dict(weights)
+
+
+def _write(path: Path, header: msgspec.Struct, tensors: dict[str, Tensor]) -> None:
+    packed = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    # One entry, since safetensors writes several in no fixed order.
+    stored = msgspec.json.encode({"format": FORMAT} | msgspec.structs.asdict(header))
+    write_bytes(path, save(packed, {"flawlens": stored.decode()}))
+
+
+def _read(path: Path, kind: type[Header]) -> tuple[Header, dict[str, Tensor]]:
+    try:
+        with safe_open(path, "pt") as file:
+            stored = msgspec.json.decode((file.metadata() or {})["flawlens"])
+            if stored["format"] > FORMAT:
+                raise FlawlensError(f"{path} was written by a newer Flawlens. Upgrade Flawlens to use it.")
+            return msgspec.convert(stored, kind), {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    except (SafetensorError, KeyError, msgspec.DecodeError) as error:
+        raise FlawlensError(f"{path} is damaged, or was not written by Flawlens.") from error

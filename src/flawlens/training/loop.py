@@ -1,0 +1,72 @@
+"""The training loop, which every architecture shares."""
+
+import random
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from statistics import fmean
+
+from flawlens.datasets.dataset import Sample
+from flawlens.evaluation.coco import coco_precision
+from flawlens.reporting.progress import Update
+from flawlens.runtime.detector import LOWEST_CONFIDENCE, Detector
+from flawlens.training.batches import Batches
+from flawlens.training.budget import Budget
+from flawlens.training.learner import Learner
+from flawlens.training.run import Point, State
+
+POINTS, VALIDATIONS = 50, 10  # in the history of a run
+CHECKPOINT_SECONDS = 20
+VALIDATION_SHARE, SHORTEST_VALIDATION = 0.06, 2.0  # of the training time; in seconds
+
+
+def fit(
+    learner: Learner,
+    batches: Batches,
+    state: State,
+    budget: Budget,
+    validate: Callable[[], dict[str, float]],
+    save: Callable[[], None],
+    update: Update,
+) -> None:
+    losses: dict[str, list[float]] = defaultdict(list)
+    saved = state.seconds
+    while state.progress < 1:
+        before = state.progress
+        for name, value in learner.learn(batches.at(state.step, before), state.step, before).items():
+            losses[name].append(value)
+        budget.advance()
+
+        epoch = state.step / batches.per_epoch
+        if int(state.progress * POINTS) > int(before * POINTS):
+            point = Point(epoch, state.seconds, {name: fmean(values) for name, values in losses.items()})
+            if int(state.progress * VALIDATIONS) > int(before * VALIDATIONS):
+                point.scores = validate()
+            state.history.append(point)
+            losses.clear()
+        if state.seconds - saved >= CHECKPOINT_SECONDS or state.progress >= 1:
+            save()
+            saved = state.seconds
+        update(state.progress, _describe(state, epoch), budget.seconds_left)
+
+
+def watch(detector: Detector, val: Sequence[Sample], state: State) -> dict[str, float]:
+    """Scores for the curves, which steer nothing. The first call settles how many pictures there is time for."""
+    samples = random.Random(0).sample(list(val), len(val))[: state.watched or None]
+    started, found = time.monotonic(), []
+    for sample in samples:
+        found.append(detector(sample.path, LOWEST_CONFIDENCE))
+        allowed = max(SHORTEST_VALIDATION, VALIDATION_SHARE * state.seconds)
+        if not state.watched and time.monotonic() - started > allowed:
+            break
+    state.watched = len(found)
+    precision = coco_precision(samples[: len(found)], found, len(detector.card.classes))
+    state.validation_seconds = (time.monotonic() - started) * len(val) / len(found)
+    scores = {"mAP50": precision.average(iou50=True), "mAP50-95": precision.average(iou50=False)}
+    return {name: value for name, value in scores.items() if value is not None}
+
+
+def _describe(state: State, epoch: float) -> str:
+    scored = next((point.scores for point in reversed(state.history) if point.scores), None)
+    loss = f", loss {sum(state.history[-1].losses.values()):.2f}" if state.history else ""
+    return f"epoch {epoch:.1f}{loss}" + (f", mAP50 {100 * scored['mAP50']:.1f}" if scored else "")

@@ -1,0 +1,66 @@
+"""What a training run was asked to do, and how far it has come. Both are kept in its checkpoint."""
+
+import hashlib
+from collections.abc import Sequence
+
+import msgspec
+
+from flawlens.core.card import Card
+from flawlens.datasets.dataset import Sample
+from flawlens.training.framing import Framing
+from flawlens.training.recipes import Recipe
+
+Options = dict[str, bool | int | float | str]
+
+
+class Plan(msgspec.Struct, frozen=True, kw_only=True):
+    architecture: str
+    options: Options = {}
+    classes: list[str]
+    framing: Framing
+    recipe: Recipe
+    epochs: int | None  # the budget is this or `minutes`; with neither, the size of the data decides
+    minutes: float | None
+    seed: int
+    data_fingerprint: str
+    credit: str | None = None
+    licence: str | None = None
+    limits: list[str] = []
+
+    def card(self) -> Card:
+        """The card as far as it is known before training."""
+        return Card(
+            architecture=self.architecture,
+            classes=self.classes,
+            thresholds=dict.fromkeys(self.classes, 0.0),
+            credit=self.credit,
+            licence=self.licence,
+            limits=self.limits,
+            **msgspec.structs.asdict(self.framing),
+        )
+
+
+class Point(msgspec.Struct):
+    """A row of the run's history."""
+
+    epoch: float
+    seconds: float
+    losses: dict[str, float]
+    scores: dict[str, float] = {}
+
+
+class State(msgspec.Struct):
+    step: int = 0
+    progress: float = 0  # from 0 to 1; the schedule follows this
+    seconds: float = 0  # spent so far, over all resumptions
+    watched: int = 0  # how many validation pictures are scored along the way
+    validation_seconds: float = 0  # what scoring all of them would take
+    history: list[Point] = []
+
+
+def fingerprint(samples: Sequence[Sample], classes: Sequence[str]) -> str:
+    """Changes if pictures or labels are added, removed or edited, but not if their folder moves."""
+    digest = hashlib.sha256(msgspec.json.encode(list(classes)))
+    for sample in samples:
+        digest.update(ascii((sample.path.name, sample.boxes.tolist(), sample.class_id.tolist())).encode())
+    return digest.hexdigest()

@@ -1,0 +1,99 @@
+"""From what the user asked for to a plan and a network: new, fine-tuned from another run, or resumed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from flawlens.core.errors import FlawlensError
+from flawlens.datasets.dataset import Sample
+from flawlens.models.architectures import build
+from flawlens.training.checkpoints import carry_over, load_checkpoint, load_weights
+from flawlens.training.framing import choose_framing
+from flawlens.training.learner import Learner
+from flawlens.training.recipes import Recipe
+from flawlens.training.run import Plan, State
+
+DEFAULT_ARCHITECTURE = "flawnet"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """None leaves the choice to the data, the starting weights or the checkpoint."""
+
+    architecture: str | None
+    weights: Path | None
+    pretrained: bool
+    input_size: int | None
+    epochs: int | None
+    minutes: float | None
+    seed: int | None
+    credit: str | None
+    licence: str | None
+    limits: list[str]
+
+
+def begin(
+    request: Request, samples: Sequence[Sample], classes: list[str], data_fingerprint: str, device: torch.device
+) -> tuple[Plan, Learner]:
+    architecture, options, limits = request.architecture or DEFAULT_ARCHITECTURE, {}, request.limits
+    if request.weights:
+        source, source_network = load_weights(request.weights)
+        if request.architecture not in (None, source.architecture):
+            raise FlawlensError(f"The model to start from is a {source.architecture}, not a {request.architecture}.")
+        architecture, options = source.architecture, source.options
+        if terms := [text for text in (source.credit, source.licence) if text]:
+            limits = [*limits, f"Fine-tuned from a model with this credit and licence: {' '.join(terms)}"]
+
+    plan = Plan(
+        architecture=architecture,
+        options=options,
+        classes=classes,
+        framing=choose_framing(samples, request.input_size),
+        recipe=Recipe(),
+        epochs=request.epochs,
+        minutes=request.minutes,
+        seed=request.seed or 0,
+        data_fingerprint=data_fingerprint,
+        credit=request.credit,
+        licence=request.licence,
+        limits=limits,
+    )
+    torch.manual_seed(plan.seed)
+    network = build(architecture, len(classes), options)
+    if request.weights:
+        carry_over(source_network, source.classes, network, classes)
+    elif request.pretrained:
+        network.load_pretrained()
+    return plan, Learner(network, plan.recipe, device)
+
+
+def resume(
+    request: Request, checkpoint: Path, data_fingerprint: str, device: torch.device
+) -> tuple[Plan, State, Learner]:
+    stored, tensors = load_checkpoint(checkpoint)
+    plan = stored.plan
+    if plan.data_fingerprint != data_fingerprint:
+        raise FlawlensError(
+            f"The pictures or labels are not those that {checkpoint.parent} was started on. "
+            "Restore them, or start a new run."
+        )
+    settings = {
+        "--arch": (request.architecture, plan.architecture),
+        "--input-size": (request.input_size, plan.framing.input_size),
+        "--epochs": (request.epochs, plan.epochs),
+        "--minutes": (request.minutes, plan.minutes),
+        "--seed": (request.seed, plan.seed),
+        "--credit": (request.credit, plan.credit),
+        "--licence": (request.licence, plan.licence),
+    }
+    for option, (asked, planned) in settings.items():
+        if asked not in (None, planned):
+            raise FlawlensError(
+                f"{checkpoint.parent} was not started with {option} {asked}, and a resumed run keeps its settings. "
+                "Leave the option out or, to train on from a finished run, use --from."
+            )
+    learner = Learner(build(plan.architecture, len(plan.classes), plan.options), plan.recipe, device)
+    learner.restore(tensors)
+    return plan, stored.state, learner

@@ -1,0 +1,102 @@
+"""Carrying out a plan: train, then write the run folder."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from flawlens.core.arrays import Pixels
+from flawlens.core.card import Card
+from flawlens.core.run_folder import CHECKPOINT, MODEL, WEIGHTS
+from flawlens.datasets.dataset import Sample
+from flawlens.evaluation.scoring import Evaluation
+from flawlens.reporting.evaluation import write_evaluation
+from flawlens.reporting.plots import plot_training
+from flawlens.reporting.progress import Progress
+from flawlens.reporting.tables import write_csv
+from flawlens.runtime.detector import Detector
+from flawlens.training.batches import Batches
+from flawlens.training.budget import Budget
+from flawlens.training.checkpoints import save_checkpoint, save_weights
+from flawlens.training.deploying import deploy
+from flawlens.training.export import TorchEngine
+from flawlens.training.learner import Learner
+from flawlens.training.loop import fit, watch
+from flawlens.training.pictures import load_pictures
+from flawlens.training.run import Plan, Point, State
+
+CALIBRATION_PIXELS = 128 * 224 * 224
+
+
+def carry_out(
+    plan: Plan,
+    state: State,
+    learner: Learner,
+    train: Sequence[Sample],
+    val: Sequence[Sample],
+    folder: Path,
+    started: float,
+    progress: Progress,
+) -> Evaluation:
+    """`started` is when the work began, on the monotonic clock: a budget in minutes counts from there."""
+    pictures = load_pictures(train, plan.framing, folder)
+    batches = Batches(*pictures, plan.framing.input_size, plan.recipe, plan.seed, square=learner.network.fixed_input)
+    budget = Budget(plan, state, batches.per_epoch, started)
+    length = f"{budget.epochs} epochs" if budget.epochs else f"{plan.minutes:g} minutes"
+    progress.say(f"Training {plan.architecture} for {length} on {learner.device}, in {folder}")
+
+    def save() -> None:
+        save_checkpoint(folder / CHECKPOINT, plan, state, learner.tensors())
+
+    save()
+    validate = partial(watch, Detector(TorchEngine(learner.average, plan.card())), val, state)
+    with progress.bar("Training", state.progress) as update:
+        fit(learner, batches, state, budget, validate, save, update)
+
+    progress.say("Exporting, and validating the exported file")
+    save_weights(folder / WEIGHTS, plan, learner.average)
+    _write_history(state.history, folder)
+    card = _describe(plan.card(), train, val, state.step / batches.per_epoch)
+    evaluation = deploy(learner.average, card, _calibration_examples(batches), val, folder / MODEL)
+    write_evaluation(evaluation, folder)
+    return evaluation
+
+
+def _describe(card: Card, train: Sequence[Sample], val: Sequence[Sample], epochs: float) -> Card:
+    clean = sum(not len(sample.boxes) for sample in train)
+    limits = []
+    if card.crop_scale:
+        mixed = ", mixed with whole pictures" if card.whole_pictures else ""
+        limits.append(f"Trained on {card.input_size} px crops at {card.crop_scale:.2f} of full size{mixed}.")
+    if all(len(sample.boxes) for sample in val):
+        unseen = "Validation" if clean else "Training and validation"
+        limits.append(f"{unseen} had no clean pictures, so how often it flags a sound part is unmeasured.")
+    return replace(
+        card,
+        training_pictures=len(train),
+        clean_training_pictures=clean,
+        epochs=round(epochs, 1),
+        limits=[*limits, *card.limits],
+    )
+
+
+def _calibration_examples(batches: Batches) -> list[Pixels]:
+    count = max(16, CALIBRATION_PIXELS // (batches.width * batches.height))
+    steps = range(-(-count // batches.recipe.batch_size))
+    return [pixels for step in steps for pixels in batches.at(step, progress=1).pixels.numpy()][:count]
+
+
+def _write_history(history: list[Point], folder: Path) -> None:
+    losses = {name: [(point.epoch, point.losses[name]) for point in history] for name in history[0].losses}
+    scored = [point for point in history if point.scores]
+    scores = {
+        name: [(point.epoch, point.scores[name]) for point in scored] for name in (scored[0].scores if scored else [])
+    }
+    plot_training(losses, scores, folder / "curves.png")
+    rows = (
+        [round(value, 4) for value in (point.epoch, point.seconds, *point.losses.values(), *point.scores.values())]
+        + [""] * (len(scores) - len(point.scores))
+        for point in history
+    )
+    write_csv(folder / "history.csv", ["epoch", "seconds", *(f"{name}_loss" for name in losses), *scores], rows)

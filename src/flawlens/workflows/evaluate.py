@@ -1,0 +1,42 @@
+"""Scoring a model.onnx on labelled pictures, through the code that inspects with it."""
+
+from flawlens.core.files import PathLike, make_folder
+from flawlens.core.parallel import cores
+from flawlens.datasets.dataset import UNSPLIT, Dataset, Sample, split_named
+from flawlens.datasets.formats import read_dataset
+from flawlens.datasets.split import train_and_val
+from flawlens.evaluation.scoring import Evaluation, detect_all, match_classes, score
+from flawlens.reporting.progress import Progress
+from flawlens.workflows.load import load
+
+
+def evaluate(
+    data: PathLike,
+    model: PathLike,
+    *,
+    split: str | None = None,
+    out: PathLike | None = None,
+    tile: str | int = "auto",
+    progress: bool = False,
+) -> Evaluation:
+    """Score `split`; by default `val`, or the only split there is. With `out`, write the scores and plots there."""
+    dataset = read_dataset(data)
+    detector = load(model, streams=cores())
+    name, samples = _choose_split(dataset, split)
+    samples, classes = match_classes(samples, dataset.classes, detector.card.classes)
+    folder = None if out is None else make_folder(out)
+    found = list(Progress(progress).track("Evaluating", detect_all(detector, samples, tile), len(samples)))
+    evaluation = score(samples, found, classes, detector.card.thresholds, name)
+    if folder:
+        from flawlens.reporting.evaluation import write_evaluation
+
+        write_evaluation(evaluation, folder)
+    return evaluation
+
+
+def _choose_split(dataset: Dataset, name: str | None) -> tuple[str, list[Sample]]:
+    if name is None:
+        name = next((each for each in ("val", "test") if each in dataset.splits), next(iter(dataset.splits)))
+    elif split_named(name) == "val" and "val" not in dataset.splits and {"train", UNSPLIT} & set(dataset.splits):
+        return "val", train_and_val(dataset)[1]  # the pictures that `train` held out
+    return split_named(name) or name, dataset.split(name)

@@ -1,0 +1,154 @@
+"""Training a model on a labelled folder."""
+
+import itertools
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+from flawlens.core.card import Card
+from flawlens.core.errors import FlawlensError
+from flawlens.core.files import PathLike, make_folder
+from flawlens.core.run_folder import CHECKPOINT, MODEL, WEIGHTS
+from flawlens.datasets.dataset import Dataset, Sample
+from flawlens.datasets.formats import read_dataset
+from flawlens.datasets.split import train_and_val
+from flawlens.evaluation.scoring import Evaluation
+from flawlens.reporting.progress import Progress
+from flawlens.workflows.load import find_model, load
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    card: Card
+    evaluation: Evaluation
+
+    @property
+    def model(self) -> Path:
+        return self.folder / MODEL
+
+    def __fspath__(self) -> str:
+        """A run can be given wherever a model is asked for."""
+        return str(self.folder)
+
+
+def train(
+    data: PathLike,
+    *,
+    arch: str | None = None,
+    start_from: PathLike | None = None,
+    input_size: int | None = None,
+    epochs: int | None = None,
+    minutes: float | None = None,
+    seed: int | None = None,
+    device: str = "auto",
+    out: PathLike | None = None,
+    resume: bool = False,
+    pretrained: bool = True,
+    credit: str | None = None,
+    licence: str | None = None,
+    limits: Sequence[str] = (),
+    progress: bool = False,
+) -> Run:
+    """Train, and write `out`/model.onnx. The arguments are those of `flawlens train`; `start_from` is `--from`."""
+    started = time.monotonic()
+    require_training_extra()
+    _check_budget(epochs, minutes, seed)
+    reporter = Progress(progress)
+    dataset = read_dataset(data)
+    folder = _run_folder(dataset, out, resume)
+    training, val = _splits(dataset, reporter)
+
+    from flawlens.training import starting
+    from flawlens.training.hardware import choose_device
+    from flawlens.training.run import State, fingerprint
+    from flawlens.training.trainer import carry_out
+
+    request = starting.Request(
+        architecture=arch,
+        weights=None if start_from is None else _weights_of(start_from),
+        pretrained=pretrained,
+        input_size=input_size,
+        epochs=epochs,
+        minutes=minutes,
+        seed=seed,
+        credit=credit,
+        licence=licence,
+        limits=list(limits),
+    )
+    data_fingerprint = fingerprint([*training, *val], dataset.classes)
+    if resume:
+        plan, state, learner = starting.resume(request, folder / CHECKPOINT, data_fingerprint, choose_device(device))
+    else:
+        plan, learner = starting.begin(request, training, dataset.classes, data_fingerprint, choose_device(device))
+        state = State()
+    reporter.say(plan.framing.describe())
+    evaluation = carry_out(plan, state, learner, training, val, make_folder(folder), started, reporter)
+    return Run(folder, load(folder / MODEL).card, evaluation)
+
+
+def require_training_extra() -> None:
+    if not all(map(find_spec, ["torch", "torchvision", "timm", "onnx", "safetensors"])):
+        raise FlawlensError(
+            "This needs PyTorch, which the base install leaves out. Install the extra flawlens[train]: "
+            'in a checkout of Flawlens, run `pip install ".[train]"`.'
+        )
+
+
+def _check_budget(epochs: int | None, minutes: float | None, seed: int | None) -> None:
+    if epochs is not None and minutes is not None:
+        raise FlawlensError("Give a budget in epochs or in minutes, not both.")
+    for budget in (epochs, minutes):
+        if budget is not None and not 0 < budget < math.inf:
+            raise FlawlensError(f"The budget must be a number above 0, not {budget}.")
+    if not 0 <= (seed or 0) < 2**32:
+        raise FlawlensError(f"The seed must be from 0 to {2**32 - 1}, not {seed}.")
+
+
+def _splits(dataset: Dataset, reporter: Progress) -> tuple[list[Sample], list[Sample]]:
+    training, val = train_and_val(dataset)
+    for name, samples in (("training", training), ("validation", val)):
+        boxes, clean = sum(len(each.boxes) for each in samples), sum(not len(each.boxes) for each in samples)
+        if not boxes:
+            raise FlawlensError(
+                f"The {len(samples)} {name} pictures of {dataset.root} have no labelled defects. Check that the "
+                "labels lie where the format expects them, and that at least two pictures have defects."
+            )
+        held_out = (
+            ", held out from the training pictures" if samples is val and val != dataset.splits.get("val") else ""
+        )
+        reporter.say(f"{name.capitalize()}: {len(samples)} pictures ({clean} clean), {boxes} defects{held_out}")
+    for note in dataset.notes:
+        reporter.say(note)
+    return training, val
+
+
+def _run_folder(dataset: Dataset, out: PathLike | None, resume: bool) -> Path:
+    """`out`, or else runs/NAME, runs/NAME-2 and so on: the first that is free, or the last when resuming."""
+
+    def used(folder: Path) -> bool:
+        return any((folder / name).exists() for name in (MODEL, WEIGHTS, CHECKPOINT))
+
+    def numbered(number: int) -> Path:
+        return Path("runs", dataset.root.name + (f"-{number}" if number > 1 else ""))
+
+    if out is None:
+        free = next(number for number in itertools.count(1) if not used(numbered(number)))
+        folder = numbered(free - resume)
+    else:
+        folder = Path(out)
+    if resume and not (folder / CHECKPOINT).is_file():
+        raise FlawlensError(f"There is no checkpoint in {folder} to resume from.")
+    if not resume and used(folder):
+        raise FlawlensError(f"{folder} already holds a run. Add --resume to go on with it, or choose another --out.")
+    return folder
+
+
+def _weights_of(model: PathLike) -> Path:
+    weights = find_model(model).with_name(WEIGHTS)
+    if not weights.is_file():
+        raise FlawlensError(f"--from needs a bundled model or a run folder with its {WEIGHTS}; {model} has none.")
+    return weights
