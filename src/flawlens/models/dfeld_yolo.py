@@ -11,9 +11,11 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils import fuse_conv_bn_eval
 
 from flawlens.models.parts.conv import Conv
-from flawlens.models.parts.gates import ChannelAttention, SqueezeExcite, channel_summary, narrowing
+from flawlens.models.parts.gates import ChannelAttention, Narrowing, SqueezeExcite, channel_summary
+from flawlens.models.parts.kernels import by_blocks, conv_from, full_kernel, on_blocks, to_blocks, widened
 from flawlens.models.parts.stages import C3, C2f
 from flawlens.models.yolo11n import Parts, Yolo11n
 
@@ -74,17 +76,49 @@ class LineAndLocal(nn.Module):
         return (multi + line + local).sigmoid().to(summary.dtype)
 
 
+class BlockedLineAndLocal(nn.Module):
+    """The equal of a folded LineAndLocal, with each block of places held as channels. Runtimes are slow on one."""
+
+    def __init__(self, plain: LineAndLocal, block: int) -> None:
+        super().__init__()
+        depthwise, pointwise = _convolutions(plain.scales)[::2], _convolutions(plain.scales)[1::2]
+        kernels = torch.cat([widened(full_kernel(conv), 7) for conv in depthwise])
+        scales = conv_from(kernels, torch.cat([conv.get_parameter("bias") for conv in depthwise]))
+        shared = list(zip(plain.scale_weights.softmax(dim=0), pointwise, strict=True))
+        bias = torch.stack([share * conv.get_parameter("bias") for share, conv in shared]).sum(dim=0)
+        mix = conv_from(torch.cat([share * conv.weight for share, conv in shared], dim=1), bias)
+        self.multi = nn.Sequential(to_blocks(scales, block), nn.ReLU(), on_blocks(mix, block))
+
+        norms = [layer for layer in plain.line if isinstance(layer, nn.BatchNorm2d)]
+        down, across = map(fuse_conv_bn_eval, _convolutions(plain.line), norms)
+        self.line = nn.Sequential(on_blocks(down, block), on_blocks(across, block), nn.ReLU())
+        near, dilated = (on_blocks(conv, block) for conv in _convolutions(plain.local))
+        self.local = nn.Sequential(near, nn.ReLU(), dilated, nn.Sigmoid())
+        self.line_share, self.local_share = plain.line_weight.sigmoid().item(), plain.local_weight.sigmoid().item()
+        self.block = block
+
+    def forward(self, summary: Tensor) -> Tensor:
+        multi = self.multi(summary)
+        logits = multi + self.line_share * self.line(multi) + self.local_share * self.local(multi)
+        return functional.pixel_shuffle(logits.sigmoid(), self.block)
+
+
+def _convolutions(module: nn.Module) -> list[nn.Conv2d]:
+    return [layer for layer in module.modules() if isinstance(layer, nn.Conv2d)]
+
+
 class Dall(nn.Module):
     """Dual attention with line and local enhancement (Eqs. 1 to 15)."""
 
     def __init__(self, width: int, gates: Gates) -> None:
         super().__init__()
-        self.channel, self.spatial = ChannelAttention(width, 8), LineAndLocal()
-        self.context = narrowing(width, 8) if gates.context else None
+        self.channel = ChannelAttention(width, 8)
+        self.spatial: nn.Module = LineAndLocal()
+        self.context = Narrowing(width, 8) if gates.context else None
         if gates.context:
             self.context_weight = nn.Parameter(torch.zeros(1))
-        self.scale = Gate(narrowing(width, 4, groups=(1, GATE_GROUPS))) if gates.scale else nn.Identity()
-        self.fusion = narrowing(width, 8, outputs=1) if gates.fusion else None
+        self.scale = Gate(Narrowing(width, 4, groups=(1, GATE_GROUPS))) if gates.scale else nn.Identity()
+        self.fusion = Narrowing(width, 8, outputs=1) if gates.fusion else None
 
     def forward(self, x: Tensor) -> Tensor:
         weights = self.channel(x)
@@ -93,6 +127,13 @@ class Dall(nn.Module):
         enhanced = x * weights
         enhanced = self.scale(enhanced * self.spatial(channel_summary(enhanced)))
         return x + (enhanced if self.fusion is None else enhanced * self.fusion(x).sigmoid())
+
+    def work_in_blocks(self, block: int) -> None:
+        """Rewrite the layers that give one channel, once folded, for maps whose sides are multiples of `block`."""
+        if isinstance(self.spatial, LineAndLocal):
+            self.spatial = BlockedLineAndLocal(self.spatial, block)
+            if self.fusion is not None:
+                self.fusion[2] = by_blocks(_convolutions(self.fusion)[1], block)
 
 
 class SpaceToDepth(Conv):
@@ -128,7 +169,7 @@ class DfeldDown(nn.Sequential):
         else:
             self.halve = SpaceToDepth(inputs, outputs, by_channel=sampling == "cw-spd")
         self.sampling, self.confidence = (  # Eqs. 18 and 19
-            Gate(narrowing(outputs, 4, groups=(GATE_GROUPS, 1))) if present else nn.Identity()
+            Gate(Narrowing(outputs, 4, groups=(GATE_GROUPS, 1))) if present else nn.Identity()
             for present in (gates.sampling, gates.confidence)
         )
 
@@ -193,12 +234,12 @@ class StripeAttention(nn.Module):
         stripes = (rows + self.stripe - 1) // self.stripe
         # The last stripe is filled up with copies of the last row, whose keys are hidden.
         row = torch.arange(stripes * self.stripe, device=value.device)
-        hidden = ((row >= rows) * -1e4)[:, None].expand(-1, columns).reshape(stripes, 1, -1)
+        hidden = (row >= rows)[:, None].expand(-1, columns).reshape(stripes, 1, -1)
         query, key, value = (
             each.index_select(1, row - (row - rows + 1).clamp(min=0)).reshape(batch, stripes, self.stripe * columns, -1)
             for each in (query[..., : self.key_width], key, value)
         )
-        weights = (query @ key.transpose(2, 3) * self.key_width**-0.5 + hidden).softmax(dim=3)
+        weights = (query @ key.transpose(2, 3) * self.key_width**-0.5).masked_fill(hidden, -1e4).softmax(dim=3)
         return (weights @ value).reshape(batch, stripes * self.stripe, columns, -1)[:, :rows]
 
 
@@ -233,3 +274,9 @@ class DfeldYolo(Yolo11n):
             stripes = partial(StripeAttention, stripe=stripe_width, compression=compression, position=position_encoding)
             parts = replace(parts, attention=stripes)
         super().__init__(classes, parts)
+
+    def fold(self) -> None:
+        # The sides of a map are multiples of 4 down to stride 8, and of 2 at stride 16.
+        for down, block in ((self.down2, 4), (self.down3, 4), (self.down4, 4), (self.down5, 2)):
+            if isinstance(down, DfeldDown):
+                down.dall.work_in_blocks(block)

@@ -15,6 +15,7 @@ from torch.nn import functional
 from flawlens.models.parts.conv import Conv
 from flawlens.models.parts.gates import ChannelAttention, SpatialAttention, SqueezeExcite
 from flawlens.models.parts.head import Head, Level, score_branch
+from flawlens.models.parts.kernels import by_blocks
 from flawlens.models.yolo11n import Parts, Unguided, Yolo11n
 
 # Frequencies are in cycles across the picture.
@@ -30,26 +31,30 @@ class HighPass(nn.Module):
     Only a few frequencies are removed, so they are found by matrix products and subtracted. That needs no FFT.
     """
 
+    distance: Tensor
+    copies: Tensor
+
     def __init__(self) -> None:
         super().__init__()
         self.radius = nn.Parameter(torch.tensor([5.0]))
+        frequency = torch.arange(FREQUENCIES).repeat(2).float()  # of the cosines, and then of the sines
+        copies = 1 + frequency.clamp(max=1)  # a wave stands for its positive and its negative frequency
+        self.register_buffer("distance", frequency[:, None].hypot(frequency), persistent=False)
+        self.register_buffer("copies", copies[:, None] * copies, persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
         with torch.autocast(images.device.type, enabled=False):
-            grey = images.mean(dim=1)
-            frequency = torch.arange(FREQUENCIES, device=grey.device, dtype=grey.dtype)
-            down, across = (_waves(frequency, side) for side in grey.shape[1:])
-            distance = (frequency[:, None].square() + frequency.square()).sqrt()
-            removed = ((self.radius.clamp(max=LARGEST_RADIUS) - distance) / EDGE).sigmoid()
-            copies = 1 + frequency.clamp(max=1)  # a wave stands for its positive and its negative frequency
-            gain = (removed * copies[:, None] * copies).repeat(2, 2) / (grey.shape[1] * grey.shape[2])
+            grey = (images[:, 0] + images[:, 1] + images[:, 2]) / 3
+            down, across = (_waves(side, grey.device) for side in grey.shape[1:])
+            removed = ((self.radius.clamp(max=LARGEST_RADIUS) - self.distance) / EDGE).sigmoid()
+            gain = removed * self.copies / (grey.shape[1] * grey.shape[2])
             low = down.T @ (down @ grey @ across.T * gain) @ across
             return (grey - low).abs()[:, None]
 
 
-def _waves(frequency: Tensor, length: int) -> Tensor:
+def _waves(length: int, device: torch.device) -> Tensor:
     """The cosines and then the sines, [2 * frequencies, length]."""
-    places = torch.arange(length, device=frequency.device, dtype=frequency.dtype)
+    frequency, places = (torch.arange(n, device=device, dtype=torch.float32) for n in (FREQUENCIES, length))
     angles = (2 * math.pi * frequency)[:, None] * (places / length)
     return torch.cat([angles.cos(), angles.sin()])
 
@@ -62,14 +67,18 @@ class Hfm(nn.Module):
         self.high_pass = HighPass()
         self.align = nn.Sequential(nn.AvgPool2d(stride), Conv(1, width, 3))
         self.fuse = nn.Sequential(Conv(2 * width, 2 * width, 3, groups=2 * width), Conv(2 * width, width))
-        self.mask = nn.Conv2d(width, 1, 3, padding=1)
-        self.channel, self.spatial = ChannelAttention(width, 8), SpatialAttention()
+        self.mask: nn.Module = nn.Conv2d(width, 1, 3, padding=1)
+        self.channel, self.spatial = ChannelAttention(width, 8), SpatialAttention(block=4)
 
     def forward(self, x: Tensor, images: Tensor) -> Tensor:
         fused = self.fuse(torch.cat([x, self.align(self.high_pass(images))], dim=1))  # Eq. 6
         x = x + fused * self.mask(fused).sigmoid()  # Eq. 7
         x = x * self.channel(x)  # Eq. 8
         return x * self.spatial(x)
+
+    def fold(self) -> None:
+        if isinstance(self.mask, nn.Conv2d):
+            self.mask = by_blocks(self.mask, 4)
 
 
 class Dsau(nn.Module):
@@ -88,7 +97,7 @@ class Dsad(nn.Module):
 
     def __init__(self, width: int, deep_width: int) -> None:
         super().__init__()
-        self.project, self.spatial = Conv(deep_width, width), SpatialAttention()
+        self.project, self.spatial = Conv(deep_width, width), SpatialAttention(block=2)
 
     def forward(self, shallow: Tensor, deep: Tensor) -> Tensor:
         # Projecting before the doubling gives the same map for a quarter of the work.

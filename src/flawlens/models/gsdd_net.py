@@ -10,13 +10,15 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils import fuse_conv_bn_eval
 
 from flawlens.models.parts.conv import Conv
-from flawlens.models.parts.head import Head, Level
+from flawlens.models.parts.head import BINS, Head, Level
+from flawlens.models.parts.kernels import LANES, conv_from, full_kernel
 from flawlens.models.yolo11n import Parts, Yolo11n
 
 DUAL_GROUPS = 4
-LIKELIEST = 4  # how many of an edge's bins LQE looks at
+STATISTICS = 20  # for each of four edges, its four largest chances and their mean
 
 
 class ADown(nn.Module):
@@ -43,7 +45,12 @@ class DualConv(Conv):
         return self.act(self.norm(self.conv(x) + self.pointwise(x)))
 
     def fold(self) -> None:
-        pass
+        # Narrow groups are merged. A single dense 3x3 convolution would be slower than the two.
+        groups = min(DUAL_GROUPS, self.conv.in_channels // LANES)
+        if isinstance(self.norm, nn.BatchNorm2d):
+            self.pointwise = conv_from(fuse_conv_bn_eval(self.pointwise, self.norm).weight, None)
+        super().fold()
+        self.conv = conv_from(full_kernel(self.conv, groups), self.conv.bias, groups)
 
 
 class CspEdlan(nn.Module):
@@ -71,15 +78,33 @@ class TokenStatistics(nn.Module):
         super().__init__()
         self.enter, self.project = nn.Conv2d(width, width, 1, bias=False), nn.Conv2d(width, width, 1)
         self.temperature = nn.Parameter(torch.ones(heads))
-        self.heads = heads
+        self.width, self.heads = width, heads
 
     def forward(self, x: Tensor) -> Tensor:
-        tokens = self.enter(x).float().reshape(x.shape[0], self.heads, -1, x.shape[2] * x.shape[3])  # [B, heads, d, N]
+        # INT8 rounds the terms of every addition, which these statistics would not survive, so there is none.
+        tokens = self.enter(x).float().reshape(-1, self.heads, self.width // self.heads, x.shape[2] * x.shape[3])
         squares = tokens * tokens
-        energy = (squares / (squares.sum(dim=3, keepdim=True) + 1e-12)).sum(dim=2, keepdim=True)
+        energy = (squares / squares.sum(dim=3, keepdim=True).clamp(min=1e-12)).sum(dim=2, keepdim=True)
         shares = (energy * self.temperature.view(-1, 1, 1)).softmax(dim=1)  # [B, heads, 1, N]
-        moments = (squares * shares).sum(dim=3, keepdim=True) / (shares.sum(dim=3, keepdim=True) + 1e-8)
-        return self.project((-tokens * shares / (1 + moments)).reshape(x.shape).to(x.dtype))
+        moments = (squares * shares).sum(dim=3, keepdim=True) / shares.sum(dim=3, keepdim=True).clamp(min=1e-8)
+        return self.project((tokens * shares / (-1 - moments)).reshape(-1, self.width, *x.shape[2:]).to(x.dtype))
+
+
+def four_largest(values: Tensor) -> Tensor:
+    """The four largest [B, 4, N] of [B, 16, N], in falling order. Once exported, this is quicker than `topk`."""
+    ranks = _compared(list(values.split(4, dim=1)), [(0, 1), (2, 3), (0, 2), (1, 3), (1, 2)])  # four sorted lists
+    for lists in (2, 1):
+        # Of two sorted lists, one reversed, the larger of each pair are the four largest. Four steps sort those.
+        left, right = zip(*(rank.split(lists, dim=1) for rank in ranks), strict=True)
+        larger = [torch.maximum(a, b) for a, b in zip(left, reversed(right), strict=True)]
+        ranks = _compared(larger, [(0, 2), (1, 3), (0, 1), (2, 3)])
+    return torch.cat(ranks, dim=1)
+
+
+def _compared(rows: list[Tensor], pairs: list[tuple[int, int]]) -> list[Tensor]:
+    for high, low in pairs:
+        rows[high], rows[low] = torch.maximum(rows[high], rows[low]), torch.minimum(rows[high], rows[low])
+    return rows
 
 
 class QualityHead(Head):
@@ -90,13 +115,15 @@ class QualityHead(Head):
         last = nn.Linear(64, 1)
         nn.init.normal_(last.weight, std=0.01)  # the scores start near those of the plain head
         nn.init.zeros_(last.bias)
-        self.quality = nn.Sequential(nn.Linear(4 * (LIKELIEST + 1), 64), nn.ReLU(), last)
+        self.quality = nn.Sequential(nn.Linear(STATISTICS, 64), nn.ReLU(), last)
 
     def forward(self, x: Tensor) -> Level:
-        level = super().forward(x)
+        level, cells = super().forward(x), x.shape[2] * x.shape[3]
         with torch.autocast(x.device.type, enabled=False):
-            likeliest = level.chances.topk(LIKELIEST, dim=3).values
-            statistics = torch.cat([likeliest, likeliest.mean(dim=3, keepdim=True)], dim=3).flatten(2)
+            edges = level.chances.reshape(-1, 4 * cells, BINS).transpose(1, 2).contiguous()  # [B, bins, N * 4]
+            likeliest = four_largest(edges)
+            statistics = torch.cat([likeliest, likeliest.mean(dim=1, keepdim=True)], dim=1)
+            statistics = statistics.transpose(1, 2).reshape(-1, cells, STATISTICS)
             return replace(level, logits=level.logits + self.quality(statistics))
 
 

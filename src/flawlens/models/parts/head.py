@@ -51,7 +51,7 @@ class Head(nn.Module):
             self.edges.last.get_parameter("bias").copy_(-0.25 * torch.arange(BINS).repeat(4))
 
     def forward(self, x: Tensor) -> Level:
-        bins = self.edges(x).reshape(x.shape[0], -1, 4, BINS)
+        bins = self.edges(x).reshape(-1, x.shape[2] * x.shape[3], 4, BINS)
         return Level(self.classes(x), bins, bins.softmax(dim=3))
 
 

@@ -79,7 +79,8 @@ class SelfAttention(nn.Module):
 
     def __init__(self, width: int, heads: int = 2) -> None:
         super().__init__()
-        self.heads, self.key_width = heads, width // heads // 2
+        key_width = width // heads // 2
+        self.heads, self.head_widths, self.scale = heads, (key_width, key_width, 2 * key_width), key_width**-0.5
         self.query, self.key = (Conv(width, width // 2, activation=nn.Identity) for _ in range(2))
         self.value = Conv(width, width, activation=nn.Identity)
         self.position = Conv(width, width, 3, groups=width, activation=nn.Identity)
@@ -88,8 +89,9 @@ class SelfAttention(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         values = self.value(x)
         query, key, value = (  # [B, heads, channels, cells]
-            each.reshape(x.shape[0], self.heads, -1, x.shape[2] * x.shape[3])
-            for each in (self.query(x) * self.key_width**-0.5, self.key(x), values)
+            each.reshape(-1, self.heads, width, x.shape[2] * x.shape[3])
+            for each, width in zip((self.query(x), self.key(x), values), self.head_widths, strict=True)
         )
-        weights = (query.transpose(2, 3) @ key).softmax(dim=3)
-        return self.project(self.position(values) + (value @ weights.transpose(2, 3)).reshape(values.shape))
+        weights = ((query * self.scale).transpose(2, 3) @ key).softmax(dim=3)
+        attended = (value @ weights.transpose(2, 3)).reshape(-1, self.project.conv.in_channels, *x.shape[2:])
+        return self.project(self.position(values) + attended)
