@@ -15,6 +15,7 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 from flawlens.models.parts.conv import Conv
 from flawlens.models.parts.gates import ChannelAttention, Narrowing, SqueezeExcite, channel_summary
+from flawlens.models.parts.grid import outline
 from flawlens.models.parts.kernels import by_blocks, conv_from, full_kernel, on_blocks, to_blocks, widened
 from flawlens.models.parts.stages import C3, C2f
 from flawlens.models.yolo11n import Parts, Yolo11n
@@ -219,28 +220,29 @@ class StripeAttention(nn.Module):
         self._head_widths = (self.query.conv.out_channels // 2, self.key_width, width // 2)
 
     def forward(self, x: Tensor) -> Tensor:
-        values = self.value(x)
+        values, (rows, columns) = self.value(x), outline(x).shape[2:]
         across, down = [], []  # each head's query, key and value
         for each, width in zip((self.query(x), self.key(x), values), self._head_widths, strict=True):
             first, second = each.split(width, dim=1)
             across.append(first.permute(0, 2, 3, 1))
             down.append(second.permute(0, 3, 2, 1))
-        attended = torch.cat([self._attend(*across).permute(0, 3, 1, 2), self._attend(*down).permute(0, 3, 2, 1)], 1)
+        horizontal, vertical = self._attend(across, rows, columns), self._attend(down, columns, rows)
+        attended = torch.cat([horizontal.permute(0, 3, 1, 2), vertical.permute(0, 3, 2, 1)], dim=1)
         return self.project(attended if self.position is None else attended + self.position(values))
 
-    def _attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        """Attention within stripes of rows, on maps [B, rows, columns, channels]."""
-        batch, rows, columns, _ = value.shape
+    def _attend(self, maps: list[Tensor], rows: int, columns: int) -> Tensor:
+        """Attention within stripes of rows, on a head's query, key and value [B, rows, columns, channels]."""
         stripes = (rows + self.stripe - 1) // self.stripe
         # The last stripe is filled up with copies of the last row, whose keys are hidden.
-        row = torch.arange(stripes * self.stripe, device=value.device)
+        row = torch.arange(stripes * self.stripe, device=maps[0].device)
         hidden = (row >= rows)[:, None].expand(-1, columns).reshape(stripes, 1, -1)
-        query, key, value = (
-            each.index_select(1, row - (row - rows + 1).clamp(min=0)).reshape(batch, stripes, self.stripe * columns, -1)
-            for each in (query[..., : self.key_width], key, value)
+        source, value_width = row - (row - rows + 1).clamp(min=0), self._head_widths[2]
+        query, key, value = (  # the query loses the channels that the key lacks (Eqs. 26 and 27)
+            each[..., :width].index_select(1, source).reshape(-1, stripes, self.stripe * columns, width)
+            for each, width in zip(maps, (self.key_width, self.key_width, value_width), strict=True)
         )
         weights = (query @ key.transpose(2, 3) * self.key_width**-0.5).masked_fill(hidden, -1e4).softmax(dim=3)
-        return (weights @ value).reshape(batch, stripes * self.stripe, columns, -1)[:, :rows]
+        return (weights @ value).reshape(-1, stripes * self.stripe, columns, value_width)[:, :rows]
 
 
 class DfeldYolo(Yolo11n):

@@ -13,6 +13,7 @@ from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
 from flawlens.models.parts.conv import Conv
+from flawlens.models.parts.grid import outline
 from flawlens.models.parts.head import BINS, Head, Level
 from flawlens.models.parts.kernels import LANES, conv_from, full_kernel
 from flawlens.models.yolo11n import Parts, Yolo11n
@@ -81,13 +82,14 @@ class TokenStatistics(nn.Module):
         self.width, self.heads = width, heads
 
     def forward(self, x: Tensor) -> Tensor:
+        rows, columns = outline(x).shape[2:]
         # INT8 rounds the terms of every addition, which these statistics would not survive, so there is none.
-        tokens = self.enter(x).float().reshape(-1, self.heads, self.width // self.heads, x.shape[2] * x.shape[3])
+        tokens = self.enter(x).float().reshape(-1, self.heads, self.width // self.heads, rows * columns)
         squares = tokens * tokens
         energy = (squares / squares.sum(dim=3, keepdim=True).clamp(min=1e-12)).sum(dim=2, keepdim=True)
         shares = (energy * self.temperature.view(-1, 1, 1)).softmax(dim=1)  # [B, heads, 1, N]
         moments = (squares * shares).sum(dim=3, keepdim=True) / shares.sum(dim=3, keepdim=True).clamp(min=1e-8)
-        return self.project((tokens * shares / (-1 - moments)).reshape(-1, self.width, *x.shape[2:]).to(x.dtype))
+        return self.project((tokens * shares / (-1 - moments)).reshape(-1, self.width, rows, columns).to(x.dtype))
 
 
 def four_largest(values: Tensor) -> Tensor:
@@ -118,7 +120,8 @@ class QualityHead(Head):
         self.quality = nn.Sequential(nn.Linear(STATISTICS, 64), nn.ReLU(), last)
 
     def forward(self, x: Tensor) -> Level:
-        level, cells = super().forward(x), x.shape[2] * x.shape[3]
+        level = super().forward(x)
+        cells = level.bins.shape[1]
         with torch.autocast(x.device.type, enabled=False):
             edges = level.chances.reshape(-1, 4 * cells, BINS).transpose(1, 2).contiguous()  # [B, bins, N * 4]
             likeliest = four_largest(edges)

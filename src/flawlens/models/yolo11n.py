@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from flawlens.models.network import Network
 from flawlens.models.parts.conv import Conv
-from flawlens.models.parts.grid import GridPrediction, boxes_around, cell_geometry
+from flawlens.models.parts.grid import GridPrediction, boxes_around, cell_geometry, outline
 from flawlens.models.parts.head import Head, expected_distances
 from flawlens.models.parts.stages import AttentionStage, PoolingPyramid, SelfAttention, c3k2
 
@@ -82,7 +82,7 @@ class Yolo11n(Network):
 
     def _predict(self, maps: list[Tensor], features: Tensor) -> GridPrediction:
         levels = [head(x) for head, x in zip(self.heads, maps, strict=True)]
-        centres, strides = cell_geometry(maps)
+        centres, strides = cell_geometry([outline(x) for x in maps])
         distances = torch.cat([expected_distances(level.chances) for level in levels], dim=1)
         domains = [level.domain for level in levels if level.domain is not None]
         return GridPrediction(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from flawlens.models.network import Prediction
 
@@ -18,6 +19,15 @@ class GridPrediction(Prediction):
     strides: Tensor  # [A, 1]
     bins: Tensor | None = None  # [B, A, 4, bins], the logits of each edge's distance in whole strides
     domain: Tensor | None = None  # [B, A, 1], the logit that a cell is on a defect of any class
+
+
+def outline(x: Tensor) -> Tensor:
+    """A map with the sides of `x`, to read them from where `x` comes from a convolution that may run in INT8.
+
+    OpenVINO traces a side back to the convolution that made it, and gets that convolution wrong in INT8 once its shape
+    is read. A pooling ends the trace.
+    """
+    return functional.max_pool2d(x[:, :1], 3, 1, 1) if torch.onnx.is_in_onnx_export() else x
 
 
 def cells(maps: Sequence[Tensor]) -> Tensor:

@@ -51,7 +51,8 @@ class Head(nn.Module):
             self.edges.last.get_parameter("bias").copy_(-0.25 * torch.arange(BINS).repeat(4))
 
     def forward(self, x: Tensor) -> Level:
-        bins = self.edges(x).reshape(-1, x.shape[2] * x.shape[3], 4, BINS)
+        edges = self.edges(x)
+        bins = edges.reshape(-1, edges.shape[1], 4, BINS)
         return Level(self.classes(x), bins, bins.softmax(dim=3))
 
 

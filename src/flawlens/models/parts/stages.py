@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from flawlens.models.parts.conv import Conv
+from flawlens.models.parts.grid import outline
 
 
 class Residual(nn.Sequential):
@@ -87,11 +88,11 @@ class SelfAttention(nn.Module):
         self.project = Conv(width, width, activation=nn.Identity)
 
     def forward(self, x: Tensor) -> Tensor:
-        values = self.value(x)
+        values, (rows, columns) = self.value(x), outline(x).shape[2:]
         query, key, value = (  # [B, heads, channels, cells]
-            each.reshape(-1, self.heads, width, x.shape[2] * x.shape[3])
+            each.reshape(-1, self.heads, width, rows * columns)
             for each, width in zip((self.query(x), self.key(x), values), self.head_widths, strict=True)
         )
         weights = ((query * self.scale).transpose(2, 3) @ key).softmax(dim=3)
-        attended = (value @ weights.transpose(2, 3)).reshape(-1, self.project.conv.in_channels, *x.shape[2:])
+        attended = (value @ weights.transpose(2, 3)).reshape(-1, self.project.conv.in_channels, rows, columns)
         return self.project(self.position(values) + attended)

@@ -1,0 +1,87 @@
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from flawlens.core.card import Card, Spread
+from flawlens.models.architectures import build
+from flawlens.runtime.engine import OnnxRuntimeEngine, OpenVinoEngine
+from flawlens.training.export import TorchEngine, to_onnx, write_model
+from flawlens.training.learner import to_images
+from flawlens.training.quantising import quantise
+
+CARD = Card(
+    architecture="any",
+    classes=["a", "b"],
+    thresholds={"a": 0.5, "b": 0.5},
+    input_size=224,
+    picture_size=Spread(1, 1, 1),
+    defect_size=Spread(1, 1, 1),
+)
+NETWORKS = [
+    ("yolo11n", {}),
+    ("dfeld-yolo", {}),
+    ("fdc-yolo", {}),
+    ("gsdd-net", {}),
+    ("dfeld-yolo", {"sampling": "spd", "position_encoding": True, "stripe_width": 3, "fusion_gate": False}),
+    ("fdc-yolo", {"hfm_position": "input"}),
+]
+ENGINES = [
+    OnnxRuntimeEngine,
+    pytest.param(OpenVinoEngine, marks=pytest.mark.skipif(not find_spec("openvino"), reason="OpenVINO is for x86")),
+]
+
+
+def noise(*shape):
+    """Pictures with detail at every scale, so that deep maps vary too."""
+    rng, (batch, rows, columns) = np.random.default_rng(0), shape
+    layers = [
+        rng.integers(0, 64, (batch, rows // side, columns // side, 3), dtype=np.uint8).repeat(side, 1).repeat(side, 2)
+        for side in (1, 4, 16, 32)
+    ]
+    return sum(layers)
+
+
+@pytest.fixture(scope="module", params=NETWORKS, ids=str)
+def exported(request, tmp_path_factory):
+    """A network whose every layer bears on its outputs, and the folder with its fp32 and INT8 files."""
+    torch.manual_seed(0)
+    network = build(request.param[0], 2, request.param[1])
+    with torch.no_grad():
+        for layer in network.modules():
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.momentum = 1.0
+                # Centred on the bend of its activations, a random network magnifies rounding errors layer by layer.
+                layer.weight.fill_(0.5)
+                layer.bias.fill_(1.0)
+        for parameter in network.parameters():
+            if parameter.ndim == 1:
+                parameter += 0.1 * torch.randn_like(parameter)
+        network(to_images(torch.tensor(noise(4, 128, 128))))  # gives each BatchNorm true statistics
+    folder, graph = tmp_path_factory.mktemp("model"), to_onnx(network.eval(), CARD.input_size)
+    write_model(graph, CARD, folder / "fp32.onnx")
+    write_model(quantise(graph, noise(2, 128, 128)), CARD, folder / "int8.onnx")
+    return TorchEngine(network, CARD), folder
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_file_gives_pytorchs_outputs_at_any_size(exported, engine):
+    reference, folder = exported
+    deployed = engine(folder / "fp32.onnx", 1)
+    for shape in [(1, 224, 224), (2, 96, 320), (3, 32, 64), (1, 160, 32)]:
+        expected, actual = reference(noise(*shape)), deployed(noise(*shape))
+        assert np.abs(expected.boxes - reference(255 - noise(*shape)).boxes).max() > 0.5  # the picture matters
+        np.testing.assert_allclose(actual.boxes, expected.boxes, atol=0.02)
+        np.testing.assert_allclose(actual.scores, expected.scores, rtol=1e-3)
+        np.testing.assert_allclose(actual.embedding, expected.embedding, atol=1e-3)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_int8_file_runs_and_stays_near(exported, engine):
+    reference, folder = exported
+    pixels = noise(1, 96, 160)
+    expected, actual = reference(pixels), engine(folder / "int8.onnx", 1)(pixels)
+    assert np.abs(actual.boxes - expected.boxes).mean() < 1
+    assert np.abs(actual.scores / expected.scores - 1).mean() < 0.1
