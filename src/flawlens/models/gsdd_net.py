@@ -27,12 +27,17 @@ class ADown(nn.Module):
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.half_width = inputs // 2
+        self.half_width, self.negated = inputs // 2, False
         self.strided, self.pooled = Conv(inputs // 2, outputs // 2, 3, 2), Conv(inputs // 2, outputs // 2)
 
     def forward(self, x: Tensor) -> Tensor:
         first, second = functional.avg_pool2d(x, 2, 1).split(self.half_width, dim=1)
-        return torch.cat([self.strided(first), self.pooled(functional.max_pool2d(second, 3, 2, 1))], dim=1)
+        maxima = functional.max_pool2d(second, 3, 2, 1)
+        return torch.cat([self.strided(first), self.pooled(-maxima if self.negated else maxima)], dim=1)
+
+    def fold(self) -> None:
+        # The two minus signs cancel. They keep ONNX Runtime from pooling in INT8, which is several times slower.
+        self.pooled.conv.weight, self.negated = nn.Parameter(-self.pooled.conv.weight), not self.negated
 
 
 class DualConv(Conv):
