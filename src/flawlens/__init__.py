@@ -9,10 +9,11 @@ if TYPE_CHECKING:
     from flawlens.workflows.demo import demo
     from flawlens.workflows.evaluate import evaluate
     from flawlens.workflows.inspect import inspect
+    from flawlens.workflows.list_models import list_models
     from flawlens.workflows.load import load
     from flawlens.workflows.train import train
 
-__all__ = ["Detections", "FlawlensError", "demo", "evaluate", "inspect", "load", "train"]
+__all__ = ["Detections", "FlawlensError", "demo", "evaluate", "inspect", "list_models", "load", "train"]
 
 _TYPES = {"Detections": "core.detections", "FlawlensError": "core.errors"}
 

@@ -63,13 +63,15 @@ def print_evaluation(evaluation: "Evaluation") -> None:
         for size, each in evaluation.by_size.items()
     ]
     print_table([f"split: {evaluation.split}", "labels", "threshold", "precision", "recall", "mAP50", "mAP50-95"], rows)
+    f1, missed, false = _percent(evaluation.f1, evaluation.missed_detection_rate, evaluation.false_alarm_rate)
+    print(f"\nOf boxes, in percent: F1 {f1}, missed-detection rate {missed}, false-alarm rate {false}.")
     pictures = evaluation.pictures
     clean = (
         f"{pictures.clean_flagged} of {pictures.clean} clean pictures flagged"
         if pictures.clean
         else "no clean pictures"
     )
-    print(f"\n{pictures.defective_shown_clear} of {pictures.defective} defective pictures shown as clear; {clean}.")
+    print(f"{pictures.defective_shown_clear} of {pictures.defective} defective pictures shown as clear; {clean}.")
     if evaluation.unknown_to_model:
         print(f"The model has no class {', '.join(evaluation.unknown_to_model)}, so those count as missed.")
 

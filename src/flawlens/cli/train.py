@@ -3,11 +3,19 @@ from typing import Annotated
 import typer
 
 from flawlens.cli.shared import Data
+from flawlens.core.errors import FlawlensError
 
 
 def train(
     data: Data,
     arch: Annotated[str | None, typer.Option(metavar="NAME", help="The architecture. By default flawnet.")] = None,
+    option: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="A switch of the architecture; see `flawlens models`. May be repeated."),
+    ] = None,
+    recipe: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Train as a paper did: dfeld-yolo, fdc-yolo or gsdd-net.")
+    ] = None,
     start_from: Annotated[
         str | None, typer.Option("--from", metavar="RUN", help="Start from a bundled model or a run folder.")
     ] = None,
@@ -36,6 +44,8 @@ def train(
     run = train(
         data,
         arch=arch,
+        options=_pairs(option or []),
+        recipe=recipe,
         start_from=start_from,
         input_size=input_size,
         epochs=epochs,
@@ -55,3 +65,9 @@ def train(
         print(f"{score.name} is not reliably checked: validation found {score.found} of {score.labelled}.")
     print(f"Exported in {run.card.precision}. {run.card.precision_reason}")
     print(f"Model: {run.model}")
+
+
+def _pairs(options: list[str]) -> dict[str, bool | int | float | str]:
+    if malformed := [text for text in options if "=" not in text]:
+        raise FlawlensError(f"--option takes KEY=VALUE, such as hfm=off, not {malformed[0]!r}.")
+    return dict(text.split("=", 1) for text in options)

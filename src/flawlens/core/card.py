@@ -12,6 +12,7 @@ STRIDE = 32  # the sides of a network's input are multiples of this
 PADDING_GREY = 114  # fills what a picture leaves of the input, in training and in inspection
 RELIABLE_RECALL = 0.5
 
+Options = dict[str, bool | int | float | str]  # an architecture's keywords
 Positive = Annotated[float, msgspec.Meta(gt=0)]
 
 
@@ -50,6 +51,8 @@ class Scores(msgspec.Struct, frozen=True):
 class Card(msgspec.Struct, frozen=True, kw_only=True):
     format: int = CARD_FORMAT
     architecture: str
+    options: Options = {}  # those that were given
+    recipe: str = "default"
     classes: list[str]
     thresholds: dict[str, float]
     input_size: Annotated[int, msgspec.Meta(gt=0)]  # the long side of the network's input, in pixels

@@ -10,6 +10,9 @@ from flawlens.core.errors import FlawlensError
 from flawlens.datasets.dataset import UNSPLIT, Record, split_named
 from flawlens.media.sources import is_picture, walk
 
+PICTURE_FOLDERS = ("images", "jpegimages")
+_CLEAN_FOLDERS = frozenset({"clean", "good", "ok", "normal", "negative", "negatives", "background", "backgrounds"})
+
 
 class Folder:
     def __init__(self, root: Path) -> None:
@@ -40,12 +43,14 @@ class Folder:
         if len(candidates) <= 1:
             return candidates[0] if candidates else None
 
-        def likeness(picture: Path) -> tuple[bool, int, int, bool, int]:
+        def likeness(picture: Path) -> tuple[bool, int, int, bool, bool, int]:
             folders = set(picture.relative_to(self.root).parts[:-1])
             beside = set(near.relative_to(self.root).parts[:-1])
             same_split = self.split_of(picture) == (split_in(near.stem) or split)
             same_name = picture.name == named.name
-            return same_split, len(folders & set(named.parts)), len(folders & beside), same_name, -len(folders - beside)
+            usual_place = any(name.lower() in PICTURE_FOLDERS for name in folders)  # and not that of its mask
+            shared = len(folders & set(named.parts)), len(folders & beside)
+            return same_split, *shared, same_name, usual_place, -len(folders - beside)
 
         best, second = sorted(candidates, key=likeness, reverse=True)[:2]
         if likeness(best) == likeness(second):
@@ -79,9 +84,6 @@ class Folder:
         return sorted([*records, *clean], key=lambda record: record.picture)
 
 
-_CLEAN_FOLDERS = frozenset({"clean", "good", "ok", "normal", "negative", "negatives", "background", "backgrounds"})
-
-
 def split_in(name: str) -> str | None:
     """The split among the words of a name, such as `instances_val2017`."""
     return next(filter(None, map(split_named, re.findall("[A-Za-z]+", name))), None)
@@ -107,9 +109,10 @@ def read_lines(path: Path) -> list[str]:
 @contextmanager
 def reading(place: object, *errors: type[Exception]) -> Iterator[None]:
     """Turn a parser's complaint into a refusal that names the file."""
+    complaints: tuple[type[Exception], ...] = (ValueError, *errors)
     try:
         yield
     except UnicodeDecodeError as error:
         raise FlawlensError(f"{place} is not UTF-8 text. Save it as UTF-8.") from error
-    except (ValueError, *errors) as error:
+    except complaints as error:
         raise FlawlensError(f"{place} cannot be read: {error}") from error

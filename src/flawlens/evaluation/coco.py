@@ -52,6 +52,7 @@ def coco_precision(samples: Sequence[Sample], found: Sequence[Detections], class
     evaluation.params.max_dets = [max(MOST_DETECTIONS, *(2 * len(sample.boxes) for sample in samples))]
     evaluation.evaluate()
     evaluation.accumulate()
+    assert evaluation.eval is not None
     return Precision(np.asarray(evaluation.eval["precision"])[..., -1])
 
 

@@ -42,6 +42,7 @@ def confusion(samples: Sequence[Sample], found: Sequence[Detections], classes: i
         spare = labels == UNMATCHED
         labels[spare] = np.append(left, UNMATCHED)[match(rest, detections[spare], any_class=True)]
         np.add.at(matrix, (np.append(sample.class_id, classes)[labels], detections.class_id), 1)
-        np.add.at(matrix, (np.delete(sample.class_id, labels[labels != UNMATCHED]), classes), 1)
+        missed = np.delete(sample.class_id, labels[labels != UNMATCHED])
+        matrix[:classes, classes] += np.bincount(missed, minlength=classes)
         matrix[classes, classes] += not (len(sample.boxes) or len(detections))
     return matrix

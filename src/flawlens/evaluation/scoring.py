@@ -13,7 +13,8 @@ from flawlens.core.parallel import cores, map_in_order
 from flawlens.datasets.dataset import Sample
 from flawlens.evaluation.coco import SIZES, coco_precision
 from flawlens.evaluation.matching import confusion
-from flawlens.runtime.detector import LOWEST_CONFIDENCE, Detector
+from flawlens.runtime.detector import Detector
+from flawlens.runtime.suppression import decide
 
 EVALUATION_FORMAT = 1
 
@@ -41,6 +42,9 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
     map50_95: float
     precision: float | None  # None where nothing was reported
     recall: float
+    f1: float
+    missed_detection_rate: float  # 1 - recall: the share of labelled boxes that were missed
+    false_alarm_rate: float | None  # 1 - precision: the share of reported boxes that were wrong
     pictures: PictureCounts
     by_size: dict[str, SizeScore]
     classes: list[ClassScore]
@@ -71,8 +75,8 @@ def match_classes(
 
 
 def detect_all(detector: Detector, samples: Sequence[Sample], tile: str | int = "auto") -> Iterator[Detections]:
-    """Everything that the detector sees, however faintly, by the same call that `inspect` makes."""
-    return map_in_order(lambda sample: detector(sample.path, LOWEST_CONFIDENCE, tile), samples, cores())
+    """Everything that the detector sees, however faintly, by the code that `inspect` runs."""
+    return map_in_order(lambda sample: detector.survey(sample.path, tile=tile), samples, cores())
 
 
 def score(
@@ -84,10 +88,10 @@ def score(
 ) -> Evaluation:
     """`thresholds` has an entry for each class of the model."""
     limits = np.array([thresholds.get(name, 1.0) for name in classes])
-    reported = [each.above(limits) for each in found]
+    reported = [decide(each, limits) for each in found]
     matrix = confusion(samples, reported, len(classes))
     hits, labelled, claimed = matrix.diagonal()[:-1], matrix[:-1].sum(axis=1), matrix[:, :-1].sum(axis=0)
-    precision = coco_precision(samples, found, len(classes))
+    precision = coco_precision(samples, [decide(each, 0 * limits) for each in found], len(classes))
     defective = np.array([len(sample.boxes) > 0 for sample in samples])
     flagged = np.array([len(each) > 0 for each in reported])
 
@@ -97,6 +101,9 @@ def score(
         map50_95=precision.average(iou50=False) or 0.0,
         precision=_share(hits.sum(), claimed.sum()),
         recall=_share(hits.sum(), labelled.sum()) or 0.0,
+        f1=_share(2 * hits.sum(), labelled.sum() + claimed.sum()) or 0.0,
+        missed_detection_rate=_share(labelled.sum() - hits.sum(), labelled.sum()) or 0.0,
+        false_alarm_rate=_share(claimed.sum() - hits.sum(), claimed.sum()),
         pictures=PictureCounts(
             *(int(each.sum()) for each in (defective, defective & ~flagged, ~defective, ~defective & flagged))
         ),

@@ -17,7 +17,7 @@ from flawlens.core.files import PathLike
 from flawlens.media.images import as_rgb, read_image
 from flawlens.runtime.engine import Engine
 from flawlens.runtime.joining import PIECE_SHARE, join
-from flawlens.runtime.suppression import VOTER_SHARE, candidates, suppress
+from flawlens.runtime.suppression import VOTER_SHARE, candidates, decide, suppress
 from flawlens.runtime.tiling import choose_scales, look, parse_tiling
 
 LOWEST_CONFIDENCE = 0.001  # below this a candidate is noise, whatever the threshold
@@ -38,15 +38,19 @@ class Detector:
     ) -> Detections:
         """All that reaches `threshold`, or the card's threshold for its class, most confident first."""
         thresholds = self.thresholds(threshold)
+        return decide(self.survey(image, float(thresholds.min()), tile), thresholds)
+
+    def survey(
+        self, image: PathLike | Pixels, floor: float = LOWEST_CONFIDENCE, tile: str | int = "auto"
+    ) -> Detections:
+        """At least all that reaches `floor`. `decide` makes from it the result for any thresholds above that."""
         pixels = read_image(Path(image)) if isinstance(image, str | os.PathLike) else as_rgb(np.asarray(image))
         scales = choose_scales(self.card, max(pixels.shape[:2]), parse_tiling(tile))
-        # Weaker boxes help to shape a strong one. With these let through, a finding is the same at any threshold.
-        floor = float(thresholds.min())
+        # Weaker pieces help to shape a strong one. With these let through, a finding is the same at any threshold.
         if len(scales) > 1 or max(pixels.shape[:2]) * scales[0] > self.card.input_size + 0.5:
             floor *= PIECE_SHARE
         detect = partial(self._detect_tile, floor=floor)
-        views = [view for scale in scales for view in look(pixels, scale, self.card.input_size, detect)]
-        return join(views).above(thresholds).ranked()
+        return join([view for scale in scales for view in look(pixels, scale, self.card.input_size, detect)])
 
     def thresholds(self, threshold: float | None = None) -> Floats:
         """One for each class."""

@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from contextlib import nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -11,6 +12,8 @@ from flawlens.core.arrays import Floats, Pixels
 from flawlens.core.card import CARD_KEY, Card
 from flawlens.core.errors import FlawlensError
 from flawlens.core.parallel import cores
+
+_FIRST_RUN = threading.Lock()
 
 
 class Outputs(NamedTuple):
@@ -73,13 +76,19 @@ class OpenVinoEngine:
             "INFERENCE_PRECISION_HINT": "f32",  # the default is bf16 on some processors, which moves the boxes
             "ENABLE_CPU_PINNING": False,
         }
-        self._model = core.compile_model(model, "CPU", settings)
-        self._thread = threading.local()
+        try:
+            self._model = core.compile_model(model, "CPU", settings)
+        except RuntimeError as error:
+            raise FlawlensError(f"OpenVINO cannot run {path}. Set FLAWLENS_ENGINE=onnxruntime. {error}") from error
+        self._thread, self._has_run = threading.local(), False
 
     def __call__(self, pixels: Pixels) -> Outputs:
         if not hasattr(self._thread, "request"):
             self._thread.request = self._model.create_infer_request()
-        results = self._thread.request.infer(pixels, share_inputs=pixels.flags.writeable)
+        # OpenVINO sets up its NumPy bindings on first use, and two threads that do so together deadlock on the GIL.
+        with nullcontext() if self._has_run else _FIRST_RUN:
+            results = self._thread.request.infer(pixels, share_inputs=pixels.flags.writeable)
+        self._has_run = True
         return Outputs(*(results[name] for name in Outputs._fields))
 
 

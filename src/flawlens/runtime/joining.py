@@ -48,7 +48,7 @@ def join(views: Sequence[View]) -> Detections:
 def _cut(view: View, picture: Floats) -> Flags:
     """Which boxes touch an edge of their view that is not an edge of the picture."""
     seams = np.abs(view.window - picture) > 0.5
-    return ((np.abs(view.found.xyxy - view.window) < SEAM_MARGIN / view.scale) & seams).any(axis=1)
+    return np.any((np.abs(view.found.xyxy - view.window) < SEAM_MARGIN / view.scale) & seams, axis=1)
 
 
 def _links(views: Sequence[View]) -> dict[int, list[int]]:

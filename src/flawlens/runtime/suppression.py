@@ -7,7 +7,8 @@ from flawlens.core.arrays import Floats
 from flawlens.core.boxes import iou, sides
 from flawlens.core.detections import Detections
 
-SAME_DEFECT_IOU = 0.5
+SAME_DEFECT_IOU = 0.5  # within a class
+SAME_BOX_IOU = 0.85  # between classes, whose defects may well overlap
 VOTER_SHARE = 0.3  # a box votes on a survivor's outline if it has this share of the survivor's confidence
 # A barely trained network gives every cell a faint score, and suppression is quadratic. Stronger boxes have no cap.
 FAINT, MOST_FAINT = 0.05, 500
@@ -26,8 +27,8 @@ def suppress(found: Detections) -> Detections:
     """Non-maximum suppression within each class. Each survivor moves to the mean of the strong boxes on it."""
     if len(found) < 2:
         return found
-    xywh = np.hstack([found.xyxy[:, :2], sides(found.xyxy)]).astype(np.float64)
-    rows = cv2.dnn.NMSBoxesBatched(xywh, found.confidence, found.class_id.astype(np.int32), 0, SAME_DEFECT_IOU)
+    xywh, class_id = _xywh(found), found.class_id.astype(np.int32)
+    rows = cv2.dnn.NMSBoxesBatched(xywh, found.confidence, class_id, 0, SAME_DEFECT_IOU)  # type: ignore[arg-type]
     kept = found[np.asarray(rows, np.int64)]
     voted = []
     for start in range(0, len(kept), 256):  # in blocks, so that the matrix stays small
@@ -40,3 +41,19 @@ def suppress(found: Detections) -> Detections:
         weights = votes * found.confidence
         voted.append(weights @ found.xyxy / weights.sum(axis=1, keepdims=True))
     return Detections(np.concatenate(voted), kept.confidence, kept.class_id, kept.names)
+
+
+def decide(found: Detections, thresholds: Floats) -> Detections:
+    """What is reported: all that reaches its threshold, most confident first, with one class for each box.
+
+    The thresholds come first, so a box is never lost to a class that is then not reported.
+    """
+    found = found.above(thresholds).ranked()
+    if len(found) < 2:
+        return found
+    rows = cv2.dnn.NMSBoxes(_xywh(found), found.confidence, 0, SAME_BOX_IOU)  # type: ignore[arg-type]
+    return found[np.asarray(rows, np.int64)]
+
+
+def _xywh(found: Detections) -> Floats:
+    return np.hstack([found.xyxy[:, :2], sides(found.xyxy)]).astype(np.float64)

@@ -1,5 +1,6 @@
 """Making a new training sample from one picture, or from a mosaic of four."""
 
+import math
 from collections.abc import Sequence
 
 import cv2
@@ -39,7 +40,8 @@ def _piece(
 ) -> Picture:
     """A window on the source, zoomed, flipped and recoloured."""
     window = np.array([width, height], np.float64)
-    scale = recipe.zoom ** rng.uniform(-1, 1) * recipe.stretch ** (rng.uniform(-0.5, 0.5) * np.array([1, -1]))
+    zoom = math.exp(rng.uniform(-math.log(recipe.zoom_out), math.log(recipe.zoom_in)))
+    scale = zoom * recipe.stretch ** (rng.uniform(-0.5, 0.5) * np.array([1, -1]))
     offset = _place(source, scale, window, on_defect, recipe.shift, rng)
     flipped = rng.random(2) < (recipe.flip_across, recipe.flip_down)
     scale, offset = np.where(flipped, -scale, scale), np.where(flipped, window - offset, offset)
@@ -66,12 +68,15 @@ def _place(
 
 
 def _recolour(pixels: Pixels, recipe: Recipe, rng: np.random.Generator) -> Pixels:
-    """Brightness, contrast and saturation, as one affine map of the colours."""
+    """Brightness, contrast, saturation and hue, as one affine map of the colours."""
     brightness, contrast, saturation = 1 + rng.uniform(-1, 1, 3) * (
         recipe.brightness,
         recipe.contrast,
         recipe.saturation,
     )
     mix = saturation * np.eye(3) + (1 - saturation) * _LUMA
+    if recipe.hue:  # a turn about the axis of the greys
+        turn = rng.uniform(-1, 1) * recipe.hue * math.tau
+        mix = cv2.Rodrigues(np.full(3, turn / math.sqrt(3)))[0] @ mix
     lift = np.full(3, (1 - contrast) * pixels[::8, ::8].mean())
     return cv2.transform(pixels, brightness * np.column_stack([contrast * mix, lift]))

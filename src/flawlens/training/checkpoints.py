@@ -8,11 +8,12 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from flawlens.core.card import Options
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import write_bytes
 from flawlens.models.architectures import build
 from flawlens.models.network import Network
-from flawlens.training.run import Options, Plan, State
+from flawlens.training.run import Plan, State
 
 FORMAT = 1
 Header = TypeVar("Header")

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.grad import conv2d_weight
 
 from flawlens.core.errors import FlawlensError
 
@@ -75,7 +76,7 @@ class _Depthwise(torch.autograd.Function):
         return functional.conv2d(x, weight, None, stride, padding, groups=len(weight))
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
         x, weight = ctx.saved_tensors
         channels, _, rows, columns = weight.shape
         spread = gradient
@@ -91,5 +92,5 @@ class _Depthwise(torch.autograd.Function):
             width = min(3, columns - first)
             seen = padded[..., first : first + x.shape[3] + width - 1].contiguous(memory_format=torch.channels_last)
             shape = (channels, 1, rows, width)
-            parts.append(torch.nn.grad.conv2d_weight(seen, shape, gradient, ctx.stride, groups=channels))
+            parts.append(conv2d_weight(seen, shape, gradient, ctx.stride, groups=channels))
         return of_input, torch.cat(parts, dim=3), None, None

@@ -33,7 +33,13 @@ class Learner:
             {"params": [p for p in network.parameters() if p.ndim > 1], "weight_decay": recipe.weight_decay},
             {"params": [p for p in network.parameters() if p.ndim <= 1], "weight_decay": 0.0},
         ]
-        self.optimiser = torch.optim.AdamW(groups, fused=True)
+        self.optimiser: torch.optim.Optimizer
+        if recipe.optimiser == "sgd":
+            self.optimiser = torch.optim.SGD(groups, momentum=recipe.momentum, nesterov=True)
+        else:
+            self.optimiser = torch.optim.AdamW(groups, betas=(recipe.momentum, 0.999), fused=True)
+        # The papers' SGD rates go with YOLO's convention, in which the loss grows with the batch.
+        self._loss_scale = recipe.batch_size if recipe.optimiser == "sgd" else 1
         self._averaged, self._live = (
             [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()]
             for each in (self.average, network)
@@ -46,7 +52,7 @@ class Learner:
             prediction = self.network(to_images(batch.pixels))
         terms = grid_loss(prediction, batch, self.recipe)
         self.optimiser.zero_grad()
-        torch.stack(list(terms.values())).sum().backward()
+        (self._loss_scale * torch.stack(list(terms.values())).sum()).backward()
         norm = torch.nn.utils.clip_grad_norm_(self.network.parameters(), LARGEST_GRADIENT, foreach=True)
         if not norm.isfinite():
             raise FlawlensError(f"Training diverged at step {step}. The checkpoint keeps the last good weights.")

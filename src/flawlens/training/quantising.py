@@ -2,18 +2,19 @@
 
 import logging
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
 import onnx
 from onnxruntime import disable_telemetry_events, quantization
 
 from flawlens.core.arrays import Pixels
+from flawlens.training.rounding import round_weights
 
 QUANTISED = ("Conv", "Add", "Relu", "Resize")
 
 
-def quantise(graph: onnx.ModelProto, examples: Iterable[Pixels]) -> onnx.ModelProto:
+def quantise(graph: onnx.ModelProto, examples: Sequence[Pixels]) -> onnx.ModelProto:
     """Unsigned activations, with ranges from the example pictures, and 7-bit weights for each channel.
 
     Without VNNI, x86 adds two products of u8 and s8 in 16 bits. That saturates with 8-bit weights, and cannot with
@@ -25,12 +26,14 @@ def quantise(graph: onnx.ModelProto, examples: Iterable[Pixels]) -> onnx.ModelPr
         def get_next(self) -> dict[str, Pixels] | None:
             return next(feed, None)
 
+    trunk = _trunk(graph)
+    convolutions = [node for node in trunk if node.op_type == "Conv"]
     disable_telemetry_events()
     logging.disable(logging.WARNING)  # it advises on the root logger about a preprocessing step that folding replaces
     try:
         with tempfile.TemporaryDirectory() as scratch:
             source, target = Path(scratch, "fp32.onnx"), Path(scratch, "int8.onnx")
-            onnx.save(graph, source)
+            onnx.save(round_weights(graph, convolutions, examples), source)
             quantization.quantize_static(
                 source,
                 target,
@@ -40,22 +43,21 @@ def quantise(graph: onnx.ModelProto, examples: Iterable[Pixels]) -> onnx.ModelPr
                 activation_type=quantization.QuantType.QUInt8,
                 weight_type=quantization.QuantType.QInt8,
                 op_types_to_quantize=list(QUANTISED),
-                nodes_to_quantize=_trunk(graph),
-                extra_options={"CalibMovingAverage": True, "CalibMovingAverageConstant": 0.05},
+                nodes_to_quantize=[node.name for node in trunk],
             )
             return onnx.load(target)
     finally:
         logging.disable(logging.NOTSET)
 
 
-def _trunk(graph: onnx.ModelProto) -> list[str]:
+def _trunk(graph: onnx.ModelProto) -> list[onnx.NodeProto]:
     """The nodes that feed a convolution. The last convolutions and the decoding after them stay in fp32."""
     feeding: set[str] = set()
-    names = []
+    trunk = []
     for node in reversed(graph.graph.node):
         inside = not feeding.isdisjoint(node.output)
         if inside and node.op_type in QUANTISED:
-            names.append(node.name)
+            trunk.append(node)
         if inside or node.op_type == "Conv":
             feeding.update(node.input)
-    return names
+    return trunk

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 
 import msgspec
 
-from flawlens.core.card import Card
+from flawlens.core.card import Card, Options
 from flawlens.datasets.dataset import Sample
 from flawlens.training.framing import Framing
 from flawlens.training.recipes import Recipe
-
-Options = dict[str, bool | int | float | str]
 
 
 class Plan(msgspec.Struct, frozen=True, kw_only=True):
@@ -31,6 +29,8 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
         """The card as far as it is known before training."""
         return Card(
             architecture=self.architecture,
+            options=self.options,
+            recipe=self.recipe.name,
             classes=self.classes,
             thresholds=dict.fromkeys(self.classes, 0.0),
             credit=self.credit,

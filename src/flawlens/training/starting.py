@@ -6,13 +6,14 @@ from pathlib import Path
 
 import torch
 
+from flawlens.core.card import Options
 from flawlens.core.errors import FlawlensError
 from flawlens.datasets.dataset import Sample
-from flawlens.models.architectures import build
+from flawlens.models.architectures import build, default_options, parse_options
 from flawlens.training.checkpoints import carry_over, load_checkpoint, load_weights
 from flawlens.training.framing import choose_framing
 from flawlens.training.learner import Learner
-from flawlens.training.recipes import Recipe
+from flawlens.training.recipes import DEFAULT_RECIPE, recipe_named
 from flawlens.training.run import Plan, State
 
 DEFAULT_ARCHITECTURE = "flawnet"
@@ -23,6 +24,8 @@ class Request:
     """None leaves the choice to the data, the starting weights or the checkpoint."""
 
     architecture: str | None
+    options: Options
+    recipe: str | None
     weights: Path | None
     pretrained: bool
     input_size: int | None
@@ -37,22 +40,27 @@ class Request:
 def begin(
     request: Request, samples: Sequence[Sample], classes: list[str], data_fingerprint: str, device: torch.device
 ) -> tuple[Plan, Learner]:
-    architecture, options, limits = request.architecture or DEFAULT_ARCHITECTURE, {}, request.limits
+    architecture, limits = request.architecture or DEFAULT_ARCHITECTURE, request.limits
     if request.weights:
         source, source_network = load_weights(request.weights)
         if request.architecture not in (None, source.architecture):
             raise FlawlensError(f"The model to start from is a {source.architecture}, not a {request.architecture}.")
+        if not _agree(source.architecture, request.options, source.options):
+            raise FlawlensError("The model to start from has other options. Leave out --option, and they are kept.")
         architecture, options = source.architecture, source.options
         if terms := [text for text in (source.credit, source.licence) if text]:
             limits = [*limits, f"Fine-tuned from a model with this credit and licence: {' '.join(terms)}"]
+    else:
+        options = parse_options(architecture, request.options)
 
+    recipe = recipe_named(request.recipe or DEFAULT_RECIPE)
     plan = Plan(
         architecture=architecture,
         options=options,
         classes=classes,
-        framing=choose_framing(samples, request.input_size),
-        recipe=Recipe(),
-        epochs=request.epochs,
+        framing=choose_framing(samples, request.input_size or recipe.input_size),
+        recipe=recipe,
+        epochs=request.epochs or (None if request.minutes else recipe.epochs),
         minutes=request.minutes,
         seed=request.seed or 0,
         data_fingerprint=data_fingerprint,
@@ -81,6 +89,7 @@ def resume(
         )
     settings = {
         "--arch": (request.architecture, plan.architecture),
+        "--recipe": (request.recipe, plan.recipe.name),
         "--input-size": (request.input_size, plan.framing.input_size),
         "--epochs": (request.epochs, plan.epochs),
         "--minutes": (request.minutes, plan.minutes),
@@ -94,6 +103,12 @@ def resume(
                 f"{checkpoint.parent} was not started with {option} {asked}, and a resumed run keeps its settings. "
                 "Leave the option out or, to train on from a finished run, use --from."
             )
+    if not _agree(plan.architecture, request.options, plan.options):
+        raise FlawlensError(f"{checkpoint.parent} was started with other options. Leave out --option.")
     learner = Learner(build(plan.architecture, len(plan.classes), plan.options), plan.recipe, device)
     learner.restore(tensors)
     return plan, stored.state, learner
+
+
+def _agree(architecture: str, asked: Options, stored: Options) -> bool:
+    return parse_options(architecture, asked).items() <= (default_options(architecture) | stored).items()

@@ -43,7 +43,7 @@ def carry_out(
     pictures = load_pictures(train, plan.framing, folder)
     batches = Batches(*pictures, plan.framing.input_size, plan.recipe, plan.seed, square=learner.network.fixed_input)
     budget = Budget(plan, state, batches.per_epoch, started)
-    length = f"{budget.epochs} epochs" if budget.epochs else f"{plan.minutes:g} minutes"
+    length = f"{budget.epochs} epoch{'s' * (budget.epochs > 1)}" if budget.epochs else f"{plan.minutes:g} minutes"
     progress.say(f"Training {plan.architecture} for {length} on {learner.device}, in {folder}")
 
     def save() -> None:

@@ -16,9 +16,12 @@ def load(model: PathLike, *, streams: int = 1) -> Detector:
     return Detector(open_engine(find_model(model), streams))
 
 
+def bundled_names() -> list[str]:
+    return sorted(path.parent.name for path in BUNDLED.glob(f"*/{MODEL}"))
+
+
 def find_model(model: PathLike) -> Path:
-    bundled = sorted(path.parent.name for path in BUNDLED.glob(f"*/{MODEL}"))
-    path = Path(model)
+    bundled, path = bundled_names(), Path(model)
     if model in bundled:
         if (path / MODEL).is_file():
             raise FlawlensError(

@@ -5,10 +5,9 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 
-from flawlens.core.card import Card
+from flawlens.core.card import Card, Options
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, make_folder
 from flawlens.core.run_folder import CHECKPOINT, MODEL, WEIGHTS
@@ -17,6 +16,7 @@ from flawlens.datasets.formats import read_dataset
 from flawlens.datasets.split import train_and_val
 from flawlens.evaluation.scoring import Evaluation
 from flawlens.reporting.progress import Progress
+from flawlens.workflows.extras import require_training_extra
 from flawlens.workflows.load import find_model, load
 
 
@@ -39,6 +39,8 @@ def train(
     data: PathLike,
     *,
     arch: str | None = None,
+    options: Options | None = None,
+    recipe: str | None = None,
     start_from: PathLike | None = None,
     input_size: int | None = None,
     epochs: int | None = None,
@@ -69,6 +71,8 @@ def train(
 
     request = starting.Request(
         architecture=arch,
+        options=dict(options or {}),
+        recipe=recipe,
         weights=None if start_from is None else _weights_of(start_from),
         pretrained=pretrained,
         input_size=input_size,
@@ -88,14 +92,6 @@ def train(
     reporter.say(plan.framing.describe())
     evaluation = carry_out(plan, state, learner, training, val, make_folder(folder), started, reporter)
     return Run(folder, load(folder / MODEL).card, evaluation)
-
-
-def require_training_extra() -> None:
-    if not all(map(find_spec, ["torch", "torchvision", "timm", "onnx", "safetensors"])):
-        raise FlawlensError(
-            "This needs PyTorch, which the base install leaves out. Install the extra flawlens[train]: "
-            'in a checkout of Flawlens, run `pip install ".[train]"`.'
-        )
 
 
 def _check_budget(epochs: int | None, minutes: float | None, seed: int | None) -> None:

@@ -46,7 +46,13 @@ def is_index(path: Path) -> bool:
 
 def read(folder: Folder) -> Dataset | None:
     indexes = [path for path in folder.files if is_index(path)]
-    return _read(folder, indexes) if indexes else None
+    if not indexes:
+        return None
+    for path in folder.with_suffix(".json"):  # an index that was cut short no longer looks like one
+        if path not in indexes and any(path.parent == each.parent or path.name == each.name for each in indexes):
+            with reading(path, msgspec.DecodeError):
+                msgspec.json.decode(read_text(path))
+    return _read(folder, indexes)
 
 
 def read_index(index: Path) -> Dataset:

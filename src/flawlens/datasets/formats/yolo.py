@@ -1,6 +1,7 @@
 """YOLO: a .txt for each picture, with `class centre_x centre_y width height` as fractions on each line."""
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -11,7 +12,7 @@ import yaml
 from flawlens.core.boxes import enclose
 from flawlens.core.errors import FlawlensError
 from flawlens.datasets.dataset import Dataset, Label, Record, assemble, split_named
-from flawlens.datasets.folder import Folder, read_lines, read_text, reading
+from flawlens.datasets.folder import PICTURE_FOLDERS, Folder, read_lines, read_text, reading
 from flawlens.media.sources import is_picture, walk
 
 INDEX_SUFFIXES = (".yaml", ".yml")
@@ -43,7 +44,7 @@ def read_index(index: Path) -> Dataset:
         raise FlawlensError(f"{index} names pictures that are not there ({'; '.join(missing)}). Correct the paths.")
     if not records:
         return _read_layout(Folder(index.parent), names)
-    return assemble(index.parent, "yolo", records, list(names.values()))
+    return _assemble(index.parent, records, names)
 
 
 def read_bare(folder: Folder) -> Dataset | None:
@@ -62,7 +63,30 @@ def read_bare(folder: Folder) -> Dataset | None:
 def _read_layout(folder: Folder, names: dict[int, str]) -> Dataset:
     records = [_record(picture, folder.split_of(picture), names) for picture in folder.pictures]
     labelled = [record for record in records if record.source]
-    return assemble(folder.root, "yolo", folder.with_clean_pictures(labelled), list(names.values()))
+    return _assemble(folder.root, folder.with_clean_pictures(labelled), names)
+
+
+def _assemble(root: Path, records: list[Record], names: dict[int, str]) -> Dataset:
+    """A picture with no label file is clean, unless a label file with no picture suggests that one was renamed."""
+    dataset = assemble(root, "yolo", records, list(names.values()))
+    homes = {record.source.parent: record.picture.parent for record in records if record.source}
+    unlabelled = {record.picture.parent: record.picture for record in records if not record.source}
+    notes = []
+    for labels, pictures in homes.items():
+        stems = {path.stem for path in pictures.iterdir() if is_picture(path)}
+        strays = [path for path in sorted(labels.glob("[!.]*.txt")) if path.stem not in stems and _holds_labels(path)]
+        if strays and pictures in unlabelled:
+            raise FlawlensError(
+                f"{strays[0]} has no picture, and {unlabelled[pictures]} has no label file and would count as clean. "
+                f"Give each picture's label file its name, or remove those without a picture ({len(strays)} here)."
+            )
+        if strays:
+            notes.append(f"Left out: {len(strays)} of the label files, such as {strays[0]}. They have no picture.")
+    return replace(dataset, notes=notes)
+
+
+def _holds_labels(path: Path) -> bool:
+    return re.match(r"\s*\d+\s+-?[\d.]", read_text(path)) is not None
 
 
 def _parse_index(path: Path) -> dict[str, Any]:
@@ -114,7 +138,7 @@ def _label_file(picture: Path) -> Path | None:
     places = [
         parent.with_name(labels) / picture.parent.relative_to(parent) / name
         for parent in picture.parents
-        if parent.name.lower() in ("images", "jpegimages")
+        if parent.name.lower() in PICTURE_FOLDERS
         for labels in ("labels", "Labels")
     ]
     return next((path for path in [*places, picture.with_name(name)] if path.is_file()), None)
