@@ -1,0 +1,186 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from flawlens.core.errors import FlawlensError
+from flawlens.datasets.formats import read_dataset
+from tests.support import (
+    CLASSES,
+    REAL_DATA,
+    drawn_plates,
+    needs_real_data,
+    save,
+    write,
+    write_coco,
+    write_labelme,
+    write_voc,
+    write_yolo,
+)
+
+PLATES = drawn_plates(train=4, val=4, columns=2)
+WRITERS = {"yolo": write_yolo, "voc": write_voc, "coco": write_coco, "labelme": write_labelme}
+GREY = np.full((100, 200, 3), 128, np.uint8)
+
+
+def labels_of(dataset):
+    return {
+        split: {
+            sample.path.stem: [
+                (dataset.classes[class_id], box.round(2).tolist())
+                for class_id, box in zip(sample.class_id, sample.boxes, strict=True)
+            ]
+            for sample in samples
+        }
+        for split, samples in dataset.splits.items()
+    }
+
+
+TRUTH = {split: {stem: plate.labels for stem, plate in named.items()} for split, named in PLATES.items()}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_format_gives_the_same_boxes_and_keeps_clean_pictures(tmp_path, name):
+    dataset = read_dataset(WRITERS[name](tmp_path, PLATES))
+    assert (dataset.format, dataset.classes, list(dataset.notes)) == (name, CLASSES, [])
+    assert labels_of(dataset) == TRUTH
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_files_saved_on_windows_read_the_same(tmp_path, name):
+    for path in WRITERS[name](tmp_path, PLATES).rglob("*.*"):
+        if path.suffix != ".png":
+            write(path, "\ufeff" + path.read_text().replace("\n", "\r\n") + "\r\n")
+    assert labels_of(read_dataset(tmp_path)) == TRUTH
+
+
+@pytest.mark.parametrize("name", ["voc", "coco", "labelme"])
+def test_a_missing_or_resized_picture_is_refused(tmp_path, name):
+    picture = next(WRITERS[name](tmp_path, PLATES).rglob("plate_000.png"))
+    save(picture, GREY)
+    with pytest.raises(FlawlensError, match="resized or turned"):
+        read_dataset(tmp_path)
+    picture.unlink()
+    with pytest.raises(FlawlensError, match=r"plate_000.*is not in"):
+        read_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(("name", "pattern"), [("voc", "*0.xml"), ("coco", "*val*.json"), ("labelme", "*0.json")])
+@pytest.mark.parametrize("kept", [0, 5, -5])
+def test_a_label_file_cut_short_never_makes_a_picture_clean(tmp_path, name, pattern, kept):
+    path = next(WRITERS[name](tmp_path, PLATES).rglob(pattern))
+    write(path, path.read_text()[:kept])
+    with pytest.raises(FlawlensError, match=path.name):
+        read_dataset(tmp_path)
+
+
+def test_an_index_file_can_be_named(tmp_path):
+    assert labels_of(read_dataset(write_yolo(tmp_path / "y", PLATES) / "data.yaml")) == TRUTH
+    index = write_coco(tmp_path / "c", PLATES) / "annotations" / "instances_val2017.json"
+    assert labels_of(read_dataset(index)) == {"val": TRUTH["val"]}
+
+
+@pytest.mark.parametrize(
+    "paths",
+    [
+        "train: train/images\nval: val/images\ntest: test/images",
+        "path: /home/someone/plates\ntrain: train/images\nval: val/images",
+        "train: D:\\data\\train\\images\nval: D:/data/val/images",
+        "train: [train]\nvalid: val.txt",
+        "nc: 3",
+    ],
+)
+def test_yolo_paths_are_found_on_this_computer(tmp_path, paths):
+    write_yolo(tmp_path, PLATES)
+    write(tmp_path / "val.txt", "\n".join(f"./val/images/{stem}.png" for stem in PLATES["val"]))
+    write(tmp_path / "data.yaml", f"{paths}\nnames: {dict(enumerate(CLASSES))}")
+    assert labels_of(read_dataset(tmp_path)) == TRUTH
+
+
+def test_yolo_without_an_index_and_with_polygons(tmp_path):
+    save(tmp_path / "a (1).jpg", GREY)
+    save(tmp_path / "b.jpg", GREY)
+    write(tmp_path / "a (1).txt", "1 0.1 0.2 0.5 0.2 0.3 0.9\n\n0 0.95 0.5 0.2 0.2 0.77\n")
+    with pytest.raises(FlawlensError, match=r"classes\.txt"):
+        read_dataset(tmp_path)
+    write(tmp_path / "classes.txt", "pit\nlong crack\n")
+    expected = {"a (1)": [("long crack", [20, 20, 100, 90]), ("pit", [170, 40, 200, 60])], "b": []}
+    assert labels_of(read_dataset(tmp_path)) == {"all": expected}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("7 0.5 0.5 0.1 0.1", "class 7 has no name"),
+        ("0 50 50 10 10", "not pixels"),
+        ("0 0.5 0.5", "expected a class"),
+        ("0 nan 0.5 0.1 0.1", "not a number"),
+        ("0 1.4 0.5 0.1 0.1", "outside"),
+    ],
+)
+def test_a_bad_yolo_line_is_named(tmp_path, line, message):
+    write(write_yolo(tmp_path, PLATES) / "train" / "labels" / "plate_000.txt", line)
+    with pytest.raises(FlawlensError, match=rf"plate_000\.txt.*{message}"):
+        read_dataset(tmp_path)
+
+
+def test_yolo_labels_that_no_picture_claims_are_not_taken_for_clean_pictures(tmp_path):
+    labels = write_yolo(tmp_path, PLATES) / "train" / "labels"
+    (labels / "plate_000.txt").rename(labels / "renamed.txt")
+    with pytest.raises(FlawlensError, match=r"renamed\.txt has no picture"):
+        read_dataset(tmp_path)
+    for stem in ("plate_000", "plate_003"):
+        write(labels / f"{stem}.txt", "")
+    assert "renamed.txt" in read_dataset(tmp_path).notes[0]
+
+
+def test_class_names_stay_text(tmp_path):
+    write(write_yolo(tmp_path, PLATES) / "data.yaml", "names: [no, 010, 1.50]")
+    assert read_dataset(tmp_path).classes == ["no", "010", "1.50"]
+
+
+def test_labelme_circles_and_points(tmp_path):
+    save(tmp_path / "a.png", GREY)
+    shapes = [
+        {"label": "pit", "shape_type": "circle", "points": [[50, 50], [53, 54]]},
+        {"label": "pit", "shape_type": "point", "points": [[7, 8]]},
+    ]
+    write(tmp_path / "a.json", json.dumps({"shapes": shapes}))
+    assert read_dataset(tmp_path).split("all")[0].boxes.tolist() == [[45, 45, 55, 55], [7, 8, 8, 9]]
+
+
+def test_the_same_name_in_two_splits_keeps_its_own_labels(tmp_path):
+    plates = {"train": {"a": PLATES["train"]["plate_000"]}, "val": {"a": PLATES["val"]["plate_005"]}}
+    for name in ("yolo", "coco", "labelme"):
+        found = labels_of(read_dataset(WRITERS[name](tmp_path / name, plates)))
+        assert found == {split: {"a": named["a"].labels} for split, named in plates.items()}
+
+
+def test_masks_are_left_out_with_a_note_and_a_clean_folder_counts(tmp_path):
+    write_voc(tmp_path, PLATES)
+    shutil.copytree(tmp_path / "JPEGImages", tmp_path / "SegmentationClass")
+    shutil.rmtree(tmp_path / "ImageSets")
+    save(tmp_path / "good" / "sound.png", GREY)
+    dataset = read_dataset(tmp_path)
+    assert {sample.path.parent.name for sample in dataset.split("all")} == {"JPEGImages", "good"}
+    assert "8 of the pictures" in dataset.notes[0]
+
+
+def test_a_folder_without_labels_is_refused(tmp_path):
+    save(tmp_path / "a.png", GREY)
+    with pytest.raises(FlawlensError, match="No labels"):
+        read_dataset(tmp_path)
+
+
+@needs_real_data
+@pytest.mark.parametrize(
+    ("name", "pictures", "boxes", "clean"),
+    [("steel", [1350, 270], 3744, 0), ("blades", [736, 133], 1717, 0), ("screws", [354, 119], 254, 280)],
+)
+def test_the_public_sets(name, pictures, boxes, clean):
+    dataset = read_dataset(REAL_DATA / name)
+    samples = dataset.split("train") + dataset.split("val")
+    assert [len(dataset.split(split)) for split in ("train", "valid")] == pictures
+    assert sum(len(sample.boxes) for sample in samples) == boxes
+    assert sum(not len(sample.boxes) for sample in samples) == clean

@@ -1,0 +1,27 @@
+from pathlib import Path
+
+from flawlens.datasets.dataset import Dataset
+from flawlens.datasets.split import train_and_val
+from tests.support import make_sample
+
+
+def samples_of(class_ids):
+    return [make_sample([[0, 0, 9, 9]] * len(ids), ids, name=f"{index}.png") for index, ids in enumerate(class_ids)]
+
+
+def split(**splits):
+    return train_and_val(Dataset(Path(), "yolo", ["a", "b", "c"], splits))
+
+
+def test_holding_out_is_stratified_and_repeatable():
+    samples = samples_of([[0]] * 20 + [[0, 1]] * 2 + [[2]] + [[]] * 10)
+    train, val = split(all=samples)
+    assert sorted(sample.class_id.tolist() for sample in val) == [[], [], [0], [0], [0], [0], [0, 1]]
+    assert set(train) == set(samples) - set(val)
+    assert split(all=samples) == (train, val)
+
+
+def test_no_picture_is_on_both_sides():
+    samples = samples_of([[0]] * 10)
+    assert split(train=samples, val=samples[:3]) == (samples[3:], samples[:3])
+    assert [len(side) for side in split(train=samples, val=samples)] == [8, 2]

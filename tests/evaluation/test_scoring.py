@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from flawlens.core.errors import FlawlensError
+from flawlens.evaluation.scoring import match_classes, score
+from flawlens.evaluation.thresholds import fit_thresholds
+from tests.support import make_found, make_sample
+
+A, B, C = [0, 0, 20, 20], [50, 50, 90, 90], [100, 0, 150, 30]
+
+
+def random_case(seed):
+    rng, samples, found = np.random.default_rng(seed), [], []
+    for _ in range(30):
+        corners = rng.uniform(0, 300, (rng.integers(0, 6), 2))
+        boxes = np.hstack([corners, corners + np.exp(rng.uniform(2, 5.5, corners.shape))])
+        class_id = rng.integers(0, 3, len(boxes))
+        samples.append(make_sample(boxes, class_id, size=(600, 600)))
+        rows = rng.integers(0, max(len(boxes), 1), 2 * len(boxes))
+        guesses = boxes[rows] + rng.normal(0, 0.08, (len(rows), 4)) * np.tile(boxes[rows, 2:] - boxes[rows, :2], 2)
+        guessed = np.where(rng.random(len(rows)) < 0.8, class_id[rows], rng.integers(0, 4, len(rows)))
+        found.append(make_found([*guesses, [5, 5, 50, 50]], rng.random(len(rows) + 1), [*guessed, 0], "abcd"))
+    return samples, found
+
+
+def pycocotools_on(samples, found):
+    def rows(picture, boxes, class_ids):
+        for (left, top, right, bottom), class_id in zip(boxes.tolist(), class_ids.tolist(), strict=True):
+            box = [left, top, right - left, bottom - top]
+            yield {"image_id": picture, "category_id": class_id, "bbox": box, "area": box[2] * box[3], "iscrowd": 0}
+
+    labels = [row for index, sample in enumerate(samples) for row in rows(index, sample.boxes, sample.class_id)]
+    truth = COCO()
+    truth.dataset = {
+        "images": [{"id": index} for index in range(len(samples))],
+        "categories": [{"id": index} for index in range(4)],
+        "annotations": [row | {"id": index + 1} for index, row in enumerate(labels)],
+    }
+    truth.createIndex()
+    results = [
+        row | {"score": confidence}
+        for index, each in enumerate(found)
+        for row, confidence in zip(rows(index, each.xyxy, each.class_id), each.confidence.tolist(), strict=True)
+    ]
+    oracle = COCOeval(truth, truth.loadRes(results), "bbox")
+    oracle.evaluate()
+    oracle.accumulate()
+    oracle.summarize()
+    return oracle
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_average_precision_equals_pycocotools(seed):
+    samples, found = random_case(seed)
+    ours, oracle = (
+        score(samples, found, list("abcd"), dict.fromkeys("abcd", 0.5), "val"),
+        pycocotools_on(samples, found),
+    )
+    assert 0.1 < ours.map50 < 0.95
+    assert [ours.map50_95, ours.map50] == pytest.approx(oracle.stats[:2], abs=1e-9)
+    assert [each.map50_95 for each in ours.by_size.values()] == pytest.approx(oracle.stats[3:6], abs=1e-9)
+    precision = oracle.eval["precision"][:, :, :3, 0, -1]
+    assert [each.ap50 for each in ours.classes[:3]] == pytest.approx(precision[0].mean(axis=0), abs=1e-9)
+    assert [each.ap50_95 for each in ours.classes[:3]] == pytest.approx(precision.mean(axis=(0, 1)), abs=1e-9)
+    assert ours.classes[3].ap50 is None
+
+
+def test_counts_and_confusion_include_clean_pictures():
+    samples = [make_sample([A, B], [0, 1]), make_sample([A]), make_sample([]), make_sample([])]
+    found = [
+        make_found([A, B, A], [0.9, 0.8, 0.7]),  # right, the wrong class, and a repeat
+        make_found([A], [0.2]),  # below the threshold
+        make_found([C], [0.6], [1]),
+        make_found([], []),
+    ]
+    result = score(samples, found, ["a", "b"], {"a": 0.5, "b": 0.5}, "val")
+    assert result.confusion == [[1, 0, 1], [1, 0, 0], [1, 1, 1]]
+    assert (result.precision, result.recall) == pytest.approx((1 / 4, 1 / 3))
+    assert (result.false_alarm_rate, result.missed_detection_rate, result.f1) == pytest.approx((3 / 4, 2 / 3, 2 / 7))
+    pictures = result.pictures
+    assert (pictures.defective, pictures.defective_shown_clear, pictures.clean, pictures.clean_flagged) == (2, 1, 2, 1)
+
+
+def test_finding_nothing_scores_zero():
+    result = score([make_sample([A])], [make_found([], [])], ["a"], {"a": 0.5}, "val")
+    assert (result.map50, result.recall, result.precision) == (0, 0, None)
+
+
+def test_classes_are_matched_by_name():
+    [sample], classes = match_classes([make_sample([A, B], [0, 2])], ["b", "unused", "new"], ["a", "b"])
+    assert (classes, sample.class_id.tolist()) == (["a", "b", "new"], [1, 2])
+    result = score([sample], [make_found([A], [0.9], [1])], classes, {"a": 0.5, "b": 0.5}, "val")
+    assert (result.unknown_to_model, result.map50) == (["new"], pytest.approx(0.5))
+    with pytest.raises(FlawlensError, match="share no class"):
+        match_classes([make_sample([A])], ["x"], ["a"])
+
+
+def test_thresholds_accept_false_alarms_for_recall_but_not_any_number():
+    samples = [make_sample([A, B])] * 10
+    found = [make_found([A, C, B, *[C] * 8], [0.9, 0.4, 0.3, *[0.195] * 8])] * 10
+    assert fit_thresholds(samples, found, ["a", "b"]) == {"a": 0.2, "b": 0.1}

@@ -1,0 +1,97 @@
+import json
+import os
+import platform
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+import flawlens
+from flawlens.core.boxes import iou
+from flawlens.core.errors import FlawlensError
+from flawlens.datasets.drawn import draw_plate
+from flawlens.workflows.load import BUNDLED
+from tests.support import run_flawlens
+
+ON_X86 = platform.machine() in ("x86_64", "AMD64")
+ENGINES = ["onnxruntime", *["openvino"] * ON_X86]
+
+
+@pytest.fixture(params=ENGINES)
+def engine(request, monkeypatch):
+    monkeypatch.setenv("FLAWLENS_ENGINE", request.param)
+
+
+@pytest.mark.usefixtures("engine")
+def test_each_engine_finds_a_drawn_scratch():
+    plate = draw_plate(["scratches"], 1)
+    found = flawlens.load("steel")(plate.pixels)
+    assert found.names[found.class_id[0]] == "scratches"
+    assert iou(found.xyxy[0], np.array(plate.labels[0][1])) > 0.4
+
+
+@pytest.mark.usefixtures("engine")
+def test_damaged_and_foreign_models_are_refused(tmp_path):
+    path, model = tmp_path / "m.onnx", onnx.load(BUNDLED / "steel" / "model.onnx")
+    for content in (b"", b"not a model", model.SerializeToString()[:100_000]):
+        path.write_bytes(content)
+        with pytest.raises(FlawlensError, match="damaged"):
+            flawlens.load(path)
+    del model.metadata_props[:]
+    onnx.save(model, path)
+    with pytest.raises(FlawlensError, match="no Flawlens card"):
+        flawlens.load(path)
+
+
+@pytest.mark.usefixtures("engine")
+def test_inspecting_is_silent_and_needs_no_pytorch(photos, tmp_path):
+    """No socket, child process or telemetry package, and nothing written in the home folder."""
+    prelude = """
+import atexit, os, sys
+def watch(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo", "socket.sendto", "os.fork", "subprocess.Popen"):
+        os._exit(99)
+sys.addaudithook(watch)
+atexit.register(lambda: print("LOADED", *[name for name in sys.modules if "telemetry" in name or name == "torch"]))
+"""
+    (home := tmp_path / "home").mkdir()
+    variables = {name: value for name, value in os.environ.items() if name != "CI"} | {"HOME": str(home)}
+    done = run_flawlens("inspect", photos, "--model", "steel", cwd=tmp_path, prelude=prelude, env=variables)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.endswith("LOADED\n")
+    assert list(home.rglob("*")) == []
+
+
+def test_threads_that_start_together_do_not_deadlock():
+    prelude = """
+import threading, numpy, flawlens
+detector, together = flawlens.load("steel", streams=2), threading.Barrier(8)
+def work():
+    together.wait()
+    detector.engine(numpy.zeros((1, 64, 64, 3), numpy.uint8))
+threads = [threading.Thread(target=work) for _ in range(8)]
+[thread.start() for thread in threads]
+[thread.join() for thread in threads]
+"""
+    assert run_flawlens("--version", prelude=prelude).returncode == 0
+
+
+@pytest.mark.parametrize("name", ["steel", "blade"])
+def test_int8_weights_cannot_saturate_without_vnni(name):
+    graph = onnx.load(BUNDLED / name / "model.onnx").graph
+    kernels = [numpy_helper.to_array(each) for each in graph.initializer if each.data_type == onnx.TensorProto.INT8]
+    assert kernels
+    assert 2 * 255 * max(np.abs(kernel.astype(int)).max() for kernel in kernels) < 2**15
+
+
+@pytest.mark.skipif(not ON_X86, reason="oneDNN's switch is for x86")
+def test_findings_are_the_same_on_plain_avx2(photos, tmp_path):
+    def findings(**variables):
+        run_flawlens("inspect", photos, "--model", "steel", "--out", tmp_path, env=os.environ | variables)
+        return json.loads((tmp_path / "findings.json").read_text())["findings"]
+
+    native, plain = findings(), findings(ONEDNN_MAX_CPU_ISA="AVX2")
+    assert [each["class"] for each in plain] == [each["class"] for each in native] != []
+    assert plain[0]["confidence"] == pytest.approx(native[0]["confidence"], abs=0.03)
+    assert plain[0]["sightings"][0]["box"] == pytest.approx(native[0]["sightings"][0]["box"], abs=2)

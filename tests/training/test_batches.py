@@ -1,0 +1,53 @@
+import numpy as np
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from flawlens.training.augment import compose
+from flawlens.training.batches import Batches
+from flawlens.training.pictures import Picture
+from flawlens.training.recipes import Recipe
+
+SAME_COLOURS = Recipe(brightness=0, contrast=0, saturation=0)
+
+
+def white_box_on_black(width, height, box, class_id=0):
+    pixels = np.zeros((height, width, 3), np.uint8)
+    pixels[box[1] : box[3], box[0] : box[2]] = 255
+    return Picture(pixels, np.array([box], np.float32), np.array([class_id]))
+
+
+@given(st.integers(0, 2**32 - 1), st.sampled_from([1, 4]))
+def test_boxes_follow_their_pixels(seed, pieces):
+    sources = [white_box_on_black(160, 120, [30, 50, 70, 74])] * pieces
+    sample = compose(sources, 160, 128, 1, SAME_COLOURS, np.random.default_rng(seed))
+    white = sample.pixels[..., 0] > 200
+    for box in sample.boxes:
+        left, top, right, bottom = box.round().astype(int)
+        assert white[top + 1 : bottom - 1, left + 1 : right - 1].all()
+        white[max(top - 1, 0) : bottom + 1, max(left - 1, 0) : right + 1] = False
+    # What is left unlabelled is slivers: under a fifth of a box, at the largest zoom.
+    assert white.sum() <= (pieces - len(sample.boxes)) * 0.2 * 40 * 24 * 1.4**2
+
+
+def test_a_batch_depends_on_seed_and_step_alone_and_is_no_larger_than_its_pictures():
+    pictures = [white_box_on_black(128, 50, [10, 10, 30, 30], index) for index in range(20)]
+    first, second, other = (Batches(pictures, [], 128, Recipe(), seed) for seed in (1, 1, 2))
+    second.at(0, 0)
+    assert first.at(5, 0).pixels.shape == (16, 64, 128, 3)
+    assert torch.equal(first.at(5, 0).pixels, second.at(5, 0).pixels)
+    assert not torch.equal(first.at(5, 0).pixels, other.at(5, 0).pixels)
+
+
+def test_an_epoch_shows_every_picture_and_mosaic_ends():
+    pictures = [white_box_on_black(64, 64, [24, 24, 40, 40], index) for index in range(32)]
+    batches = Batches(pictures, [], 64, Recipe(), 0)
+    shown = torch.cat([batches.at(step, 0.9).class_id for step in range(batches.per_epoch)])
+    assert sorted(shown.flatten().tolist()) == list(range(32))
+    assert batches.at(0, 0.1).class_id.shape[1] > 1
+
+
+def test_crops_show_both_defects_and_background():
+    batches = Batches([], [white_box_on_black(2000, 1000, [900, 500, 920, 520])], 128, Recipe(mosaic=0), 0)
+    with_defect = torch.cat([batches.at(step, 0).class_id[:, 0] for step in range(8)]) >= 0
+    assert 0.4 < with_defect.float().mean() < 0.8

@@ -1,0 +1,40 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from flawlens.datasets.drawn import draw_plate
+from flawlens.runtime.engine import OnnxRuntimeEngine
+from flawlens.training.checkpoints import load_weights
+from flawlens.training.deploying import Trial, choose_precision
+from flawlens.training.export import TorchEngine, to_onnx, write_model
+
+
+@pytest.mark.parametrize(("height", "width"), [(96, 96), (64, 192)])
+def test_the_export_gives_pytorchs_outputs(trained, tmp_path, height, width):
+    network = load_weights(trained.folder / "weights.safetensors")[1].eval()
+    write_model(to_onnx(network, 96), trained.card, tmp_path / "m.onnx")
+    pixels = np.stack([draw_plate(["patches"], seed).pixels[:height, :width] for seed in (0, 1)])
+    exported, original = OnnxRuntimeEngine(tmp_path / "m.onnx", 1)(pixels), TorchEngine(network, trained.card)(pixels)
+    for got, expected in zip(exported, original, strict=True):
+        np.testing.assert_allclose(got, expected, atol=5e-3, rtol=1e-3)
+
+
+def trial(aps, seconds):
+    classes = [SimpleNamespace(name=f"class{index}", ap50=ap) for index, ap in enumerate(aps)]
+    return Trial(SimpleNamespace(map50=np.mean(aps), classes=classes), seconds)
+
+
+@pytest.mark.parametrize(
+    ("aps", "seconds", "precision", "reason"),
+    [
+        ([0.79, 0.195], 1, "int8", "2.0 times as fast"),
+        ([0.78, 0.19], 1, "fp32", "more than a point"),
+        ([0.9, 0.1], 1, "fp32", "class1 would collapse"),
+        ([0.8, 0.2], 2, "fp32", "no faster"),
+    ],
+)
+def test_int8_is_kept_only_if_it_is_faster_and_as_good(aps, seconds, precision, reason):
+    chosen, why = choose_precision(trial([0.8, 0.2], 2), trial(aps, seconds))
+    assert chosen == precision
+    assert reason in why

@@ -1,0 +1,42 @@
+import pytest
+
+import flawlens
+from flawlens.core.errors import FlawlensError
+from flawlens.training.checkpoints import load_checkpoint
+from flawlens.training.recipes import recipe_named
+
+
+def test_the_default_warms_up_then_falls_to_a_hundredth():
+    recipe = recipe_named("default")
+    assert [recipe.rate_at(at) for at in (0, 0.5, 1)] == pytest.approx([1e-4, 1.01e-3, 2e-5])
+
+
+def test_dfeld_yolo_falls_in_a_line():
+    assert [recipe_named("dfeld-yolo").rate_at(at) for at in (0.25, 1)] == pytest.approx([0.007525, 1e-4])
+
+
+def test_fdc_yolo_keeps_a_fifth_every_ten_epochs():
+    rates = [recipe_named("fdc-yolo").rate_at(epoch / 200) for epoch in (4, 12, 14, 24)]
+    assert rates == pytest.approx([0.01, 0.01, 0.002, 0.0004])
+
+
+def test_an_ablation_row_trains_by_its_papers_recipe_and_can_be_fine_tuned(drawn_data, photos, tmp_path):
+    options = {"arch": "fdc-yolo", "options": {"hfm": "off"}, "recipe": "dfeld-yolo", "input_size": 64}
+    run = flawlens.train(drawn_data, **options, epochs=8, out=tmp_path / "a")
+    assert (run.card.architecture, run.card.options, run.card.recipe) == ("fdc-yolo", {"hfm": False}, "dfeld-yolo")
+    stored, tensors = load_checkpoint(run.folder / "checkpoint.safetensors")
+    assert "optimiser/0/momentum_buffer" in tensors
+    first, last = (stored.state.history[index].losses for index in (0, -1))
+    assert set(last) == {"class", "box", "dfl", "domain"}
+    assert sum(last.values()) < sum(first.values())
+    assert flawlens.inspect(photos, run, tmp_path).complete
+
+    with pytest.raises(FlawlensError, match="other options"):
+        flawlens.train(drawn_data, start_from=run, options={"hfm": True}, out=tmp_path / "b")
+    tuned = flawlens.train(drawn_data, start_from=run, input_size=64, epochs=1, out=tmp_path / "b")
+    assert (tuned.card.architecture, tuned.card.options) == ("fdc-yolo", {"hfm": False})
+
+
+def test_an_unknown_recipe_lists_the_known():
+    with pytest.raises(FlawlensError, match="gsdd-net"):
+        recipe_named("best")

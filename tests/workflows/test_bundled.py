@@ -1,0 +1,63 @@
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+import flawlens
+from flawlens.core.errors import FlawlensError
+from flawlens.training.checkpoints import load_weights
+from flawlens.workflows.load import BUNDLED
+from tests.support import REAL_DATA, ROOT, needs_real_data, run_flawlens
+
+
+@pytest.mark.parametrize("name", ["steel", "blade"])
+def test_cards_give_credit_licence_and_limits_and_the_weights_open(name):
+    card = flawlens.load(name).card
+    assert card.credit
+    assert card.licence
+    assert any("no clean pictures" in limit for limit in card.limits)
+    assert load_weights(BUNDLED / name / "weights.safetensors")[0].classes == card.classes
+
+
+@needs_real_data
+@pytest.mark.parametrize(("name", "data", "least"), [("steel", "steel", 0.75), ("blade", "blades", 0.5)])
+def test_accuracy_on_the_public_sets(name, data, least):
+    map50 = flawlens.evaluate(REAL_DATA / data, name).map50
+    assert map50 >= least
+    assert map50 == pytest.approx(flawlens.load(name).card.scores.map50, abs=0.01)
+
+
+def test_the_demo_finds_what_it_drew(tmp_path):
+    inspection = flawlens.demo(tmp_path)
+    found = {each.path: set() for each in inspection.inputs}
+    for finding in inspection.findings:
+        found[finding.sightings[0].path].add(finding.class_name)
+    assert list(found.values()) == [
+        {"scratches"},
+        {"patches"},
+        {"inclusion"},
+        set(),
+        {"scratches", "patches", "inclusion"},
+    ]
+    assert "drawn" in inspection.asset
+
+
+def test_a_run_folder_named_like_a_bundled_model_is_ambiguous(tmp_path, monkeypatch):
+    shutil.copytree(BUNDLED / "blade", tmp_path / "steel")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(FlawlensError, match=r"\./steel"):
+        flawlens.load("steel")
+    assert "Dirt" in flawlens.load("./steel").card.classes
+
+
+def test_the_wheel_holds_all_that_a_report_needs(photos, tmp_path):
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(site := tmp_path / "site")
+    prelude = f"import sys; sys.path.insert(0, {str(site)!r}); import flawlens; print(flawlens.__file__)"
+    done = run_flawlens("inspect", photos, "--model", "steel", "--out", ".", cwd=tmp_path, prelude=prelude)
+    assert done.stdout.startswith(str(site)), done.stderr
+    assert json.loads((tmp_path / "findings.json").read_text())["findings"]
+    assert (tmp_path / "report.html").stat().st_size > 5000
