@@ -13,7 +13,7 @@ from flawlens.core.card import Card, Spread
 from flawlens.core.detections import Detections
 from flawlens.datasets.dataset import Sample
 from flawlens.datasets.drawn import DEFECTS, draw_plate
-from flawlens.runtime.engine import Outputs
+from flawlens.runtime.signature import Outputs
 
 ROOT = Path(__file__).parent.parent
 REAL_DATA = ROOT.parent / "shared" / "data"

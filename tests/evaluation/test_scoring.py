@@ -3,9 +3,12 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+import flawlens
 from flawlens.core.errors import FlawlensError
+from flawlens.datasets.formats import read_dataset
 from flawlens.evaluation.scoring import match_classes, score
 from flawlens.evaluation.thresholds import fit_thresholds
+from flawlens.runtime.suppression import decide
 from tests.support import make_found, make_sample
 
 A, B, C = [0, 0, 20, 20], [50, 50, 90, 90], [100, 0, 150, 30]
@@ -21,7 +24,8 @@ def random_case(seed):
         rows = rng.integers(0, max(len(boxes), 1), 2 * len(boxes))
         guesses = boxes[rows] + rng.normal(0, 0.08, (len(rows), 4)) * np.tile(boxes[rows, 2:] - boxes[rows, :2], 2)
         guessed = np.where(rng.random(len(rows)) < 0.8, class_id[rows], rng.integers(0, 4, len(rows)))
-        found.append(make_found([*guesses, [5, 5, 50, 50]], rng.random(len(rows) + 1), [*guessed, 0], "abcd"))
+        guess = make_found([*guesses, [5, 5, 50, 50]], rng.random(len(rows) + 1), [*guessed, 0], "abcd")
+        found.append(decide(guess, np.zeros(4)))
     return samples, found
 
 
@@ -35,7 +39,7 @@ def pycocotools_on(samples, found):
     truth = COCO()
     truth.dataset = {
         "images": [{"id": index} for index in range(len(samples))],
-        "categories": [{"id": index} for index in range(4)],
+        "categories": [{"id": index} for index in range(len(found[0].names))],
         "annotations": [row | {"id": index + 1} for index, row in enumerate(labels)],
     }
     truth.createIndex()
@@ -67,10 +71,19 @@ def test_average_precision_equals_pycocotools(seed):
     assert ours.classes[3].ap50 is None
 
 
+def test_evaluate_equals_pycocotools_on_what_a_detector_returns(drawn_data):
+    dataset, detector = read_dataset(drawn_data), flawlens.load("steel")
+    samples, _ = match_classes(dataset.split("val"), dataset.classes, detector.card.classes)
+    oracle = pycocotools_on(samples, [detector(sample.path, threshold=0) for sample in samples])
+    ours = flawlens.evaluate(drawn_data, "steel")
+    assert ours.map50 > 0.3
+    assert [ours.map50_95, ours.map50] == pytest.approx(oracle.stats[:2], abs=1e-6)
+
+
 def test_counts_and_confusion_include_clean_pictures():
     samples = [make_sample([A, B], [0, 1]), make_sample([A]), make_sample([]), make_sample([])]
     found = [
-        make_found([A, B, A], [0.9, 0.8, 0.7]),  # right, the wrong class, and a repeat
+        make_found([A, B, [0, 0, 20, 15]], [0.9, 0.8, 0.7]),  # right, the wrong class, and a repeat
         make_found([A], [0.2]),  # below the threshold
         make_found([C], [0.6], [1]),
         make_found([], []),
@@ -79,6 +92,8 @@ def test_counts_and_confusion_include_clean_pictures():
     assert result.confusion == [[1, 0, 1], [1, 0, 0], [1, 1, 1]]
     assert (result.precision, result.recall) == pytest.approx((1 / 4, 1 / 3))
     assert (result.false_alarm_rate, result.missed_detection_rate, result.f1) == pytest.approx((3 / 4, 2 / 3, 2 / 7))
+    means = result.class_means
+    assert (means.false_alarm_rate, means.missed_detection_rate, means.f1) == pytest.approx((5 / 6, 3 / 4, 1 / 5))
     pictures = result.pictures
     assert (pictures.defective, pictures.defective_shown_clear, pictures.clean, pictures.clean_flagged) == (2, 1, 2, 1)
 

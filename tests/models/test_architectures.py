@@ -6,8 +6,7 @@ import pytest
 import torch
 
 from flawlens.core.errors import FlawlensError
-from flawlens.models.architectures import ARCHITECTURES, Architecture, build, default_options, parse_options
-from flawlens.models.yolo11n import Yolo11n
+from flawlens.models.architectures import ARCHITECTURES, build, default_options, parse_options
 
 MAIN_SWITCHES = {
     "dfeld-yolo": ("dfeldown", "ghostsec3", "c2cs"),
@@ -28,16 +27,28 @@ def ablations():
             yield from ((name, {key: value}) for value in values if value != default and key not in switches)
 
 
+def settle(norm, x):
+    with torch.no_grad():
+        norm.running_mean.copy_(x.mean((0, 2, 3)))
+        norm.running_var.copy_(x.var((0, 2, 3)))
+    norm.eval()
+
+
 @pytest.mark.parametrize(("name", "options"), list(ablations()), ids=str)
 def test_every_ablation_runs_and_gives_every_parameter_a_gradient(name, options):
     torch.manual_seed(0)
     network = build(name, 3, options)
-    prediction = network(torch.rand(2, 3, 64, 96))
+    # With fixed statistics. Those of the batch would cancel a bias, and leave its gradient to rounding errors.
+    images = torch.rand(2, 3, 64, 96)
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.register_forward_pre_hook(lambda norm, inputs: settle(norm, *inputs))
+    prediction = network(images)
     assert prediction.logits.shape == (2, 126, 3)
     outputs = [each for each in (prediction.boxes, prediction.logits, prediction.domain) if each is not None]
     sum((each * torch.randn_like(each)).sum() for each in outputs).backward()
     idle = [key for key, each in network.named_parameters() if each.grad is None or not each.grad.abs().sum() > 0]
-    assert idle == []
+    assert [key for key in idle if not key.endswith("key.norm.bias")] == []  # a softmax cancels the keys' bias
 
 
 @pytest.mark.parametrize("name", MAIN_SWITCHES)
@@ -71,14 +82,15 @@ def test_command_line_text_becomes_keywords():
     assert parse_options("dfeld-yolo", expected) == expected
 
 
-def test_a_fraction_is_accepted_where_the_constructor_takes_one(monkeypatch):
-    def constructor(classes, *, share: float = 0.5):
-        return Yolo11n(classes)
+@pytest.mark.parametrize("name", MAIN_SWITCHES)
+def test_every_option_changes_the_network(name):
+    def described(options):
+        network = build(name, 2, options)
+        settings = [(getattr(each, "stripe", 0), getattr(each, "by_channel", None)) for each in network.modules()]
+        return str(([(key, each.shape) for key, each in network.named_parameters()], settings))
 
-    monkeypatch.setitem(ARCHITECTURES, "made-up", Architecture(constructor, ""))
-    assert parse_options("made-up", {"share": "0.25"}) == {"share": 0.25}
-    with pytest.raises(FlawlensError, match="a number above 0"):
-        parse_options("made-up", {"share": "nan"})
+    rows = [options for each, options in ablations() if each == name]
+    assert len({described(options) for options in rows}) == len(rows)
 
 
 def test_options_are_listed_with_their_defaults():

@@ -38,6 +38,20 @@ def test_each_part_is_the_size_that_its_ablation_gives(name, off, millions):
     assert counted.parameters / 1e6 == pytest.approx(millions, abs=0.015)
 
 
+@pytest.mark.parametrize(
+    ("name", "part", "added"),
+    [
+        ("dfeld-yolo", "c2cs", 0.007),
+        ("fdc-yolo", "hfm", 0.004),
+        ("gsdd-net", "c2tssa", -0.018),
+        ("gsdd-net", "lqe", 0.004),
+    ],
+)
+def test_the_small_parts_are_present_at_the_size_that_their_page_gives(name, part, added):
+    whole, without = count(name, size=32), count(name, size=32, options={part: False})
+    assert (whole.parameters - without.parameters) / 1e6 == pytest.approx(added, abs=0.001)
+
+
 def test_counting_leaves_the_random_state_alone():
     before = torch.get_rng_state()
     count("yolo11n", size=32)

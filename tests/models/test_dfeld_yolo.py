@@ -23,11 +23,18 @@ def mlp(layers, x):
 
 
 def spatial_weights(block, summary):
-    scales = [pointwise(depthwise.norm(depthwise.conv(summary)).relu()) for depthwise, pointwise in block.scales]  # 6
+    def conv(layer, x, kernel, **options):
+        assert layer.weight.shape[2:] == kernel
+        return functional.conv2d(x, layer.weight, layer.bias, padding="same", **options)
+
+    scales = [
+        conv(pointwise, depthwise.norm(conv(depthwise.conv, summary, (k, k), groups=2)).relu(), (1, 1))  # 6
+        for k, (depthwise, pointwise) in zip((3, 5, 7), block.scales, strict=True)
+    ]
     multi = sum(share * scale for share, scale in zip(block.scale_weights.softmax(0), scales, strict=True))  # 7, 8
     down, first_norm, across, second_norm, _ = block.line
-    line = second_norm(across(first_norm(down(multi)))).relu()  # 9
-    local = block.local[2](block.local[0](multi).relu()).sigmoid()  # 10
+    line = second_norm(conv(across, first_norm(conv(down, multi, (5, 1))), (1, 5))).relu()  # 9
+    local = conv(block.local[2], conv(block.local[0], multi, (7, 7)).relu(), (5, 5), dilation=2).sigmoid()  # 10
     return (multi + block.line_weight.sigmoid() * line + block.local_weight.sigmoid() * local).sigmoid()  # 11
 
 

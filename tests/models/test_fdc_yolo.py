@@ -4,6 +4,9 @@ from torch.nn import functional
 
 from flawlens.models.fdc_yolo import EDGE, LARGEST_RADIUS, Dsad, Dsau, FdcYolo, Hfm, HighPass
 from flawlens.models.parts.conv import fold
+from flawlens.training.batches import Batch
+from flawlens.training.learner import Learner
+from flawlens.training.recipes import Recipe
 
 
 @pytest.fixture(autouse=True)
@@ -38,10 +41,13 @@ def test_the_high_pass_removes_uneven_light_and_keeps_texture():
 def test_the_radius_starts_at_5_and_moves_without_weight_decay():
     network = FdcYolo(2)
     radius = network.detail2.high_pass.radius
-    assert radius.tolist() == [5.0]  # one dimension: the optimiser decays only matrices and kernels
-    network(torch.rand(2, 3, 64, 64)).logits.square().sum().backward()
-    torch.optim.AdamW([radius], lr=0.01, weight_decay=0).step()
-    assert abs(radius.item() - 5) == pytest.approx(0.01, rel=0.01)
+    assert radius.tolist() == [5.0]
+    learner = Learner(network, Recipe(), torch.device("cpu"))
+    [group] = [group for group in learner.optimiser.param_groups if any(each is radius for each in group["params"])]
+    assert group["weight_decay"] == 0
+    pixels = torch.randint(256, (2, 64, 64, 3), dtype=torch.uint8)
+    learner.learn(Batch(pixels, torch.tensor([[[8.0, 8, 40, 40]]] * 2), torch.tensor([[0], [1]])), 0, 0.5)
+    assert abs(radius.item() - 5) == pytest.approx(Recipe().rate_at(0.5), rel=0.05)
 
 
 def test_hfm_follows_equations_6_to_8():

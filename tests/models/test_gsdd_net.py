@@ -36,8 +36,15 @@ def test_dualconv_follows_equation_11_before_and_after_folding(width):
 
 def test_csp_edlan_follows_equations_5_to_10():
     stage, x = CspEdlan(8, 16).eval(), torch.randn(2, 8, 4, 5)
-    shortcut, z_1 = stage.bypass(x), stage.first(stage.enter(x))
-    torch.testing.assert_close(stage(x), stage.mix(torch.cat([shortcut, z_1, stage.second(z_1)], dim=1)))
+
+    def cbs(x, weight):  # an untrained BatchNorm only divides by the root of 1 + eps
+        return functional.silu(functional.conv2d(x, weight) / 1.001**0.5)
+
+    shortcut, z_0 = cbs(x, torch.cat([stage.bypass.conv.weight, stage.enter.conv.weight])).chunk(2, dim=1)
+    z_1 = stage.first(z_0)
+    gathered = torch.cat([shortcut, z_1, stage.second(z_1)], dim=1)
+    assert gathered.shape[1] == (2 + 1) * 16 // 2
+    torch.testing.assert_close(stage(x), cbs(gathered, stage.mix.conv.weight))
 
 
 def test_token_statistics_follow_the_token_statistics_transformer():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from flawlens.datasets.drawn import draw_plate
-from flawlens.runtime.engine import OnnxRuntimeEngine
+from flawlens.runtime.onnxruntime_engine import OnnxRuntimeEngine
 from flawlens.training.checkpoints import load_weights
 from flawlens.training.deploying import Trial, choose_precision
 from flawlens.training.export import TorchEngine, to_onnx, write_model

@@ -7,7 +7,8 @@ from torch import nn
 
 from flawlens.core.card import Card, Spread
 from flawlens.models.architectures import build
-from flawlens.runtime.engine import OnnxRuntimeEngine, OpenVinoEngine
+from flawlens.runtime.onnxruntime_engine import OnnxRuntimeEngine
+from flawlens.runtime.openvino_engine import OpenVinoEngine
 from flawlens.training.export import TorchEngine, to_onnx, write_model
 from flawlens.training.learner import to_images
 from flawlens.training.quantising import quantise
@@ -56,6 +57,8 @@ def exported(request, tmp_path_factory):
                 # Centred on the bend of its activations, a random network magnifies rounding errors layer by layer.
                 layer.weight.fill_(0.5)
                 layer.bias.fill_(1.0)
+            elif isinstance(layer, nn.Linear):  # LQE starts too near to zero to show a mistake
+                layer.weight.normal_(0, 0.3)
         for parameter in network.parameters():
             if parameter.ndim == 1:
                 parameter += 0.1 * torch.randn_like(parameter)
@@ -81,7 +84,8 @@ def test_the_file_gives_pytorchs_outputs_at_any_size(exported, engine):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_the_int8_file_runs_and_stays_near(exported, engine):
     reference, folder = exported
-    pixels = noise(1, 96, 160)
-    expected, actual = reference(pixels), engine(folder / "int8.onnx", 1)(pixels)
-    assert np.abs(actual.boxes - expected.boxes).mean() < 1
-    assert np.abs(actual.scores / expected.scores - 1).mean() < 0.1
+    deployed = engine(folder / "int8.onnx", 1)
+    for pixels in noise(1, 128, 128), noise(1, 96, 160):  # OpenVINO compiles for the first shape, then for any
+        expected, actual = reference(pixels), deployed(pixels)
+        assert np.abs(actual.boxes - expected.boxes).mean() < 1
+        assert np.abs(actual.scores / expected.scores - 1).mean() < 0.1

@@ -1,9 +1,12 @@
 import pytest
+import torch
 
 import flawlens
 from flawlens.core.errors import FlawlensError
 from flawlens.training.checkpoints import load_checkpoint
 from flawlens.training.recipes import recipe_named
+from flawlens.training.starting import Request, begin
+from tests.support import make_sample
 
 
 def test_the_default_warms_up_then_falls_to_a_hundredth():
@@ -35,6 +38,12 @@ def test_an_ablation_row_trains_by_its_papers_recipe_and_can_be_fine_tuned(drawn
         flawlens.train(drawn_data, start_from=run, options={"hfm": True}, out=tmp_path / "b")
     tuned = flawlens.train(drawn_data, start_from=run, input_size=64, epochs=1, out=tmp_path / "b")
     assert (tuned.card.architecture, tuned.card.options) == ("fdc-yolo", {"hfm": False})
+
+
+def test_a_papers_recipe_trains_its_own_architecture_at_its_own_size():
+    asked = dict.fromkeys(Request.__annotations__) | {"recipe": "gsdd-net", "options": {}, "limits": []}
+    plan, _ = begin(Request(**asked), [make_sample([[0, 0, 50, 50]])], ["a"], "", torch.device("cpu"))
+    assert (plan.architecture, plan.epochs, plan.framing.input_size) == ("gsdd-net", 200, 640)
 
 
 def test_an_unknown_recipe_lists_the_known():

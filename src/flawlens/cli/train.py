@@ -14,7 +14,7 @@ def train(
         typer.Option(metavar="KEY=VALUE", help="A switch of the architecture; see `flawlens models`. May be repeated."),
     ] = None,
     recipe: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Train as a paper did: dfeld-yolo, fdc-yolo or gsdd-net.")
+        str | None, typer.Option(metavar="NAME", help="A paper's recipe: dfeld-yolo, fdc-yolo or gsdd-net.")
     ] = None,
     start_from: Annotated[
         str | None, typer.Option("--from", metavar="RUN", help="Start from a bundled model or a run folder.")
@@ -67,7 +67,7 @@ def train(
     print(f"Model: {run.model}")
 
 
-def _pairs(options: list[str]) -> dict[str, bool | int | float | str]:
+def _pairs(options: list[str]) -> dict[str, str]:
     if malformed := [text for text in options if "=" not in text]:
         raise FlawlensError(f"--option takes KEY=VALUE, such as hfm=off, not {malformed[0]!r}.")
     return dict(text.split("=", 1) for text in options)

@@ -12,7 +12,8 @@ STRIDE = 32  # the sides of a network's input are multiples of this
 PADDING_GREY = 114  # fills what a picture leaves of the input, in training and in inspection
 RELIABLE_RECALL = 0.5
 
-Options = dict[str, bool | int | float | str]  # an architecture's keywords
+OptionValue = bool | int | str
+Options = dict[str, OptionValue]  # an architecture's keywords
 Positive = Annotated[float, msgspec.Meta(gt=0)]
 
 

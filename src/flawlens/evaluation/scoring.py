@@ -6,6 +6,7 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
+from flawlens.core.arrays import Ints
 from flawlens.core.card import ClassScore, Scores
 from flawlens.core.detections import Detections
 from flawlens.core.errors import FlawlensError
@@ -22,6 +23,16 @@ EVALUATION_FORMAT = 1
 class SizeScore(msgspec.Struct, frozen=True):
     map50: float | None
     map50_95: float | None
+
+
+class Rates(msgspec.Struct, frozen=True):
+    """From the means of precision and recall over the labelled classes, as the papers give them."""
+
+    precision: float  # a class that is never reported counts as 0
+    recall: float
+    f1: float
+    missed_detection_rate: float
+    false_alarm_rate: float
 
 
 class PictureCounts(msgspec.Struct, frozen=True):
@@ -45,6 +56,7 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
     f1: float
     missed_detection_rate: float  # 1 - recall: the share of labelled boxes that were missed
     false_alarm_rate: float | None  # 1 - precision: the share of reported boxes that were wrong
+    class_means: Rates
     pictures: PictureCounts
     by_size: dict[str, SizeScore]
     classes: list[ClassScore]
@@ -104,6 +116,7 @@ def score(
         f1=_share(2 * hits.sum(), labelled.sum() + claimed.sum()) or 0.0,
         missed_detection_rate=_share(labelled.sum() - hits.sum(), labelled.sum()) or 0.0,
         false_alarm_rate=_share(claimed.sum() - hits.sum(), claimed.sum()),
+        class_means=_class_means(hits[labelled > 0], labelled[labelled > 0], claimed[labelled > 0]),
         pictures=PictureCounts(
             *(int(each.sum()) for each in (defective, defective & ~flagged, ~defective, ~defective & flagged))
         ),
@@ -128,6 +141,13 @@ def score(
         unknown_to_model=[name for name in classes if name not in thresholds],
         confusion=matrix.tolist(),
         curves={name: precision.curve(index) for index, name in enumerate(classes) if labelled[index]},
+    )
+
+
+def _class_means(hits: Ints, labelled: Ints, claimed: Ints) -> Rates:
+    precision, recall = float(np.mean(hits / np.maximum(claimed, 1))), float(np.mean(hits / labelled))
+    return Rates(
+        precision, recall, _share(2 * precision * recall, precision + recall) or 0.0, 1 - recall, 1 - precision
     )
 
 

@@ -1,11 +1,11 @@
 """The architectures by name. An architecture's options are the keyword-only arguments of its constructor."""
 
 import inspect
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, get_args, get_origin
 
+from flawlens.core.card import OptionValue
 from flawlens.core.errors import FlawlensError
 from flawlens.models.dfeld_yolo import DfeldYolo
 from flawlens.models.fdc_yolo import FdcYolo
@@ -14,7 +14,6 @@ from flawlens.models.gsdd_net import GsddNet
 from flawlens.models.network import Network
 from flawlens.models.yolo11n import Yolo11n
 
-Value = bool | int | float | str
 SWITCH_WORDS = {"on": True, "off": False, "true": True, "false": False}
 
 
@@ -33,17 +32,17 @@ ARCHITECTURES = {
 }
 
 
-def build(name: str, classes: int, options: Mapping[str, Value] | None = None) -> Network:
+def build(name: str, classes: int, options: Mapping[str, OptionValue] | None = None) -> Network:
     """A network with random weights."""
     return _architecture(name).constructor(classes, **parse_options(name, options or {}))
 
 
-def default_options(name: str) -> dict[str, Value]:
+def default_options(name: str) -> dict[str, OptionValue]:
     """Every option of an architecture, with its default."""
     return {key: keyword.default for key, keyword in _keywords(name).items()}
 
 
-def parse_options(name: str, given: Mapping[str, Value]) -> dict[str, Value]:
+def parse_options(name: str, given: Mapping[str, OptionValue]) -> dict[str, OptionValue]:
     """Options, as values or as the text of a command line, checked and converted to the constructor's keywords."""
     keywords, options = _keywords(name), {}
     for spelling, value in given.items():
@@ -71,18 +70,17 @@ def _keywords(name: str) -> dict[str, inspect.Parameter]:
     return {key: each for key, each in parameters.items() if each.kind is each.KEYWORD_ONLY}
 
 
-def _convert(text: str, kind: Any) -> Value:
+def _convert(text: str, kind: Any) -> OptionValue:
     if kind is bool:
         return SWITCH_WORDS[text]
     if get_origin(kind) is Literal:
         return {str(choice): choice for choice in get_args(kind)}[text.replace("_", "-")]
-    number = kind(text)
-    if not 0 < number < math.inf:  # every numeric option is a size
+    if int(text) < 1:  # every numeric option is a size
         raise ValueError(text)
-    return number
+    return int(text)
 
 
 def _describe(kind: Any) -> str:
     if get_origin(kind) is Literal:
         return "one of " + ", ".join(map(str, get_args(kind)))
-    return {bool: "on or off", int: "a whole number above 0", float: "a number above 0"}[kind]
+    return "on or off" if kind is bool else "a whole number above 0"

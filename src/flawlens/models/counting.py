@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from flawlens.models.architectures import Value, build
+from flawlens.core.card import OptionValue
+from flawlens.models.architectures import build
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Count:
     gflops: float  # twice the multiply-adds of the convolutions and matrix products, for one picture
 
 
-def count(name: str, classes: int = 6, size: int = 640, options: Mapping[str, Value] | None = None) -> Count:
+def count(name: str, classes: int = 6, size: int = 640, options: Mapping[str, OptionValue] | None = None) -> Count:
     """The network before folding, on a square input of `size` pixels."""
     with torch.random.fork_rng(devices=[]):  # counting must not change what a seeded run draws next
         network = build(name, classes, options).eval()

@@ -88,7 +88,7 @@ class TokenStatistics(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         rows, columns = outline(x).shape[2:]
-        # INT8 rounds the terms of every addition, which these statistics would not survive, so there is none.
+        # Add nodes may be quantised, which these statistics would not survive: hence `clamp` and `-1 - moments`.
         tokens = self.enter(x).float().reshape(-1, self.heads, self.width // self.heads, rows * columns)
         squares = tokens * tokens
         energy = (squares / squares.sum(dim=3, keepdim=True).clamp(min=1e-12)).sum(dim=2, keepdim=True)

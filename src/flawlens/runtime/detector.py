@@ -15,8 +15,8 @@ from flawlens.core.detections import Detections
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike
 from flawlens.media.images import as_rgb, read_image
-from flawlens.runtime.engine import Engine
 from flawlens.runtime.joining import PIECE_SHARE, join
+from flawlens.runtime.signature import Engine
 from flawlens.runtime.suppression import VOTER_SHARE, candidates, decide, suppress
 from flawlens.runtime.tiling import choose_scales, look, parse_tiling
 

@@ -17,7 +17,8 @@ from flawlens.evaluation.scoring import Evaluation, detect_all, score
 from flawlens.evaluation.thresholds import fit_thresholds
 from flawlens.models.network import Network
 from flawlens.runtime.detector import Detector
-from flawlens.runtime.engine import Engine, open_engine
+from flawlens.runtime.engine import open_engine
+from flawlens.runtime.signature import Engine
 from flawlens.training.export import to_onnx, write_model
 from flawlens.training.quantising import quantise
 

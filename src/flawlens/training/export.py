@@ -14,7 +14,7 @@ from flawlens.core.card import CARD_KEY, Card
 from flawlens.core.files import write_bytes
 from flawlens.models.network import Network
 from flawlens.models.parts.conv import fold
-from flawlens.runtime.engine import Outputs
+from flawlens.runtime.signature import Outputs
 from flawlens.training.learner import to_images
 
 OPSET = 17

@@ -56,7 +56,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
         return self.learning_rate * min(1.0, 0.05 + progress / self.warm_up) * share
 
 
-# Tables 1 and 2 of its paper. The other two papers state less, and take from here what they leave out.
+# No paper states all of this. docs/training.md marks what is theirs, and what is filled in by YOLO's conventions.
 _DFELD_YOLO = Recipe(
     name="dfeld-yolo",
     epochs=400,

@@ -9,7 +9,7 @@ import torch
 from flawlens.core.card import Options
 from flawlens.core.errors import FlawlensError
 from flawlens.datasets.dataset import Sample
-from flawlens.models.architectures import build, default_options, parse_options
+from flawlens.models.architectures import ARCHITECTURES, build, default_options, parse_options
 from flawlens.training.checkpoints import carry_over, load_checkpoint, load_weights
 from flawlens.training.framing import choose_framing
 from flawlens.training.learner import Learner
@@ -40,7 +40,10 @@ class Request:
 def begin(
     request: Request, samples: Sequence[Sample], classes: list[str], data_fingerprint: str, device: torch.device
 ) -> tuple[Plan, Learner]:
-    architecture, limits = request.architecture or DEFAULT_ARCHITECTURE, request.limits
+    recipe = recipe_named(request.recipe or DEFAULT_RECIPE)
+    # A paper's recipe has the name of its architecture, which it trains unless another is asked for.
+    architecture = request.architecture or (recipe.name if recipe.name in ARCHITECTURES else DEFAULT_ARCHITECTURE)
+    limits = request.limits
     if request.weights:
         source, source_network = load_weights(request.weights)
         if request.architecture not in (None, source.architecture):
@@ -53,7 +56,6 @@ def begin(
     else:
         options = parse_options(architecture, request.options)
 
-    recipe = recipe_named(request.recipe or DEFAULT_RECIPE)
     plan = Plan(
         architecture=architecture,
         options=options,

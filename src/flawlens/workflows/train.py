@@ -3,11 +3,11 @@
 import itertools
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from flawlens.core.card import Card, Options
+from flawlens.core.card import Card, OptionValue
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, make_folder
 from flawlens.core.run_folder import CHECKPOINT, MODEL, WEIGHTS
@@ -39,7 +39,7 @@ def train(
     data: PathLike,
     *,
     arch: str | None = None,
-    options: Options | None = None,
+    options: Mapping[str, OptionValue] | None = None,
     recipe: str | None = None,
     start_from: PathLike | None = None,
     input_size: int | None = None,
