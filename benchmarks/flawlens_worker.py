@@ -12,7 +12,7 @@ import flawlens
 
 def prepare(setup: dict[str, Any]) -> Callable[[str], int]:
     def run(folder: str) -> int:
-        """This opens the model and writes the JSON and CSV files each time; the peer does neither."""
+        """This also writes the JSON and CSV files; the peer writes nothing."""
         return len(flawlens.inspect(folder, model=setup["model"], out="flawlens-out", report=False).inputs)
 
     return run

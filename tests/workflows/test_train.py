@@ -22,7 +22,9 @@ def test_training_learns_and_describes_the_model(trained):
     assert card.picture_size.median == 200
     assert "INT8" in card.precision_reason
     assert all(0.05 <= threshold <= 0.5 for threshold in card.thresholds.values())
-    assert {"curves.png", "history.csv", "confusion.png", "precision-recall.png"} < {path.name for path in trained.folder.iterdir()}
+    assert {"curves.png", "history.csv", "confusion.png", "precision-recall.png"} < {
+        path.name for path in trained.folder.iterdir()
+    }
 
 
 def test_evaluate_gives_the_scores_on_the_card(trained, drawn_data, tmp_path):
