@@ -1,6 +1,8 @@
 """What several tests share: drawn data sets in every format, a stand-in engine and the command line."""
 
 import json
+import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -142,6 +144,12 @@ class BlobEngine:
         stats = stats[stats[:, 2:].min(axis=1, initial=99) >= 3].astype(np.float32)
         boxes = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:]])
         return Outputs(boxes[None], np.full((1, len(boxes), 1), 0.9, np.float32), np.zeros((1, 1), np.float32))
+
+
+def as_a_new_user(home):
+    """An environment in which nothing has turned any library's telemetry off."""
+    kept = {name: value for name, value in os.environ.items() if not re.search("^CI$|TELEMETRY|^XDG_", name)}
+    return kept | {"HOME": str(home)}
 
 
 def run_flawlens(*arguments, cwd=None, prelude="", env=None):

@@ -1,5 +1,6 @@
 """Flawlens: train a small defect detector on your photos, run it offline, and get a report."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,10 @@ if TYPE_CHECKING:
     from flawlens.workflows.list_models import list_models
     from flawlens.workflows.load import load
     from flawlens.workflows.train import train
+
+# These libraries read their switch as they are imported, so it is set before any part of Flawlens can import them.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 __all__ = ["Detections", "FlawlensError", "demo", "evaluate", "inspect", "list_models", "load", "train"]
 

@@ -5,7 +5,7 @@ import pytest
 import typer.main
 
 from flawlens.cli.app import app
-from tests.support import ROOT, run_flawlens, write
+from tests.support import ROOT, as_a_new_user, run_flawlens, write
 
 
 def test_help_loads_no_numerical_library():
@@ -54,8 +54,11 @@ def test_without_pytorch_train_says_how_to_install_it_and_evaluate_works(drawn_d
 
 def test_train_by_minutes_then_evaluate(drawn_data, tmp_path):
     options = ["--from", "steel", "--minutes", "0.1", "--input-size", "64"]
-    done = run_flawlens("train", drawn_data, *options, "--out", "run", cwd=tmp_path)
+    (home := tmp_path / "home").mkdir()
+    done = run_flawlens("train", drawn_data, *options, "--out", "run", cwd=tmp_path, env=as_a_new_user(home))
     assert done.returncode == 0, done.stderr
+    # A library's telemetry shows itself by the identifier that it stores. Only the font list is expected.
+    assert [path for path in home.rglob("*") if path.is_file() and "font" not in str(path)] == []
     assert re.search("Exported in (int8|fp32)", done.stdout)
     table = run_flawlens("evaluate", drawn_data, "--model", "run/model.onnx", cwd=tmp_path).stdout
     assert table.splitlines()[:6] == done.stdout.splitlines()[:6]

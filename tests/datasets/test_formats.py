@@ -184,3 +184,55 @@ def test_the_public_sets(name, pictures, boxes, clean):
     assert [len(dataset.split(split)) for split in ("train", "valid")] == pictures
     assert sum(len(sample.boxes) for sample in samples) == boxes
     assert sum(not len(sample.boxes) for sample in samples) == clean
+
+
+def test_a_picture_labelled_in_a_second_format_is_not_clean(tmp_path):
+    write(write_labelme(tmp_path, PLATES) / "train" / "plate_003.txt", "0 0.5 0.5 0.1 0.1")
+    with pytest.raises(FlawlensError, match=r"plate_003\.txt has defects.*one format"):
+        read_dataset(tmp_path)
+
+
+def test_yolo_labels_in_a_misnamed_folder_are_not_lost(tmp_path):
+    (write_yolo(tmp_path, PLATES) / "val" / "labels").rename(tmp_path / "val" / "label")
+    with pytest.raises(FlawlensError, match="would count as clean"):
+        read_dataset(tmp_path)
+
+
+def test_a_path_that_exists_is_not_swapped_for_a_namesake(tmp_path):
+    for site in ("a", "b"):
+        write_yolo(tmp_path / site, PLATES)
+    write(tmp_path / "a" / "data.yaml", f"train: [train, ../b/train]\nval: {tmp_path / 'b' / 'val'}\nnames: {CLASSES}")
+    dataset = read_dataset(tmp_path / "a")
+    sites = {split: {each.path.parents[2].name for each in samples} for split, samples in dataset.splits.items()}
+    assert sites == {"train": {"a", "b"}, "val": {"b"}}
+    shutil.rmtree(tmp_path / "b")
+    with pytest.raises(FlawlensError, match="not there"):
+        read_dataset(tmp_path / "a")
+
+
+def test_darknet_lists_give_the_splits_and_class_lists_must_agree(tmp_path):
+    for name in ("a", "b"):
+        save(tmp_path / "obj" / f"{name}.png", GREY)
+        write(tmp_path / "obj" / f"{name}.txt", "0 0.5 0.5 0.1 0.1")
+    for name, text in {"train.txt": "data/obj/a.png", "valid.txt": "data/obj/b.png", "obj.names": "pit"}.items():
+        write(tmp_path / name, text)
+    assert {split: list(named) for split, named in labels_of(read_dataset(tmp_path)).items()} == {
+        "train": ["a"],
+        "val": ["b"],
+    }
+    write(tmp_path / "obj" / "classes.txt", "crack")
+    with pytest.raises(FlawlensError, match="one class list"):
+        read_dataset(tmp_path)
+
+
+def test_namesakes_in_many_folders_keep_their_labels_and_an_orphan_takes_none(tmp_path):
+    plates = {f"fatigue test {index}": {"top": PLATES["train"][f"plate_00{index % 3}"]} for index in range(20)}
+    write(write_labelme(tmp_path, plates) / "camera.yml", "%YAML:1.0\nmatrix: !!opencv-matrix")
+    samples = read_dataset(tmp_path).split("all")
+    assert sorted((int(each.path.parent.name[13:]), each.class_id[0]) for each in samples) == [
+        (i, i % 3) for i in range(20)
+    ]
+    save(tmp_path / "fatigue test 0" / "side.png", GREY)
+    shutil.copy(tmp_path / "fatigue test 1" / "top.json", tmp_path / "fatigue test 1" / "side.json")
+    with pytest.raises(FlawlensError, match="no picture beside it"):
+        read_dataset(tmp_path)

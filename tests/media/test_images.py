@@ -41,9 +41,11 @@ def test_a_file_cut_short_is_unreadable(tmp_path, suffix, share):
         read_image(path)
 
 
-@pytest.mark.parametrize("array", [COLOURS / 255, COLOURS.transpose(2, 0, 1), COLOURS[:0], COLOURS[None]])
+@pytest.mark.parametrize(
+    "array", [COLOURS / 255, COLOURS.transpose(2, 0, 1), COLOURS[:0], COLOURS[None], Image.new("P", (9, 9))]
+)
 def test_arrays_that_are_not_pictures_are_refused(array):
-    with pytest.raises(FlawlensError, match=r"uint8|shape"):
+    with pytest.raises(FlawlensError, match=r"uint8|shape|NumPy"):
         as_rgb(array)
 
 

@@ -9,8 +9,8 @@ def test_folders_are_searched_and_each_file_comes_once(tmp_path):
     for name in ["a/1.JPG", "a/._1.JPG", "a/Thumbs.db", "a/deep/2.png", "a/clip.mp4", "b/notes.txt", "a/.git/3.jpg"]:
         write(tmp_path / name, "")
     (tmp_path / "a" / "deep" / "loop").symlink_to(tmp_path / "a")
-    root, files = find_inputs([tmp_path / "a", tmp_path / "a/1.JPG", tmp_path / "b/notes.txt"])
-    assert root == tmp_path
+    root, files, others = find_inputs([tmp_path / "a", tmp_path / "a/1.JPG", tmp_path / "b/notes.txt"])
+    assert (root, others) == (tmp_path, 1)
     assert [file.relative_to(root).as_posix() for file in files] == [
         "a/1.JPG",
         "a/clip.mp4",

@@ -95,13 +95,24 @@ def test_suppression_is_by_class_and_only_strong_boxes_vote():
     assert kept.xyxy == pytest.approx(np.array([[0, 0, 100, 104], [0, 0, 100, 100]]))
 
 
-@pytest.mark.parametrize(("confidence", "right"), [(0.6, 170), (0.05, 100)])
-def test_only_a_strong_piece_extends_a_finding(confidence, right):
+@pytest.mark.parametrize(
+    ("end", "confidence", "expected"),
+    [
+        (100, 0.6, [[50, 40, 170, 50]]),
+        (92, 0.6, [[50, 40, 170, 50]]),  # the best piece stops short of the seam
+        (100, 0.05, [[50, 40, 100, 50], [80, 40, 170, 50]]),
+    ],
+)
+def test_a_strong_piece_extends_a_finding_and_a_weak_one_stands_alone(end, confidence, expected):
     views = [
-        View(np.array([0, 0, 100, 100.0]), 1, make_found([[50, 40, 100, 50]], [0.9])),
+        View(np.array([0, 0, 100, 100.0]), 1, make_found([[50, 40, end, 50]], [0.9])),
         View(np.array([80, 0, 180, 100.0]), 1, make_found([[80, 40, 170, 50]], [confidence])),
     ]
-    assert join(views).xyxy.tolist() == [[50, 40, right, 50]]
+    assert join(views).xyxy.tolist() == expected
+
+
+def test_detections_can_be_taken_one_by_one():
+    assert [len(each) for each in make_found([[0, 0, 1, 1]] * 2, [0.5, 0.4])] == [1, 1]
 
 
 def test_a_box_is_reported_under_one_class_and_never_lost_to_an_unreported_one():

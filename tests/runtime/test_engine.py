@@ -12,7 +12,7 @@ from flawlens.core.boxes import iou
 from flawlens.core.errors import FlawlensError
 from flawlens.datasets.drawn import draw_plate
 from flawlens.workflows.load import BUNDLED
-from tests.support import run_flawlens
+from tests.support import as_a_new_user, run_flawlens
 
 ON_X86 = platform.machine() in ("x86_64", "AMD64")
 ENGINES = ["onnxruntime", *["openvino"] * ON_X86]
@@ -56,8 +56,7 @@ sys.addaudithook(watch)
 atexit.register(lambda: print("LOADED", *[name for name in sys.modules if "telemetry" in name or name == "torch"]))
 """
     (home := tmp_path / "home").mkdir()
-    variables = {name: value for name, value in os.environ.items() if name != "CI"} | {"HOME": str(home)}
-    done = run_flawlens("inspect", photos, "--model", "steel", cwd=tmp_path, prelude=prelude, env=variables)
+    done = run_flawlens("inspect", photos, "--model", "steel", cwd=tmp_path, prelude=prelude, env=as_a_new_user(home))
     assert done.returncode == 0, done.stderr
     assert done.stdout.endswith("LOADED\n")
     assert list(home.rglob("*")) == []

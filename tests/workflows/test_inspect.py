@@ -82,9 +82,10 @@ def test_a_finding_is_the_same_at_any_threshold():
 def test_names_stay_text(photos, tmp_path):
     name = '=1+1,"<img src=x onerror=alert(1)>ü.png'
     (photos / "scratched.png").rename(photos / name)
-    (photos / "more" / "sound.PNG").rename(photos / os.fsdecode(b"caf\xe9.png"))
+    (photos / "more" / "sound.PNG").unlink()
+    save(photos / "a.tif", draw_plate([], 2).pixels).rename(photos / os.fsdecode(b"caf\xe9.tif"))
     inspection = flawlens.inspect(photos, "steel", tmp_path, asset="<script>x</script>")
-    assert [each.path for each in inspection.inputs] == [name, "caf\\xe9.png"]
+    assert [each.path for each in inspection.inputs] == [name, "caf\\xe9.tif"]
     assert read_csv(tmp_path / "findings.csv")[0]["path"] == f"'{name}"
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "<img src=x" not in page

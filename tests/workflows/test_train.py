@@ -81,6 +81,7 @@ def test_large_photos_are_trained_in_crops_from_a_bundled_model(tmp_path):
     assert "crops" in run.card.limits[0]
     assert "Northeastern University" in run.card.limits[-1]
     assert run.card.scores.pictures == 4
+    assert flawlens.evaluate(data, run).for_card() == run.card.scores  # not on the training pictures
     found = flawlens.load(run)(draw_plate(["patches"], 7, columns=24).pixels)
     assert found.names[found.class_id[0]] == "patches"
 
@@ -124,6 +125,14 @@ def test_training_on_no_labels_is_refused(drawn_data, tmp_path):
     shutil.rmtree(data / "train" / "labels")
     with pytest.raises(FlawlensError, match="no labelled defects"):
         flawlens.train(data, out=tmp_path / "run")
+
+
+def test_a_damaged_validation_picture_stops_the_run_before_it_trains(drawn_data, tmp_path):
+    picture = shutil.copytree(drawn_data, tmp_path / "data") / "val" / "images" / "plate_070.png"
+    picture.write_bytes(picture.read_bytes()[:-2000])
+    with pytest.raises(FlawlensError, match="plate_070"):
+        flawlens.train(tmp_path / "data", pretrained=False, out=tmp_path / "run")
+    assert not list((tmp_path / "run").iterdir())
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

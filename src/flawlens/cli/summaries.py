@@ -40,6 +40,8 @@ def print_inspection(inspection: Inspection, out: str, report: bool) -> None:
         print(f"  {entry.path}: {entry.reason}")
     if len(remarked) > REASONS_SHOWN:
         print(f"  and {len(remarked) - REASONS_SHOWN} more, in inputs.csv")
+    if inspection.other_files:
+        print(f"Other files, not named as pictures and passed over: {inspection.other_files}")
     if inspection.model.not_reliably_checked:
         print(f"Not reliably checked by this model: {', '.join(inspection.model.not_reliably_checked)}")
     folder = Path(out).absolute()

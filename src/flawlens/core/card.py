@@ -65,6 +65,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     defect_size: Spread  # square roots of the areas of the training boxes
     whole_pictures: bool = True  # trained on whole pictures, resized to input_size
     crop_scale: Positive | None = None  # trained on crops, at this many input pixels to a source pixel
+    data_fingerprint: str = ""  # lets `evaluate` recognise the data that the model was trained on
     training_pictures: int = 0
     clean_training_pictures: int = 0
     epochs: float = 0

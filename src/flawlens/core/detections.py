@@ -18,7 +18,9 @@ class Detections:
     def __len__(self) -> int:
         return len(self.confidence)
 
-    def __getitem__(self, rows: Flags | Ints | slice) -> Self:
+    def __getitem__(self, rows: Flags | Ints | slice | int) -> Self:
+        if isinstance(rows, int | np.integer):
+            rows = np.array([rows])
         return replace(self, xyxy=self.xyxy[rows], confidence=self.confidence[rows], class_id=self.class_id[rows])
 
     def above(self, thresholds: Floats) -> Self:

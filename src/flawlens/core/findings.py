@@ -52,6 +52,7 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
     asset: str | None
     root: str  # the folder that holds every input
     model: ModelUsed
+    other_files: int  # in the folders, and passed over because they are not named as pictures or videos
     inputs: list[Input]
     findings: list[Finding]
 

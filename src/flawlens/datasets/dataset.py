@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from flawlens.core.arrays import Floats, Ints
+from flawlens.core.arrays import Floats, Ints, Pixels
 from flawlens.core.errors import FlawlensError
-from flawlens.media.images import picture_size
+from flawlens.media.images import picture_size, read_image
 
 UNSPLIT = "all"  # the split of pictures that belong to none
 _SPLIT_NAMES = {
@@ -38,6 +38,12 @@ class Sample:
     @property
     def long_side(self) -> int:
         return max(self.width, self.height)
+
+    def read(self) -> Pixels:
+        pixels = read_image(self.path)
+        if pixels.shape[:2] != (self.height, self.width):
+            raise FlawlensError(f"The header of {self.path} disagrees with its pixels on its size. Save it again.")
+        return pixels
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,8 @@ def assemble(root: Path, format_name: str, records: Iterable[Record], classes: S
     records = list(records)
     if classes is None:
         classes = sorted({name for record in records for name, _ in record.labels})
+    if "" in classes:
+        raise FlawlensError(f"A class in {root} has no name.")
     ids = {name: index for index, name in enumerate(dict.fromkeys(classes))}
     splits: dict[str, list[Sample]] = {}
     for record in records:

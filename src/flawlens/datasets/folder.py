@@ -10,8 +10,11 @@ from flawlens.core.errors import FlawlensError
 from flawlens.datasets.dataset import UNSPLIT, Record, split_named
 from flawlens.media.sources import is_picture, walk
 
+MANY_NAMESAKES = 16
 PICTURE_FOLDERS = ("images", "jpegimages")
 _CLEAN_FOLDERS = frozenset({"clean", "good", "ok", "normal", "negative", "negatives", "background", "backgrounds"})
+_BESIDE_A_SPLIT = frozenset({"obj", "data", "set", "split", "img", "imgs", "image", "images", "labels", "annotations"})
+_LABEL_PATTERNS = {".txt": rb"\A\W*\d+\s+-?[\d.]+\s+-?[\d.]", ".xml": rb"<bndbox", ".json": rb'"shapes"\s*:\s*\[\s*{'}
 
 
 class Folder:
@@ -22,13 +25,16 @@ class Folder:
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         for picture in self.pictures:
             self._by_stem[picture.stem.casefold()].append(picture)
+            for name in picture.relative_to(root).parts[:-1]:
+                self._by_stem[f"{name}/{picture.stem.casefold()}"].append(picture)
+        self._kinds = {(path.parent, path.suffix.lower()) for path in self.files}
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
         return [path for path in self.files if path.suffix.lower() in suffixes]
 
     def split_of(self, path: Path) -> str:
         """The split that the names of a file's folders give it, such as `valid` or `train2017`."""
-        return next(filter(None, map(split_in, reversed(path.relative_to(self.root).parts[:-1]))), UNSPLIT)
+        return next(filter(None, map(_split_of_folder, reversed(path.relative_to(self.root).parts[:-1]))), UNSPLIT)
 
     def find_picture(self, name: str, near: Path) -> Path | None:
         """The picture that the label file `near` calls `name`.
@@ -37,7 +43,13 @@ class Folder:
         pictures with one stem, the one whose folders are most like those of the name and of the label file wins.
         """
         named = PureWindowsPath(name)  # takes both kinds of slash
-        candidates = self._by_stem.get((named.stem if is_picture(Path(named.name)) else named.name).casefold(), [])
+        stem = (named.stem if is_picture(Path(named.name)) else named.name).casefold()
+        candidates = self._by_stem.get(stem, [])
+        if len(candidates) > MANY_NAMESAKES:  # part1/top.jpg, part2/top.jpg and so on: keep the search linear
+            hints = [*named.parts[:-1], *near.relative_to(self.root).parts[:-1]]
+            candidates = min(
+                filter(None, (self._by_stem.get(f"{hint}/{stem}") for hint in hints)), key=len, default=candidates
+            )
         split = self.split_of(near)
         candidates = [path for path in candidates if split == UNSPLIT or self.split_of(path) in (split, UNSPLIT)]
         if len(candidates) <= 1:
@@ -66,7 +78,13 @@ class Folder:
         """The picture of a label file. The name stated inside goes stale on renaming, so its own comes first."""
         agree = PureWindowsPath(stated_name).stem == label_file.stem
         own_name = stated_name if agree and is_picture(Path(stated_name)) else f"{label_file.stem}.jpg"
-        return self.find_picture(own_name, label_file) or self.require_picture(label_file, stated_name or own_name)
+        picture = self.find_picture(own_name, label_file) or self.require_picture(label_file, stated_name or own_name)
+        if picture.parent != label_file.parent and (picture.parent, label_file.suffix.lower()) in self._kinds:
+            raise FlawlensError(
+                f"{label_file} has no picture beside it, and the folder of {picture} has labels of its own. "
+                "Add the picture, or move or remove the label file."
+            )
+        return picture
 
     def with_clean_pictures(self, records: Sequence[Record]) -> list[Record]:
         """Add the pictures that have no label file, for formats whose tools write none for a clean picture.
@@ -87,6 +105,18 @@ class Folder:
 def split_in(name: str) -> str | None:
     """The split among the words of a name, such as `instances_val2017`."""
     return next(filter(None, map(split_named, re.findall("[A-Za-z]+", name))), None)
+
+
+def _split_of_folder(name: str) -> str | None:
+    """`train2017` and `obj_train_data` are splits; `fatigue test` and `drive train` are not."""
+    words = [word for word in re.findall("[a-z]+", name.lower()) if word not in _BESIDE_A_SPLIT]
+    return split_named(words[0]) if len(words) == 1 else None
+
+
+def holds_labels(path: Path) -> bool:
+    """Whether a file looks like a picture's labels, in any format, with at least one defect."""
+    pattern = _LABEL_PATTERNS.get(path.suffix.lower())
+    return pattern is not None and re.search(pattern, path.read_bytes()) is not None
 
 
 def one_each(records: Iterable[Record]) -> dict[Path, Record]:

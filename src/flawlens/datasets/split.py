@@ -1,7 +1,11 @@
 """Choosing the pictures to train on and those to validate on."""
 
+import hashlib
 import random
 from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import msgspec
 
 from flawlens.core.errors import FlawlensError
 from flawlens.datasets.dataset import UNSPLIT, Dataset, Sample
@@ -36,3 +40,11 @@ def _hold_out(samples: list[Sample]) -> tuple[list[Sample], list[Sample]]:
     for stratum in strata.values():
         held.update(random.Random(0).sample(stratum, min(len(stratum) - 1, max(1, round(HELD_OUT * len(stratum))))))
     return [sample for sample in samples if sample not in held], [sample for sample in samples if sample in held]
+
+
+def fingerprint(samples: Sequence[Sample], classes: Sequence[str]) -> str:
+    """Changes if pictures or labels are added, removed or edited, but not if their folder moves."""
+    digest = hashlib.sha256(msgspec.json.encode(list(classes)))
+    for sample in samples:
+        digest.update(ascii((sample.path.name, sample.boxes.tolist(), sample.class_id.tolist())).encode())
+    return digest.hexdigest()

@@ -15,9 +15,10 @@ from flawlens.datasets.dataset import Sample
 from flawlens.evaluation.coco import SIZES, coco_precision
 from flawlens.evaluation.matching import confusion
 from flawlens.runtime.detector import Detector
-from flawlens.runtime.suppression import decide
+from flawlens.runtime.suppression import decide, thin_out
 
 EVALUATION_FORMAT = 1
+MOST_FAINT = 2000  # in a picture; far more than average precision counts
 
 
 class SizeScore(msgspec.Struct, frozen=True):
@@ -88,7 +89,9 @@ def match_classes(
 
 def detect_all(detector: Detector, samples: Sequence[Sample], tile: str | int = "auto") -> Iterator[Detections]:
     """Everything that the detector sees, however faintly, by the code that `inspect` runs."""
-    return map_in_order(lambda sample: detector.survey(sample.path, tile=tile), samples, cores())
+    return map_in_order(
+        lambda sample: thin_out(detector.survey(sample.read(), tile=tile), MOST_FAINT), samples, cores()
+    )
 
 
 def score(

@@ -9,7 +9,7 @@ from flawlens.core.arrays import Pixels
 from flawlens.core.detections import Detections
 from flawlens.core.errors import UnreadablePictureError
 from flawlens.core.findings import Input, Status
-from flawlens.media.images import page_count, read_image
+from flawlens.media.images import has_more_pages, read_image
 from flawlens.media.sources import UNDECODED_SUFFIXES
 from flawlens.runtime.detector import Detector
 from flawlens.runtime.tiling import SMALLEST_TILE, Tiling, choose_scales
@@ -39,8 +39,8 @@ def assess(path: Path, name: str, detector: Detector, threshold: float | None, t
     status: Status = "findings" if len(found) else "clear"
     if fault := _fault(pixels):
         status, reason = "not_assessable", fault
-    elif (pages := page_count(path)) > 1:
-        status, reason = "partial", f"Only the first of its {pages} pages was inspected."
+    elif has_more_pages(path):
+        status, reason = "partial", "It has several pages, and only the first was inspected."
     elif tile != "auto":
         needed, used = (choose_scales(detector.card, max(width, height), each)[-1] for each in ("auto", tile))
         if needed > 2 * used:

@@ -12,7 +12,8 @@ from PIL import ExifTags, Image
 from flawlens.core.arrays import Pixels
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
 
-PICTURE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm"})
+_PICTURES = ".jpg .jpeg .jpe .jfif .mpo .png .bmp .dib .tif .tiff .webp .pgm .ppm .pnm"
+PICTURE_SUFFIXES = frozenset(_PICTURES.split())
 _TIFF_SUFFIXES = (".tif", ".tiff")
 _DAMAGED = "The file is damaged, cut short or not a picture."
 
@@ -43,6 +44,8 @@ def read_image(path: Path) -> Pixels:
 
 def as_rgb(pixels: Pixels) -> Pixels:
     """A grey, RGB or RGBA array of 8 or 16 bits as 8-bit RGB."""
+    if not isinstance(pixels, np.ndarray):
+        raise FlawlensError(f"Give a path or an RGB NumPy array, not a {type(pixels).__name__}.")
     if pixels.dtype not in (np.uint8, np.uint16):
         raise FlawlensError(f"The pixels are {pixels.dtype}, whose range is unknown. Convert them to uint8.")
     channels = pixels.shape[2] if pixels.ndim == 3 else 1
@@ -58,16 +61,17 @@ def as_rgb(pixels: Pixels) -> Pixels:
 def picture_size(path: Path) -> tuple[int, int]:
     """The upright width and height, from the header alone."""
     with _header(path) as image:
-        # Pillow has already turned a TIFF's size.
-        turned = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        # Pillow has already turned a TIFF's size, and would decode a whole PNG to look for a tag that it lacks.
+        tagged = image.format != "TIFF" and "exif" in image.info
+        turned = tagged and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
         return (image.height, image.width) if turned else image.size
 
 
-def page_count(path: Path) -> int:
-    """How many pictures a TIFF holds. `read_image` gives the first."""
+def has_more_pages(path: Path) -> bool:
+    """Whether it is a TIFF with pictures beyond the first, which `read_image` gives."""
     if path.suffix.lower() not in _TIFF_SUFFIXES:
-        return 1
-    return max(1, cv2.imcount(str(path)))
+        return False
+    return bool(cv2.imdecodemulti(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED, range=(1, 2))[1])
 
 
 def resize(pixels: Pixels, width: int, height: int) -> Pixels:

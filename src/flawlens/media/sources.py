@@ -8,11 +8,12 @@ from flawlens.core.errors import FlawlensError
 from flawlens.media.images import PICTURE_SUFFIXES
 
 # What cameras write and Flawlens does not decode. These are listed as not assessed, never passed over.
-_UNDECODED = (
-    ".heic .heif .avif .gif .jp2 .jxl .dng .cr2 .cr3 .nef .arw .raf .orf .rw2 .mp4 .mov .avi .mkv .m4v .mts .webm"
-)
+_UNDECODED = """
+    .heic .heif .avif .gif .jp2 .jxl .dcm .exr .tga .psd .dng .cr2 .cr3 .nef .arw .raf .orf .rw2 .raw
+    .mp4 .mov .avi .mkv .m4v .mts .m2ts .mpg .mpeg .wmv .webm .flv .3gp .h264
+"""
 UNDECODED_SUFFIXES = frozenset(_UNDECODED.split())
-_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir")
+_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information")
 
 
 def walk(folder: Path) -> Iterator[Path]:
@@ -35,15 +36,16 @@ def is_picture(path: Path) -> bool:
     return path.suffix.lower() in PICTURE_SUFFIXES
 
 
-def find_inputs(sources: Sequence[Path]) -> tuple[Path, list[Path]]:
-    """The folder that holds all the sources, and their files, each once."""
+def find_inputs(sources: Sequence[Path]) -> tuple[Path, list[Path], int]:
+    """The folder that holds all the sources; their files, each once; and how many files are not pictures."""
     if not sources:
         raise FlawlensError("Name at least one picture or folder.")
-    folders, files = [], []
+    folders, files, seen = [], [], set()
     for source in sources:
         absolute = Path(os.path.abspath(source))  # noqa: PTH100  (resolve() would replace a link's name)
         if absolute.is_dir():
-            found = [path for path in walk(absolute) if is_picture(path) or path.suffix.lower() in UNDECODED_SUFFIXES]
+            seen.update(below := list(walk(absolute)))
+            found = [path for path in below if is_picture(path) or path.suffix.lower() in UNDECODED_SUFFIXES]
             if not found:
                 raise FlawlensError(f"There are no pictures in {source}.")
             folders.append(absolute)
@@ -53,4 +55,4 @@ def find_inputs(sources: Sequence[Path]) -> tuple[Path, list[Path]]:
             files.append(absolute)
         else:
             raise FlawlensError(f"There is no file or folder {source}.")
-    return Path(os.path.commonpath(folders)), list(dict.fromkeys(files))
+    return Path(os.path.commonpath(folders)), list(dict.fromkeys(files)), len(seen.difference(files))

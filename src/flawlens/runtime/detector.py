@@ -44,7 +44,7 @@ class Detector:
         self, image: PathLike | Pixels, floor: float = LOWEST_CONFIDENCE, tile: str | int = "auto"
     ) -> Detections:
         """At least all that reaches `floor`. `decide` makes from it the result for any thresholds above that."""
-        pixels = read_image(Path(image)) if isinstance(image, str | os.PathLike) else as_rgb(np.asarray(image))
+        pixels = read_image(Path(image)) if isinstance(image, str | os.PathLike) else as_rgb(image)
         scales = choose_scales(self.card, max(pixels.shape[:2]), parse_tiling(tile))
         # Weaker pieces help to shape a strong one. With these let through, a finding is the same at any threshold.
         if len(scales) > 1 or max(pixels.shape[:2]) * scales[0] > self.card.input_size + 0.5:

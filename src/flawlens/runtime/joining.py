@@ -12,6 +12,7 @@ from flawlens.runtime.tiling import View
 
 AGREEING_IOU = 0.4  # between two boxes, counting only the part of the picture that both views saw
 PIECE_SHARE = 0.4  # a piece needs this share of the best piece's confidence to extend the box
+INSIDE_SHARE = 0.35  # of a piece, for a finding to stand for it; a coarse level draws loose boxes
 SEAM_MARGIN = 6  # input pixels: a box that ends this near to a seam is taken to be cut by it
 
 
@@ -34,15 +35,24 @@ def join(views: Sequence[View]) -> Detections:
             continue
         taken[leader] = True
         pieces = [leader]
+        faint: list[int] = []
         for piece in pieces:  # grows as it goes
             for other in links.get(piece, ()):
                 if not taken[other]:
                     taken[other] = True
-                    if confidence[other] >= PIECE_SHARE * confidence[leader]:
-                        pieces.append(other)
+                    (pieces if confidence[other] >= PIECE_SHARE * confidence[leader] else faint).append(other)
+        box = boxes[leader]
+        if len(pieces) > 1 and (cut[leader] or not _mostly_inside(boxes[pieces], box).all()):
+            box = enclose(boxes[pieces])
+        if faint:  # one that reaches well beyond the finding stands for itself
+            taken[faint] = _mostly_inside(boxes[faint], box)
         leaders.append(leader)
-        joined.append(enclose(boxes[pieces]) if cut[leader] else boxes[leader])
+        joined.append(box)
     return Detections(np.stack(joined), confidence[leaders], class_id[leaders], views[0].found.names)
+
+
+def _mostly_inside(boxes: Floats, box: Floats) -> Flags:
+    return area(intersect(boxes, box)) >= INSIDE_SHARE * area(boxes)
 
 
 def _cut(view: View, picture: Floats) -> Flags:

@@ -1,6 +1,5 @@
 """ONNX Runtime, which runs on every processor."""
 
-import os
 from pathlib import Path
 
 from flawlens.core.arrays import Pixels
@@ -11,7 +10,6 @@ from flawlens.runtime.signature import DamagedModelError, Outputs
 
 class OnnxRuntimeEngine:
     def __init__(self, path: Path, streams: int) -> None:
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()

@@ -17,10 +17,13 @@ FAINT, MOST_FAINT = 0.05, 500
 def candidates(boxes: Floats, scores: Floats, floor: float, names: list[str]) -> Detections:
     """Every pair of a box [A, 4] and a class whose score [A, classes] reaches the floor."""
     row, class_id = np.divmod(np.flatnonzero(scores >= floor), scores.shape[1])
-    found = Detections(boxes[row], scores[row, class_id], class_id, names)
-    if len(found) <= MOST_FAINT:
+    return thin_out(Detections(boxes[row], scores[row, class_id], class_id, names), MOST_FAINT)
+
+
+def thin_out(found: Detections, most_faint: int) -> Detections:
+    if len(found) <= most_faint:
         return found
-    return found.ranked()[: np.count_nonzero(found.confidence >= FAINT) + MOST_FAINT]
+    return found.ranked()[: np.count_nonzero(found.confidence >= FAINT) + most_faint]
 
 
 def suppress(found: Detections) -> Detections:

@@ -10,7 +10,7 @@ import numpy as np
 from flawlens.core.arrays import Floats, Ints, Pixels
 from flawlens.core.parallel import cores, map_in_order
 from flawlens.datasets.dataset import Sample
-from flawlens.media.images import read_image, rescale
+from flawlens.media.images import rescale
 from flawlens.training.framing import Framing
 
 
@@ -28,7 +28,7 @@ def load_pictures(samples: Sequence[Sample], framing: Framing, scratch: Path) ->
     """
 
     def decode(sample: Sample) -> list[Pixels]:
-        pixels = read_image(sample.path)
+        pixels = sample.read()
         scales = [framing.input_size / sample.long_side if framing.whole_pictures else None, framing.crop_scale]
         return [np.ascontiguousarray(rescale(pixels, scale)) for scale in scales if scale]
 

@@ -1,12 +1,9 @@
 """What a training run was asked to do, and how far it has come. Both are kept in its checkpoint."""
 
-import hashlib
-from collections.abc import Sequence
 
 import msgspec
 
 from flawlens.core.card import Card, Options
-from flawlens.datasets.dataset import Sample
 from flawlens.training.framing import Framing
 from flawlens.training.recipes import Recipe
 
@@ -33,6 +30,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
             recipe=self.recipe.name,
             classes=self.classes,
             thresholds=dict.fromkeys(self.classes, 0.0),
+            data_fingerprint=self.data_fingerprint,
             credit=self.credit,
             licence=self.licence,
             limits=self.limits,
@@ -56,11 +54,3 @@ class State(msgspec.Struct):
     watched: int = 0  # how many validation pictures are scored along the way
     validation_seconds: float = 0  # what scoring all of them would take
     history: list[Point] = []
-
-
-def fingerprint(samples: Sequence[Sample], classes: Sequence[str]) -> str:
-    """Changes if pictures or labels are added, removed or edited, but not if their folder moves."""
-    digest = hashlib.sha256(msgspec.json.encode(list(classes)))
-    for sample in samples:
-        digest.update(ascii((sample.path.name, sample.boxes.tolist(), sample.class_id.tolist())).encode())
-    return digest.hexdigest()

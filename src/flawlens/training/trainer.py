@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from flawlens.core.arrays import Pixels
 from flawlens.core.card import Card
+from flawlens.core.parallel import cores, map_in_order
 from flawlens.core.run_folder import CHECKPOINT, MODEL, WEIGHTS
 from flawlens.datasets.dataset import Sample
 from flawlens.evaluation.scoring import Evaluation
@@ -40,6 +41,8 @@ def carry_out(
     progress: Progress,
 ) -> Evaluation:
     """`started` is when the work began, on the monotonic clock: a budget in minutes counts from there."""
+    for _ in map_in_order(Sample.read, val, cores()):  # a damaged one must stop the run now, not at its end
+        pass
     pictures = load_pictures(train, plan.framing, folder)
     batches = Batches(*pictures, plan.framing.input_size, plan.recipe, plan.seed, square=learner.network.fixed_input)
     budget = Budget(plan, state, batches.per_epoch, started)

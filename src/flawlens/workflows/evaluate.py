@@ -1,10 +1,11 @@
 """Scoring a model.onnx on labelled pictures, through the code that inspects with it."""
 
+from flawlens.core.card import Card
 from flawlens.core.files import PathLike, make_folder
 from flawlens.core.parallel import cores
 from flawlens.datasets.dataset import UNSPLIT, Dataset, Sample, split_named
 from flawlens.datasets.formats import read_dataset
-from flawlens.datasets.split import train_and_val
+from flawlens.datasets.split import fingerprint, train_and_val
 from flawlens.evaluation.scoring import Evaluation, detect_all, match_classes, score
 from flawlens.reporting.progress import Progress
 from flawlens.workflows.load import load
@@ -22,10 +23,13 @@ def evaluate(
     """Score `split`; by default `val`, or the only split there is. With `out`, write the scores and plots there."""
     dataset = read_dataset(data)
     detector = load(model, streams=cores())
-    name, samples = _choose_split(dataset, split)
+    name, samples = _choose_split(dataset, split, detector.card)
+    reporter = Progress(progress)
+    for note in dataset.notes:
+        reporter.say(note)
     samples, classes = match_classes(samples, dataset.classes, detector.card.classes)
     folder = None if out is None else make_folder(out)
-    found = list(Progress(progress).track("Evaluating", detect_all(detector, samples, tile), len(samples)))
+    found = list(reporter.track("Evaluating", detect_all(detector, samples, tile), len(samples)))
     evaluation = score(samples, found, classes, detector.card.thresholds, name)
     if folder:
         from flawlens.reporting.evaluation import write_evaluation
@@ -34,9 +38,12 @@ def evaluate(
     return evaluation
 
 
-def _choose_split(dataset: Dataset, name: str | None) -> tuple[str, list[Sample]]:
-    if name is None:
-        name = next((each for each in ("val", "test") if each in dataset.splits), next(iter(dataset.splits)))
-    elif split_named(name) == "val" and "val" not in dataset.splits and {"train", UNSPLIT} & set(dataset.splits):
-        return "val", train_and_val(dataset)[1]  # the pictures that `train` held out
+def _choose_split(dataset: Dataset, name: str | None, card: Card) -> tuple[str, list[Sample]]:
+    """Unless they are asked for, the model's own training pictures are never scored."""
+    if {"train", UNSPLIT} & set(dataset.splits):
+        training, val = train_and_val(dataset)
+        trained_on = card.data_fingerprint == fingerprint([*training, *val], dataset.classes)
+        if split_named(name) == "val" if name else trained_on:
+            return "val", val
+    name = name or next((each for each in ("val", "test") if each in dataset.splits), next(iter(dataset.splits)))
     return split_named(name) or name, dataset.split(name)

@@ -33,7 +33,9 @@ def inspect(
     progress: bool = False,
 ) -> Inspection:
     """Inspect files and folders, and write findings.json, findings.csv, inputs.csv and report.html in `out`."""
-    root, paths = find_inputs([Path(each) for each in ([source] if isinstance(source, str | os.PathLike) else source)])
+    root, paths, other_files = find_inputs(
+        [Path(each) for each in ([source] if isinstance(source, str | os.PathLike) else source)]
+    )
     tiling = parse_tiling(tile)
     streams = min(cores(), len(paths))
     detector = load(model, streams=streams)
@@ -65,6 +67,7 @@ def inspect(
         asset=asset and printable(asset),
         root=printable(root),
         model=ModelUsed(model_name(model), thresholds, [score.name for score in card.unreliable_classes]),
+        other_files=other_files,
         inputs=inputs,
         findings=findings,
     )

@@ -13,7 +13,7 @@ from flawlens.core.files import PathLike, make_folder
 from flawlens.core.run_folder import CHECKPOINT, MODEL, WEIGHTS
 from flawlens.datasets.dataset import Dataset, Sample
 from flawlens.datasets.formats import read_dataset
-from flawlens.datasets.split import train_and_val
+from flawlens.datasets.split import fingerprint, train_and_val
 from flawlens.evaluation.scoring import Evaluation
 from flawlens.reporting.progress import Progress
 from flawlens.workflows.extras import require_training_extra
@@ -66,7 +66,7 @@ def train(
 
     from flawlens.training import starting
     from flawlens.training.hardware import choose_device
-    from flawlens.training.run import State, fingerprint
+    from flawlens.training.run import State
     from flawlens.training.trainer import carry_out
 
     request = starting.Request(
@@ -117,6 +117,8 @@ def _splits(dataset: Dataset, reporter: Progress) -> tuple[list[Sample], list[Sa
             ", held out from the training pictures" if samples is val and val != dataset.splits.get("val") else ""
         )
         reporter.say(f"{name.capitalize()}: {len(samples)} pictures ({clean} clean), {boxes} defects{held_out}")
+    if kept_apart := dataset.splits.get("test"):
+        reporter.say(f"Test: {len(kept_apart)} pictures, left for `flawlens evaluate --split test`")
     for note in dataset.notes:
         reporter.say(note)
     return training, val
@@ -144,6 +146,8 @@ def _run_folder(dataset: Dataset, out: PathLike | None, resume: bool) -> Path:
 
 
 def _weights_of(model: PathLike) -> Path:
+    if Path(model, WEIGHTS).is_file() and not Path(model, MODEL).exists():  # trained, but not exported
+        return Path(model, WEIGHTS)
     weights = find_model(model).with_name(WEIGHTS)
     if not weights.is_file():
         raise FlawlensError(f"--from needs a bundled model or a run folder with its {WEIGHTS}; {model} has none.")

@@ -7,8 +7,10 @@ from pathlib import Path
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike
 from flawlens.datasets.dataset import UNSPLIT, Dataset
-from flawlens.datasets.folder import Folder
+from flawlens.datasets.folder import Folder, holds_labels
 from flawlens.datasets.formats import coco, labelme, voc, yolo
+
+_OWN_SUFFIX = {"yolo": ".txt", "voc": ".xml", "labelme": ".json"}
 
 
 def read_dataset(data: PathLike) -> Dataset:
@@ -18,7 +20,9 @@ def read_dataset(data: PathLike) -> Dataset:
         raise FlawlensError(f"There is no file or folder {data}.")
     if path.is_file():
         if path.suffix.lower() in yolo.INDEX_SUFFIXES:
-            return yolo.read_index(path)
+            indexed = yolo.read_index(path)
+            _refuse_other_labels(indexed, Folder(path.parent))
+            return indexed
         if coco.is_index(path):
             return coco.read_index(path)
         raise FlawlensError(f"{data} is neither a YOLO .yaml nor a COCO .json. Name the data set's folder.")
@@ -27,17 +31,31 @@ def read_dataset(data: PathLike) -> Dataset:
     # A folder that was converted holds two formats. An index states the splits, so it comes first.
     for read in (yolo.read_indexed, coco.read, voc.read, labelme.read, yolo.read_bare):
         if dataset := read(folder):
-            return _account(dataset, folder)
+            _refuse_other_labels(dataset, folder)
+            return _note_unused(dataset, folder)
     raise FlawlensError(
         f"No labels were found in {data}. Flawlens reads YOLO (.txt), Pascal VOC (.xml), COCO and LabelMe (.json)."
     )
 
 
-def _account(dataset: Dataset, folder: Folder) -> Dataset:
+def _refuse_other_labels(dataset: Dataset, folder: Folder) -> None:
+    """Labelling tools change format at a click. A picture labelled in the other one must not pass for clean."""
+    clean = {sample.path for samples in dataset.splits.values() for sample in samples if not len(sample.boxes)}
+    stems = {path.stem for path in clean}
+    for path in folder.files:
+        if path.stem in stems and path.suffix.lower() != _OWN_SUFFIX.get(dataset.format) and holds_labels(path):
+            picture = folder.find_picture(f"{path.stem}.jpg", path)
+            if picture in clean:
+                raise FlawlensError(
+                    f"{path} has defects for {picture}, but the data set is read as {dataset.format.upper()}, in which "
+                    "that picture has none. Save all labels in one format."
+                )
+
+
+def _note_unused(dataset: Dataset, folder: Folder) -> Dataset:
     """Say which pictures the data set leaves out, so that none is lost without a word."""
-    used = {sample.path for samples in dataset.splits.values() for sample in samples}
-    if "train" in dataset.splits:
-        used -= {sample.path for sample in dataset.splits.get(UNSPLIT, [])}
+    splits = [samples for name, samples in dataset.splits.items() if name != UNSPLIT or "train" not in dataset.splits]
+    used = {sample.path for samples in splits for sample in samples}
     if not (unused := [picture for picture in folder.pictures if picture not in used]):
         return dataset
     note = (

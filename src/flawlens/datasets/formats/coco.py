@@ -30,6 +30,9 @@ class _Category(msgspec.Struct):
     name: str
     supercategory: str | None = None
 
+    def __post_init__(self) -> None:
+        self.name = self.name.strip()
+
 
 class _Index(msgspec.Struct):
     images: list[_Image]

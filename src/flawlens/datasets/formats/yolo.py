@@ -12,16 +12,16 @@ import yaml
 from flawlens.core.boxes import enclose
 from flawlens.core.errors import FlawlensError
 from flawlens.datasets.dataset import Dataset, Label, Record, assemble, split_named
-from flawlens.datasets.folder import PICTURE_FOLDERS, Folder, read_lines, read_text, reading
+from flawlens.datasets.folder import PICTURE_FOLDERS, Folder, holds_labels, read_lines, read_text, reading
 from flawlens.media.sources import is_picture, walk
 
 INDEX_SUFFIXES = (".yaml", ".yml")
-_CLASS_LISTS = ("classes.txt", "obj.names", "classes.names")
+_CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 _LARGEST_FRACTION = 1.5  # boxes may overhang the picture a little; far more means that they are in pixels
 
 
 def read_indexed(folder: Folder) -> Dataset | None:
-    indexes = [path for path in folder.with_suffix(*INDEX_SUFFIXES) if "names" in _parse_index(path)]
+    indexes = [path for path in folder.with_suffix(*INDEX_SUFFIXES) if re.search(rb"names\W?\s*:", path.read_bytes())]
     indexes = [path for path in indexes if path.parent == folder.root] or indexes
     if len(indexes) > 1:
         raise FlawlensError(f"{folder.root} has several index files. Name one: {', '.join(map(str, indexes))}")
@@ -32,61 +32,78 @@ def read_index(index: Path) -> Dataset:
     settings = _parse_index(index)
     names = _class_names(settings.get("names"), index)
     records, missing = [], []
+    places: dict[Path, Path] = {}
     for key, entries in settings.items():
         if (split := split_named(key)) is None or not entries:
             continue
-        for entry in entries if isinstance(entries, list) else [entries]:
-            if place := _locate(str(entry), index.parent, str(settings.get("path") or "")):
+        for entry in map(str, entries if isinstance(entries, list) else [entries]):
+            if (place := _locate(entry, index.parent, str(settings.get("path") or ""))) is None:
+                if split != "test":  # exports name a test split even when they have none
+                    missing.append(f"{key}: {entry}")
+            elif places.setdefault(place, Path(entry)) != Path(entry):
+                missing.append(f"{key}: {entry}")  # it was only found by taking another entry's folder for it
+            else:
                 records += _records(place, split, names, index.parent)
-            elif split != "test":  # exports name a test split even when they have none
-                missing.append(f"{key}: {entry}")
     if missing:
         raise FlawlensError(f"{index} names pictures that are not there ({'; '.join(missing)}). Correct the paths.")
-    if not records:
-        return _read_layout(Folder(index.parent), names)
-    return _assemble(index.parent, records, names)
+    folder = Folder(index.parent)
+    return _assemble(folder, records or _by_layout(folder, names), names)
 
 
 def read_bare(folder: Folder) -> Dataset | None:
     """A folder with no .yaml, as LabelImg and Darknet leave it."""
     if not any(_label_file(picture) for picture in folder.pictures):
         return None
-    class_list = next((path for path in folder.files if path.name.lower() in _CLASS_LISTS), None)
-    if class_list is None:
+    names = _listed_names(folder)
+    return _assemble(folder, _by_layout(folder, names), names)
+
+
+def _listed_names(folder: Folder) -> dict[int, str]:
+    """LabelImg writes a list in every folder. One may be longer than another, but they must agree."""
+    names: dict[int, tuple[str, Path]] = {}
+    for path in (path for path in folder.files if path.name.lower() in _CLASS_LISTS):
+        for index, name in enumerate(map(str.strip, read_text(path).splitlines())):
+            if name and names.setdefault(index, (name, path))[0] != name:
+                raise FlawlensError(
+                    f"Class {index} is {names[index][0]!r} in {names[index][1]} and {name!r} in {path}. "
+                    "Give all labels one class list."
+                )
+    if not names:
         raise FlawlensError(
-            f"{folder.root} has YOLO labels but no class names. Add a classes.txt with one name on each line."
+            f"{folder.root} has YOLO labels but no class names. Name the folder that holds the data set's .yaml, "
+            "or add a classes.txt with one name on each line."
         )
-    lines = read_text(class_list).splitlines()
-    return _read_layout(folder, {index: line.strip() for index, line in enumerate(lines) if line.strip()})
+    return {index: name for index, (name, _) in sorted(names.items())}
 
 
-def _read_layout(folder: Folder, names: dict[int, str]) -> Dataset:
+def _by_layout(folder: Folder, names: dict[int, str]) -> list[Record]:
+    """Splits from Darknet's train.txt and valid.txt, or else from the names of the folders."""
+    lists = [path for path in folder.with_suffix(".txt") if path.parent == folder.root and split_named(path.stem)]
+    lists = [path for path in lists if any(is_picture(Path(line)) for line in read_lines(path)[:1])]
+    if len(lists) > 1:
+        return [record for path in lists for record in _records(path, split_named(path.stem) or "", names, folder.root)]
     records = [_record(picture, folder.split_of(picture), names) for picture in folder.pictures]
-    labelled = [record for record in records if record.source]
-    return _assemble(folder.root, folder.with_clean_pictures(labelled), names)
+    return folder.with_clean_pictures([record for record in records if record.source])
 
 
-def _assemble(root: Path, records: list[Record], names: dict[int, str]) -> Dataset:
-    """A picture with no label file is clean, unless a label file with no picture suggests that one was renamed."""
-    dataset = assemble(root, "yolo", records, list(names.values()))
+def _assemble(folder: Folder, records: list[Record], names: dict[int, str]) -> Dataset:
+    """A picture with no label file is clean, unless a label file with no picture may be its own."""
+    dataset = assemble(folder.root, "yolo", records, list(names.values()))
+    claimed = {record.source for record in records}
+    claimed |= {_label_file(picture) for picture in set(folder.pictures) - {record.picture for record in records}}
+    if not (strays := [path for path in folder.with_suffix(".txt") if path not in claimed and holds_labels(path)]):
+        return dataset
     homes = {record.source.parent: record.picture.parent for record in records if record.source}
-    unlabelled = {record.picture.parent: record.picture for record in records if not record.source}
-    notes = []
-    for labels, pictures in homes.items():
-        stems = {path.stem for path in pictures.iterdir() if is_picture(path)}
-        strays = [path for path in sorted(labels.glob("[!.]*.txt")) if path.stem not in stems and _holds_labels(path)]
-        if strays and pictures in unlabelled:
+    unlabelled = [record.picture for record in records if not record.source]
+    by_stem, by_home = {path.stem: path for path in unlabelled}, {path.parent: path for path in unlabelled}
+    for stray in strays:
+        if picture := by_stem.get(stray.stem) or by_home.get(homes.get(stray.parent, stray.parent)):
             raise FlawlensError(
-                f"{strays[0]} has no picture, and {unlabelled[pictures]} has no label file and would count as clean. "
-                f"Give each picture's label file its name, or remove those without a picture ({len(strays)} here)."
+                f"{stray} has no picture, and {picture} has no label file and would count as clean. Give each "
+                f"picture's label file its name and place, or remove those without a picture ({len(strays)} here)."
             )
-        if strays:
-            notes.append(f"Left out: {len(strays)} of the label files, such as {strays[0]}. They have no picture.")
-    return replace(dataset, notes=notes)
-
-
-def _holds_labels(path: Path) -> bool:
-    return re.match(r"\s*\d+\s+-?[\d.]", read_text(path)) is not None
+    note = f"Left out: {len(strays)} of the label files, such as {strays[0]}. They have no picture."
+    return replace(dataset, notes=[note])
 
 
 def _parse_index(path: Path) -> dict[str, Any]:
@@ -107,16 +124,14 @@ def _class_names(names: object, index: Path) -> dict[int, str]:
 def _locate(entry: str, beside: Path, base: str) -> Path | None:
     """Where an entry of the index is on this computer.
 
-    The longest tail of it that exists beside the index comes first. That covers Roboflow's `../train/images`
-    and the paths of another computer, and a copied data set never reads the original's pictures.
+    Roboflow writes `../train/images` for a folder beside the index, so that reading comes first, then the path as
+    written. A path of another computer is found by its longest tail that exists beside the index.
     """
     written = [PureWindowsPath(base, entry), PureWindowsPath(entry)]
     parts = [[part for part in path.parts[bool(path.anchor) :] if part != ".."] for path in written]
-    # A tail keeps two parts, or `../a/images` and `../b/images` would both become `images`.
-    tails = [beside.joinpath(*each[start:]) for each in parts for start in range(max(1, len(each) - 1))]
-    exact = [beside / path.as_posix() for path in written]
-    last = [beside / written[1].name] if written[1].name != "images" else []
-    found = next((path for path in [*tails, *exact, *last] if path.exists()), None)
+    inside = [] if written[0].anchor else [beside.joinpath(*parts[0])]
+    tails = [beside.joinpath(*each[start:]) for each in parts for start in range(len(each))]
+    found = next((path for path in [*inside, beside / written[0].as_posix(), *tails] if path.exists()), None)
     return found and Path(os.path.normpath(found))
 
 

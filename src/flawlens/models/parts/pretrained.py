@@ -1,7 +1,6 @@
 """Fetching a backbone's published weights: the only use that Flawlens makes of the network."""
 
-import os
-
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from safetensors.torch import load_file
 from torch import Tensor
 
@@ -10,9 +9,6 @@ from flawlens.core.errors import FlawlensError
 
 def pretrained_weights(name: str) -> dict[str, Tensor]:
     """The weights of a timm model, from the Hugging Face cache if they have been fetched before."""
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
     repository, file = f"timm/{name}", "model.safetensors"
     path = try_to_load_from_cache(repository, file)
     if not isinstance(path, str):
