@@ -119,3 +119,8 @@ def test_a_box_is_reported_under_one_class_and_never_lost_to_an_unreported_one()
     found = make_found([[0, 0, 100, 100], [0, 0, 100, 98], [0, 0, 100, 60]], [0.3, 0.4, 0.2], [0, 1, 0])
     assert decide(found, np.array([0.1, 0.1])).confidence == pytest.approx([0.4, 0.2])
     assert decide(found, np.array([0.1, 0.5])).confidence == pytest.approx([0.3, 0.2])
+
+
+def test_a_weak_box_that_the_vote_moves_onto_a_strong_one_is_no_second_finding():
+    found = make_found([[0, 0, 100, 100], [0, 0, 100, 80], [0, 0, 100, 45]], [0.9, 0.8, 0.1])
+    assert suppress(found).confidence == pytest.approx([0.9])

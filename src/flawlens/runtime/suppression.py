@@ -30,9 +30,7 @@ def suppress(found: Detections) -> Detections:
     """Non-maximum suppression within each class. Each survivor moves to the mean of the strong boxes on it."""
     if len(found) < 2:
         return found
-    xywh, class_id = _xywh(found), found.class_id.astype(np.int32)
-    rows = cv2.dnn.NMSBoxesBatched(xywh, found.confidence, class_id, 0, SAME_DEFECT_IOU)  # type: ignore[arg-type]
-    kept = found[np.asarray(rows, np.int64)]
+    kept = _survivors(found)
     voted = []
     for start in range(0, len(kept), 256):  # in blocks, so that the matrix stays small
         block = kept[start : start + 256]
@@ -43,7 +41,8 @@ def suppress(found: Detections) -> Detections:
         )
         weights = votes * found.confidence
         voted.append(weights @ found.xyxy / weights.sum(axis=1, keepdims=True))
-    return Detections(np.concatenate(voted), kept.confidence, kept.class_id, kept.names)
+    # The vote may have drawn a weak survivor onto a strong one.
+    return _survivors(Detections(np.concatenate(voted), kept.confidence, kept.class_id, kept.names))
 
 
 def decide(found: Detections, thresholds: Floats) -> Detections:
@@ -55,6 +54,12 @@ def decide(found: Detections, thresholds: Floats) -> Detections:
     if len(found) < 2:
         return found
     rows = cv2.dnn.NMSBoxes(_xywh(found), found.confidence, 0, SAME_BOX_IOU)  # type: ignore[arg-type]
+    return found[np.asarray(rows, np.int64)]
+
+
+def _survivors(found: Detections) -> Detections:
+    xywh, class_id = _xywh(found), found.class_id.astype(np.int32)
+    rows = cv2.dnn.NMSBoxesBatched(xywh, found.confidence, class_id, 0, SAME_DEFECT_IOU)  # type: ignore[arg-type]
     return found[np.asarray(rows, np.int64)]
 
 

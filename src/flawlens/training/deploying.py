@@ -1,11 +1,12 @@
 """From trained weights to the model.onnx that users get: its precision, thresholds and scores."""
 
 import tempfile
-import time
-from collections.abc import Sequence
+import timeit
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import onnx
 from msgspec.structs import replace
 
@@ -18,10 +19,10 @@ from flawlens.evaluation.thresholds import fit_thresholds
 from flawlens.models.network import Network
 from flawlens.runtime.detector import Detector
 from flawlens.runtime.engine import open_engine
-from flawlens.runtime.signature import Engine
 from flawlens.training.export import to_onnx, write_model
 from flawlens.training.quantising import quantise
 
+CALIBRATIONS = 3  # at most. One unusual picture widens the ranges, so another set may do better
 LARGEST_LOSS = 0.01  # of mAP50
 COLLAPSE_LOSS, COLLAPSE_SHARE = 0.05, 0.2  # a class has collapsed if it loses this much AP50 and this share of it
 
@@ -30,24 +31,28 @@ COLLAPSE_LOSS, COLLAPSE_SHARE = 0.05, 0.2  # a class has collapsed if it loses t
 class Trial:
     """An exported file on the validation split, at thresholds fitted to it."""
 
+    graph: onnx.ModelProto
     evaluation: Evaluation
     seconds: float  # for one input
 
 
-def deploy(network: Network, card: Card, examples: Sequence[Pixels], val: Sequence[Sample], path: Path) -> Evaluation:
-    """Write the model. `examples` are training inputs, for calibration."""
+def deploy(
+    network: Network, card: Card, examples: Callable[[int], Sequence[Pixels]], val: Sequence[Sample], path: Path
+) -> Evaluation:
+    """Write the model. `examples(n)` is the nth set of training inputs to calibrate on."""
     card = replace(card, needs_nms=network.needs_nms, fixed_input=network.fixed_input)
-    graphs = {"fp32": to_onnx(network, card.input_size)}
-    graphs["int8"] = quantise(graphs["fp32"], examples)
-    trials = {name: _try(graph, card, examples[0], val) for name, graph in graphs.items()}
-    precision, reason = choose_precision(trials["fp32"], trials["int8"])
-    evaluation = trials[precision].evaluation
-    thresholds = {each.name: each.threshold for each in evaluation.classes}
-    card = replace(
-        card, precision=precision, precision_reason=reason, thresholds=thresholds, scores=evaluation.for_card()
-    )
-    write_model(graphs[precision], card, path)
-    return evaluation
+    graph = to_onnx(network, card.input_size)
+    fp32 = _try(graph, card, val)
+    for attempt in range(CALIBRATIONS):
+        int8 = _try(quantise(graph, examples(attempt)), card, val)
+        precision, reason = choose_precision(fp32, int8)
+        if precision == "int8" or int8.seconds >= fp32.seconds:
+            break
+    kept = int8 if precision == "int8" else fp32
+    thresholds = {each.name: each.threshold for each in kept.evaluation.classes}
+    card = replace(card, precision=precision, precision_reason=reason, thresholds=thresholds)
+    write_model(kept.graph, replace(card, scores=kept.evaluation.for_card()), path)
+    return kept.evaluation
 
 
 def choose_precision(fp32: Trial, int8: Trial) -> tuple[str, str]:
@@ -65,16 +70,11 @@ def choose_precision(fp32: Trial, int8: Trial) -> tuple[str, str]:
     return "int8", f"INT8 was {fp32.seconds / int8.seconds:.1f} times as fast, with {scores}."
 
 
-def _try(graph: onnx.ModelProto, card: Card, example: Pixels, val: Sequence[Sample]) -> Trial:
+def _try(graph: onnx.ModelProto, card: Card, val: Sequence[Sample]) -> Trial:
     with tempfile.TemporaryDirectory() as scratch:
         write_model(graph, card, Path(scratch, "model.onnx"))
         engine = open_engine(Path(scratch, "model.onnx"), streams=cores())
+    blank = np.zeros((1, card.input_size, card.input_size, 3), np.uint8)
+    seconds = min(timeit.repeat(lambda: engine(blank), number=1, repeat=12))
     found = list(detect_all(Detector(engine), val))
-    evaluation = score(val, found, card.classes, fit_thresholds(val, found, card.classes), "val")
-    return Trial(evaluation, min(_time(engine, example) for _ in range(12)))
-
-
-def _time(engine: Engine, example: Pixels) -> float:
-    started = time.perf_counter()
-    engine(example[None])
-    return time.perf_counter() - started
+    return Trial(graph, score(val, found, card.classes, fit_thresholds(val, found, card.classes), "val"), seconds)

@@ -1,6 +1,5 @@
 """What a training run was asked to do, and how far it has come. Both are kept in its checkpoint."""
 
-
 import msgspec
 
 from flawlens.core.card import Card, Options

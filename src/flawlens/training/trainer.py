@@ -61,7 +61,7 @@ def carry_out(
     save_weights(folder / WEIGHTS, plan, learner.average)
     _write_history(state.history, folder)
     card = _describe(plan.card(), train, val, state.step / batches.per_epoch)
-    evaluation = deploy(learner.average, card, _calibration_examples(batches), val, folder / MODEL)
+    evaluation = deploy(learner.average, card, partial(_calibration_examples, batches), val, folder / MODEL)
     write_evaluation(evaluation, folder)
     return evaluation
 
@@ -84,9 +84,10 @@ def _describe(card: Card, train: Sequence[Sample], val: Sequence[Sample], epochs
     )
 
 
-def _calibration_examples(batches: Batches) -> list[Pixels]:
+def _calibration_examples(batches: Batches, attempt: int) -> list[Pixels]:
     count = max(16, CALIBRATION_PIXELS // (batches.width * batches.height))
-    steps = range(-(-count // batches.recipe.batch_size))
+    length = -(-count // batches.recipe.batch_size)
+    steps = range(attempt * length, (attempt + 1) * length)
     return [pixels for step in steps for pixels in batches.at(step, progress=1).pixels.numpy()][:count]
 
 
