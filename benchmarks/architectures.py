@@ -1,0 +1,64 @@
+"""Time each exported architecture on one core, interleaved. Weights are random: only the network is timed."""
+
+import argparse
+import itertools
+import tempfile
+import timeit
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from flawlens.core.card import Card, Spread
+from flawlens.core.parallel import cores
+from flawlens.models.architectures import ARCHITECTURES, build
+from flawlens.runtime.engine import ENGINES
+from flawlens.training.export import to_onnx, write_model
+from flawlens.training.learner import to_images
+from flawlens.training.quantising import quantise
+
+BASELINE, CLASSES, ROUNDS = "yolo11n", list("abcdef"), 15
+
+
+def export(name: str, pixels: np.ndarray, folder: Path) -> None:
+    network = build(name, len(CLASSES))
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+    with torch.no_grad():
+        network(to_images(torch.tensor(pixels)))  # true statistics, or deep layers would compute with denormals
+    size, any_size = pixels.shape[1], Spread(1, 1, 1)
+    card = Card(
+        architecture=name,
+        classes=CLASSES,
+        thresholds=dict.fromkeys(CLASSES, 0.5),
+        input_size=size,
+        picture_size=any_size,
+        defect_size=any_size,
+    )
+    graph = to_onnx(network, size)
+    write_model(graph, card, folder / f"{name}-fp32.onnx")
+    write_model(quantise(graph, list(pixels)), card, folder / f"{name}-int8.onnx")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--size", type=int, default=640)
+    size = parser.parse_args().size
+    pixels = np.random.default_rng(0).integers(0, 256, (2, size, size, 3), np.uint8)
+    print(f"Median ms for one picture at {size} px, and the ratio to {BASELINE}")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in ARCHITECTURES:
+            export(name, pixels, Path(scratch))
+        for engine, precision in itertools.product(filter(find_spec, ENGINES), ("int8", "fp32")):
+            engines = [ENGINES[engine](Path(scratch, f"{name}-{precision}.onnx"), cores()) for name in ARCHITECTURES]
+            rounds = [[timeit.timeit(partial(each, pixels[:1]), number=2) for each in engines] for _ in range(ROUNDS)]
+            times = dict(zip(ARCHITECTURES, 500 * np.median(rounds, axis=0), strict=True))
+            cells = (f"{name} {ms:.1f} ({ms / times[BASELINE]:.2f})" for name, ms in times.items())
+            print(f"{engine} {precision}:", ", ".join(cells), flush=True)
+
+
+if __name__ == "__main__":
+    main()
