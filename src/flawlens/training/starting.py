@@ -51,8 +51,10 @@ def begin(
         if not _agree(source.architecture, request.options, source.options):
             raise FlawlensError("The model to start from has other options. Leave out --option, and they are kept.")
         architecture, options = source.architecture, source.options
-        if terms := [text for text in (source.credit, source.licence) if text]:
-            limits = [*limits, f"Fine-tuned from a model with this credit and licence: {' '.join(terms)}"]
+        if terms := [
+            text for text in (source.credit, source.licence) if text not in (None, request.credit, request.licence)
+        ]:
+            limits = [*limits, f"Fine-tuned from a model with this credit and licence: {' '.join(map(str, terms))}"]
     else:
         options = parse_options(architecture, request.options)
 
