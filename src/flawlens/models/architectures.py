@@ -24,11 +24,11 @@ class Architecture:
 
 
 ARCHITECTURES = {
-    "flawnet": Architecture(FlawNet, "The default: a pretrained backbone, and layers chosen for speed on a CPU."),
+    "flawnet": Architecture(FlawNet, "The default: pretrained, and much the fastest on a CPU."),
     "yolo11n": Architecture(Yolo11n, "The common baseline, to compare with published results."),
-    "dfeld-yolo": Architecture(DfeldYolo, "Designed for small damage and long cracks on blades seen from a drone."),
+    "dfeld-yolo": Architecture(DfeldYolo, "Designed for blades seen from a drone. The slowest on a CPU."),
     "fdc-yolo": Architecture(FdcYolo, "Designed for blurred or badly lit pictures, such as a borescope's."),
-    "gsdd-net": Architecture(GsddNet, "Designed for small, faint defects on shiny metal parts, such as gears."),
+    "gsdd-net": Architecture(GsddNet, "Designed for faint defects on gears. The smallest of the YOLOs."),
 }
 
 
