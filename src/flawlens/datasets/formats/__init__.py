@@ -20,8 +20,9 @@ def read_dataset(data: PathLike) -> Dataset:
         raise FlawlensError(f"There is no file or folder {data}.")
     if path.is_file():
         if path.suffix.lower() in yolo.INDEX_SUFFIXES:
-            indexed = yolo.read_index(path)
-            _refuse_other_labels(indexed, Folder(path.parent))
+            folder = Folder(path.parent)
+            indexed = yolo.read_index(path, folder)
+            _refuse_other_labels(indexed, folder)
             return indexed
         if coco.is_index(path):
             return coco.read_index(path)

@@ -25,10 +25,14 @@ def read_indexed(folder: Folder) -> Dataset | None:
     indexes = [path for path in indexes if path.parent == folder.root] or indexes
     if len(indexes) > 1:
         raise FlawlensError(f"{folder.root} has several index files. Name one: {', '.join(map(str, indexes))}")
-    return read_index(indexes[0]) if indexes else None
+    if not indexes:
+        return None
+    [index] = indexes
+    return read_index(index, folder if index.parent == folder.root else Folder(index.parent))
 
 
-def read_index(index: Path) -> Dataset:
+def read_index(index: Path, folder: Folder) -> Dataset:
+    """`folder` is the one that holds the index."""
     settings = _parse_index(index)
     names = _class_names(settings.get("names"), index)
     records, missing = [], []
@@ -46,7 +50,6 @@ def read_index(index: Path) -> Dataset:
                 records += _records(place, split, names, index.parent)
     if missing:
         raise FlawlensError(f"{index} names pictures that are not there ({'; '.join(missing)}). Correct the paths.")
-    folder = Folder(index.parent)
     return _assemble(folder, records or _by_layout(folder, names), names)
 
 
