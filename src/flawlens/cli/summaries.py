@@ -30,10 +30,9 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, text
 
 
 def print_inspection(inspection: Inspection, out: str, report: bool) -> None:
-    gaps = inspection.count("partial") + inspection.count("not_assessable")
     print(
         f"Findings: {len(inspection.findings)}. Pictures: {inspection.count('findings')} with findings, "
-        f"{inspection.count('clear')} clear, {gaps} not wholly assessed."
+        f"{inspection.count('clear')} clear, {len(inspection.unassessed)} not wholly assessed."
     )
     remarked = [entry for entry in inspection.inputs if entry.reason]
     for entry in remarked[:REASONS_SHOWN]:

@@ -13,6 +13,11 @@ def sides(boxes: Floats) -> Floats:
     return np.maximum(boxes[..., 2:] - boxes[..., :2], 0)
 
 
+def xywh(boxes: Floats) -> Floats:
+    """Left, top, width and height, as COCO and OpenCV take a box."""
+    return np.concatenate([boxes[..., :2], sides(boxes)], axis=-1)
+
+
 def area(boxes: Floats) -> Floats:
     extent = sides(boxes)
     return extent[..., 0] * extent[..., 1]

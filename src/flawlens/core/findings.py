@@ -60,6 +60,11 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
         return sum(entry.status == status for entry in self.inputs)
 
     @property
+    def unassessed(self) -> list[Input]:
+        """The inputs that were not wholly assessed."""
+        return [entry for entry in self.inputs if entry.status in ("partial", "not_assessable")]
+
+    @property
     def complete(self) -> bool:
         """Whether every input was wholly assessed."""
-        return not (self.count("partial") or self.count("not_assessable"))
+        return not self.unassessed

@@ -8,7 +8,7 @@ import hotcoco
 import numpy as np
 
 from flawlens.core.arrays import Floats, Ints
-from flawlens.core.boxes import area, sides
+from flawlens.core.boxes import area, xywh
 from flawlens.core.detections import Detections
 from flawlens.datasets.dataset import Sample
 
@@ -58,7 +58,7 @@ def coco_precision(samples: Sequence[Sample], found: Sequence[Detections], class
 
 def _rows(picture: int, boxes: Floats, class_id: Ints) -> list[dict[str, Any]]:
     boxes = boxes.astype(np.float64)
-    columns = np.hstack([boxes[:, :2], sides(boxes)]).tolist(), area(boxes).tolist(), class_id.tolist()
+    columns = xywh(boxes).tolist(), area(boxes).tolist(), class_id.tolist()
     return [
         {"image_id": picture + 1, "category_id": each + 1, "bbox": box, "area": size, "iscrowd": 0}
         for box, size, each in zip(*columns, strict=True)

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from flawlens.core.arrays import Floats
-from flawlens.core.boxes import iou, sides
+from flawlens.core.boxes import iou, xywh
 from flawlens.core.detections import Detections
 
 SAME_DEFECT_IOU = 0.5  # within a class
@@ -53,15 +53,12 @@ def decide(found: Detections, thresholds: Floats) -> Detections:
     found = found.above(thresholds).ranked()
     if len(found) < 2:
         return found
-    rows = cv2.dnn.NMSBoxes(_xywh(found), found.confidence, 0, SAME_BOX_IOU)  # type: ignore[arg-type]
+    boxes = xywh(found.xyxy).astype(np.float64)
+    rows = cv2.dnn.NMSBoxes(boxes, found.confidence, 0, SAME_BOX_IOU)  # type: ignore[arg-type]
     return found[np.asarray(rows, np.int64)]
 
 
 def _survivors(found: Detections) -> Detections:
-    xywh, class_id = _xywh(found), found.class_id.astype(np.int32)
-    rows = cv2.dnn.NMSBoxesBatched(xywh, found.confidence, class_id, 0, SAME_DEFECT_IOU)  # type: ignore[arg-type]
+    boxes, class_id = xywh(found.xyxy).astype(np.float64), found.class_id.astype(np.int32)
+    rows = cv2.dnn.NMSBoxesBatched(boxes, found.confidence, class_id, 0, SAME_DEFECT_IOU)  # type: ignore[arg-type]
     return found[np.asarray(rows, np.int64)]
-
-
-def _xywh(found: Detections) -> Floats:
-    return np.hstack([found.xyxy[:, :2], sides(found.xyxy)]).astype(np.float64)
