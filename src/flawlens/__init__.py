@@ -13,12 +13,23 @@ if TYPE_CHECKING:
     from flawlens.workflows.list_models import list_models
     from flawlens.workflows.load import load
     from flawlens.workflows.train import train
+    from flawlens.workflows.write_patches import write_patches
 
 # These libraries read their switch as they are imported, so it is set before any part of Flawlens can import them.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
-__all__ = ["Detections", "FlawlensError", "demo", "evaluate", "inspect", "list_models", "load", "train"]
+__all__ = [
+    "Detections",
+    "FlawlensError",
+    "demo",
+    "evaluate",
+    "inspect",
+    "list_models",
+    "load",
+    "train",
+    "write_patches",
+]
 
 _TYPES = {"Detections": "core.detections", "FlawlensError": "core.errors"}
 

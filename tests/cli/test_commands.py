@@ -72,7 +72,9 @@ def test_demo_says_that_its_plates_are_drawn_and_where_the_report_is(tmp_path):
 
 def test_the_reference_has_every_command_and_option():
     sections = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8").split("\n## ")
-    for name, command in typer.main.get_command(app).commands.items():
+    commands = dict(typer.main.get_command(app).commands)
+    commands |= {f"data {name}": command for name, command in commands.pop("data").commands.items()}
+    for name, command in commands.items():
         section = next(text for text in sections if text.startswith(f"{name}\n"))
         for parameter in command.params:
             if parameter.opts[0].startswith("--"):
@@ -81,6 +83,15 @@ def test_the_reference_has_every_command_and_option():
 
 def test_models_lists_every_architecture():
     listed = {each["name"]: each for each in json.loads(run_flawlens("models", "--json").stdout)}
-    assert list(listed) == ["flawnet", "yolo11n", "dfeld-yolo", "fdc-yolo", "gsdd-net"]
+    assert list(listed) == [
+        "flawnet",
+        "yolo11n",
+        "dfeld-yolo",
+        "fdc-yolo",
+        "gsdd-net",
+        "deim-n",
+        "pps-msdeim",
+        "ed-net",
+    ]
     assert listed["yolo11n"]["parameters"] in (2_591_010, 2_590_994)
     assert listed["yolo11n"]["gflops"] == pytest.approx(6.5, rel=0.05)

@@ -39,17 +39,16 @@ def noise(*shape):
     """Pictures with detail at every scale, so that deep maps vary too."""
     rng, (batch, rows, columns) = np.random.default_rng(0), shape
     layers = [
-        rng.integers(0, 64, (batch, rows // side, columns // side, 3), dtype=np.uint8).repeat(side, 1).repeat(side, 2)
+        rng.integers(0, 64, (batch, -(-rows // side), -(-columns // side), 3), np.uint8).repeat(side, 1).repeat(side, 2)
         for side in (1, 4, 16, 32)
     ]
-    return sum(layers)
+    return sum(layer[:, :rows, :columns] for layer in layers)
 
 
-@pytest.fixture(scope="module", params=NETWORKS, ids=str)
-def exported(request, tmp_path_factory):
-    """A network whose every layer bears on its outputs, and the folder with its fp32 and INT8 files."""
+def settled(name, options, side):
+    """A network whose every layer bears on its outputs."""
     torch.manual_seed(0)
-    network = build(request.param[0], 2, request.param[1])
+    network = build(name, 2, options)
     with torch.no_grad():
         for layer in network.modules():
             if isinstance(layer, nn.BatchNorm2d):
@@ -57,13 +56,20 @@ def exported(request, tmp_path_factory):
                 # Centred on the bend of its activations, a random network magnifies rounding errors layer by layer.
                 layer.weight.fill_(0.5)
                 layer.bias.fill_(1.0)
-            elif isinstance(layer, nn.Linear):  # LQE starts too near to zero to show a mistake
-                layer.weight.normal_(0, 0.3)
+            elif isinstance(layer, nn.Linear):  # some start too near to zero to show a mistake
+                layer.weight.normal_(0, layer.in_features**-0.5)
         for parameter in network.parameters():
             if parameter.ndim == 1:
                 parameter += 0.1 * torch.randn_like(parameter)
-        network(to_images(torch.tensor(noise(4, 128, 128))))  # gives each BatchNorm true statistics
-    folder, graph = tmp_path_factory.mktemp("model"), to_onnx(network.eval(), CARD.input_size)
+        network(to_images(torch.tensor(noise(4, side, side))))  # gives each BatchNorm true statistics
+    return network.eval()
+
+
+@pytest.fixture(scope="module", params=NETWORKS, ids=str)
+def exported(request, tmp_path_factory):
+    """A network, and the folder with its fp32 and INT8 files."""
+    network = settled(*request.param, 128)
+    folder, graph = tmp_path_factory.mktemp("model"), to_onnx(network, CARD.input_size)
     write_model(graph, CARD, folder / "fp32.onnx")
     write_model(quantise(graph, noise(2, 128, 128)), CARD, folder / "int8.onnx")
     return TorchEngine(network, CARD), folder
@@ -89,3 +95,31 @@ def test_the_int8_file_runs_and_stays_near(exported, engine):
         expected, actual = reference(pixels), deployed(pixels)
         assert np.abs(actual.boxes - expected.boxes).mean() < 1
         assert np.abs(actual.scores / expected.scores - 1).mean() < 0.1
+
+
+@pytest.fixture(scope="module", params=[("deim-n", 288), ("pps-msdeim", 128), ("ed-net", 56)], ids=str)
+def fixed(request, tmp_path_factory):
+    """The same, for a network that takes one size."""
+    name, side = request.param
+    network, folder = settled(name, {}, side), tmp_path_factory.mktemp("model")
+    graph = to_onnx(network, side)
+    write_model(graph, CARD, folder / "fp32.onnx")
+    write_model(quantise(graph, noise(2, side, side)), CARD, folder / "int8.onnx")
+    return TorchEngine(network, CARD), folder, side
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_file_of_fixed_size_gives_pytorchs_outputs_for_any_batch(fixed, engine):
+    reference, folder, side = fixed
+    deployed = engine(folder / "fp32.onnx", 1)
+    for pixels in noise(1, side, side), 255 - noise(2, side, side):
+        expected, actual = reference(pixels), deployed(pixels)
+        # Queries whose scores tie may come in either order.
+        order = np.abs(expected.boxes[:, :, None] - actual.boxes[:, None]).sum(3).argmin(2)[..., None]
+        np.testing.assert_allclose(np.take_along_axis(actual.boxes, order, 1), expected.boxes, atol=0.05)
+        np.testing.assert_allclose(np.take_along_axis(actual.scores, order, 1), expected.scores, rtol=3e-3)
+        np.testing.assert_allclose(actual.embedding, expected.embedding, atol=1e-3)
+        assert np.abs(expected.scores / reference(255 - pixels).scores - 1).max() > 0.01  # the picture matters
+        assert np.array_equal(actual.boxes, deployed(pixels).boxes)
+    rough = engine(folder / "int8.onnx", 1)(pixels)
+    np.testing.assert_allclose(rough.scores.mean(1), expected.scores.mean(1), rtol=0.2)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from flawlens.cli.data import data
 from flawlens.cli.demo import demo
 from flawlens.cli.evaluate import evaluate
 from flawlens.cli.inspect import inspect
@@ -16,6 +17,7 @@ from flawlens.core.errors import FlawlensError
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (demo, inspect, train, evaluate, models):
     app.command()(command)
+app.add_typer(data, name="data")
 
 
 def _print_version(asked: bool) -> None:

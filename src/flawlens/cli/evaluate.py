@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from flawlens.cli.shared import Data, Json, Model, Tile
+from flawlens.cli.shared import Data, Json, Model, Tile, Verify
 
 
 def evaluate(
@@ -13,13 +13,14 @@ def evaluate(
     ] = None,
     out: Annotated[str | None, typer.Option(metavar="DIR", help="Write evaluation.json and the plots here.")] = None,
     tile: Tile = "auto",
+    verify: Verify = None,
     as_json: Json = False,
 ) -> None:
     """Score a model on labelled pictures."""
     from flawlens.cli.summaries import print_evaluation, print_json
     from flawlens.workflows.evaluate import evaluate
 
-    evaluation = evaluate(data, model, split=split, out=out, tile=tile, progress=True)
+    evaluation = evaluate(data, model, split=split, out=out, tile=tile, verify=verify, progress=True)
     if as_json:
         print_json(evaluation)
     else:

@@ -16,4 +16,7 @@ Tile = Annotated[
     str,
     typer.Option(metavar="auto|off|PX", help="Tile large photos as the model needs, never, or in tiles of PX pixels."),
 ]
+Verify = Annotated[
+    str | None, typer.Option(metavar="MODEL", help="An ed-net that gives a second opinion on each finding.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]

@@ -9,6 +9,7 @@ from flawlens.core.files import printable, to_json
 from flawlens.core.findings import Inspection
 
 if TYPE_CHECKING:
+    from flawlens.evaluation.patches import PatchEvaluation
     from flawlens.evaluation.scoring import Evaluation
 
 REASONS_SHOWN = 5
@@ -48,6 +49,32 @@ def print_inspection(inspection: Inspection, out: str, report: bool) -> None:
 
 
 def print_evaluation(evaluation: "Evaluation") -> None:
+    from flawlens.evaluation.patches import PatchEvaluation
+
+    if isinstance(evaluation, PatchEvaluation):
+        _print_patch_scores(evaluation)
+    else:
+        _print_box_scores(evaluation)
+    if evaluation.unknown_to_model:
+        print(f"The model has no class {', '.join(evaluation.unknown_to_model)}, so those count as missed.")
+
+
+def _print_patch_scores(evaluation: "PatchEvaluation") -> None:
+    names = [*(each.name for each in evaluation.classes), "normal"]
+    rows = [
+        [name, *counts, *_percent(counts[index] / sum(counts))]
+        for index, (name, counts) in enumerate(zip(names, evaluation.confusion, strict=True))
+        if sum(counts)
+    ]
+    print(f"Patches of the split {evaluation.split}: a row for each label, a column for each answer.\n")
+    print_table(["", *names, "recall"], rows)
+    accuracy, balanced = _percent(evaluation.accuracy, evaluation.balanced_accuracy)
+    precision, recall, f1 = _percent(evaluation.precision, evaluation.recall, evaluation.f1)
+    print(f"\nIn percent: accuracy {accuracy}, balanced accuracy {balanced}.")
+    print(f"Means over the classes: precision {precision}, recall {recall}, F1 {f1}.")
+
+
+def _print_box_scores(evaluation: "Evaluation") -> None:
     rows = [
         [
             each.name,
@@ -73,8 +100,6 @@ def print_evaluation(evaluation: "Evaluation") -> None:
         else "no clean pictures"
     )
     print(f"{pictures.defective_shown_clear} of {pictures.defective} defective pictures shown as clear; {clean}.")
-    if evaluation.unknown_to_model:
-        print(f"The model has no class {', '.join(evaluation.unknown_to_model)}, so those count as missed.")
 
 
 def _percent(*shares: float | None) -> list[str]:

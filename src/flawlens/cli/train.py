@@ -14,7 +14,7 @@ def train(
         typer.Option(metavar="KEY=VALUE", help="A switch of the architecture; see `flawlens models`. May be repeated."),
     ] = None,
     recipe: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A paper's recipe: dfeld-yolo, fdc-yolo or gsdd-net.")
+        str | None, typer.Option(metavar="NAME", help="A paper's recipe, by the name of its architecture.")
     ] = None,
     start_from: Annotated[
         str | None, typer.Option("--from", metavar="RUN", help="Start from a bundled model or a run folder.")
@@ -30,7 +30,9 @@ def train(
         str | None, typer.Option(metavar="DIR", help="The run folder. By default a new one in runs/.")
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with an interrupted run.")] = False,
-    pretrained: Annotated[bool, typer.Option(help="Start from a pretrained backbone, which is fetched once.")] = True,
+    pretrained: Annotated[
+        bool | None, typer.Option(help="Start from a pretrained backbone, fetched once. By default only flawnet does.")
+    ] = None,
     credit: Annotated[str | None, typer.Option(metavar="TEXT", help="Who made the data, for the card.")] = None,
     licence: Annotated[str | None, typer.Option(metavar="TEXT", help="The model's licence, for the card.")] = None,
     limit: Annotated[

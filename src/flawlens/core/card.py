@@ -47,6 +47,7 @@ class Scores(msgspec.Struct, frozen=True):
     map50: float
     map50_95: float
     classes: list[ClassScore]
+    balanced_accuracy: float | None = None  # of a patch classifier
 
 
 class Card(msgspec.Struct, frozen=True, kw_only=True):
@@ -59,10 +60,11 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     input_size: Annotated[int, msgspec.Meta(gt=0)]  # the long side of the network's input, in pixels
     fixed_input: bool = False  # True: exactly input_size square. False: any multiples of STRIDE
     needs_nms: bool = True
+    classifies_patches: bool = False  # its one box is the whole input, so it slides over a larger picture
     precision: Literal["fp32", "int8"] = "fp32"
     precision_reason: str = ""
     picture_size: Spread  # long sides of the training pictures
-    defect_size: Spread  # square roots of the areas of the training boxes
+    defect_size: Spread  # square roots of the areas of the training boxes; or the patches' sides in their photos
     whole_pictures: bool = True  # trained on whole pictures, resized to input_size
     crop_scale: Positive | None = None  # trained on crops, at this many input pixels to a source pixel
     data_fingerprint: str = ""  # lets `evaluate` recognise the data that the model was trained on

@@ -25,6 +25,20 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+@contextmanager
+def filling(path: Path) -> Iterator[Path]:
+    """Yield a temporary folder, which becomes `path` once the block has succeeded. Nothing is overwritten."""
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise FlawlensError(f"{path} is already there, and is not an empty folder. Choose another --out.")
+    path = path.resolve()
+    with tempfile.TemporaryDirectory(prefix=".", dir=make_folder(path.parent)) as scratch:
+        draft = make_folder(Path(scratch, path.name))
+        yield draft
+        if path.exists():
+            path.rmdir()
+        draft.rename(path)
+
+
 def write_bytes(path: Path, content: bytes) -> None:
     with replacing(path) as draft:
         draft.write_bytes(content)

@@ -44,6 +44,7 @@ class ModelUsed(msgspec.Struct, frozen=True):
     name: str
     thresholds: dict[str, float]
     not_reliably_checked: list[str]
+    verified_by: str | None = None  # the patch classifier that gave a second opinion
 
 
 class Inspection(msgspec.Struct, frozen=True, kw_only=True):

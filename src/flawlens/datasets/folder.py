@@ -12,7 +12,7 @@ from flawlens.media.sources import is_picture, walk
 
 MANY_NAMESAKES = 16
 PICTURE_FOLDERS = ("images", "jpegimages")
-_CLEAN_FOLDERS = frozenset({"clean", "good", "ok", "normal", "negative", "negatives", "background", "backgrounds"})
+CLEAN_FOLDERS = frozenset({"clean", "good", "ok", "normal", "negative", "negatives", "background", "backgrounds"})
 _BESIDE_A_SPLIT = frozenset({"obj", "data", "set", "split", "img", "imgs", "image", "images", "labels", "annotations"})
 _LABEL_PATTERNS = {".txt": rb"\A\W*\d+\s+-?[\d.]+\s+-?[\d.]", ".xml": rb"<bndbox", ".json": rb'"shapes"\s*:\s*\[\s*{'}
 
@@ -34,7 +34,7 @@ class Folder:
 
     def split_of(self, path: Path) -> str:
         """The split that the names of a file's folders give it, such as `valid` or `train2017`."""
-        return next(filter(None, map(_split_of_folder, reversed(path.relative_to(self.root).parts[:-1]))), UNSPLIT)
+        return next(filter(None, map(split_of_folder, reversed(path.relative_to(self.root).parts[:-1]))), UNSPLIT)
 
     def find_picture(self, name: str, near: Path) -> Path | None:
         """The picture that the label file `near` calls `name`.
@@ -97,7 +97,7 @@ class Folder:
         clean = [
             Record(picture, self.split_of(picture))
             for picture in self.pictures
-            if picture not in labelled and (picture.parent in homes or picture.parent.name.lower() in _CLEAN_FOLDERS)
+            if picture not in labelled and (picture.parent in homes or picture.parent.name.lower() in CLEAN_FOLDERS)
         ]
         return sorted([*records, *clean], key=lambda record: record.picture)
 
@@ -107,7 +107,7 @@ def split_in(name: str) -> str | None:
     return next(filter(None, map(split_named, re.findall("[A-Za-z]+", name))), None)
 
 
-def _split_of_folder(name: str) -> str | None:
+def split_of_folder(name: str) -> str | None:
     """`train2017` and `obj_train_data` are splits; `fatigue test` and `drive train` are not."""
     words = [word for word in re.findall("[a-z]+", name.lower()) if word not in _BESIDE_A_SPLIT]
     return split_named(words[0]) if len(words) == 1 else None

@@ -65,6 +65,11 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
     confusion: list[list[int]]  # see matching.confusion; in the order of `classes`
     curves: dict[str, list[float]]  # precision at recall 0, 0.01, ... 1
 
+    @property
+    def headline(self) -> tuple[str, float]:
+        """The one figure by which two models are compared, and its name."""
+        return "mAP50", self.map50
+
     def for_card(self) -> Scores:
         pictures = self.pictures.defective + self.pictures.clean
         return Scores(pictures, self.pictures.clean, self.map50, self.map50_95, self.classes)
@@ -89,6 +94,7 @@ def match_classes(
 
 def detect_all(detector: Detector, samples: Sequence[Sample], tile: str | int = "auto") -> Iterator[Detections]:
     """Everything that the detector sees, however faintly, by the code that `inspect` runs."""
+    tile = "off" if detector.card.classifies_patches else tile  # its samples are patches, however large
     return map_in_order(
         lambda sample: thin_out(detector.survey(sample.read(), tile=tile), MOST_FAINT), samples, cores()
     )

@@ -1,7 +1,7 @@
 """Decoding pictures. Training, evaluating and inspecting all come through `read_image`."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,7 +10,9 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from flawlens.core.arrays import Pixels
+from flawlens.core.card import PADDING_GREY
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
+from flawlens.core.patches import PATCH_SIDE
 
 _PICTURES = ".jpg .jpeg .jpe .jfif .mpo .png .bmp .dib .tif .tiff .webp .pgm .ppm .pnm"
 PICTURE_SUFFIXES = frozenset(_PICTURES.split())
@@ -86,6 +88,19 @@ def resize(pixels: Pixels, width: int, height: int) -> Pixels:
 def rescale(pixels: Pixels, scale: float) -> Pixels:
     height, width = pixels.shape[:2]
     return resize(pixels, max(1, round(width * scale)), max(1, round(height * scale)))
+
+
+def cut_patch(pixels: Pixels, window: Sequence[int]) -> Pixels:
+    left, top, right, bottom = window
+    return pad(rescale(pixels[top:bottom, left:right], PATCH_SIDE / max(right - left, bottom - top)), PATCH_SIDE)
+
+
+def pad(pixels: Pixels, multiple: int) -> Pixels:
+    """Add grey below and to the right, until both sides are multiples of this."""
+    below, right = -pixels.shape[0] % multiple, -pixels.shape[1] % multiple
+    if below or right:
+        return cv2.copyMakeBorder(pixels, 0, below, 0, right, cv2.BORDER_CONSTANT, value=(PADDING_GREY,) * 3)
+    return np.ascontiguousarray(pixels)
 
 
 def encode_jpeg(pixels: Pixels, quality: int = 85) -> bytes:

@@ -1,17 +1,20 @@
 """The architectures by name. An architecture's options are the keyword-only arguments of its constructor."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, get_args, get_origin
 
 from flawlens.core.card import OptionValue
 from flawlens.core.errors import FlawlensError
+from flawlens.models.deim_n import DeimN
 from flawlens.models.dfeld_yolo import DfeldYolo
+from flawlens.models.ed_net import EdNet
 from flawlens.models.fdc_yolo import FdcYolo
 from flawlens.models.flawnet import FlawNet
 from flawlens.models.gsdd_net import GsddNet
 from flawlens.models.network import Network
+from flawlens.models.pps_msdeim import PpsMsDeim
 from flawlens.models.yolo11n import Yolo11n
 
 SWITCH_WORDS = {"on": True, "off": False, "true": True, "false": False}
@@ -19,22 +22,29 @@ SWITCH_WORDS = {"on": True, "off": False, "true": True, "false": False}
 
 @dataclass(frozen=True)
 class Architecture:
-    constructor: Callable[..., Network]
+    constructor: type[Network]
     choose_when: str
 
 
 ARCHITECTURES = {
     "flawnet": Architecture(FlawNet, "The default: pretrained, and much the fastest on a CPU."),
     "yolo11n": Architecture(Yolo11n, "The common baseline, to compare with published results."),
-    "dfeld-yolo": Architecture(DfeldYolo, "Designed for blades seen from a drone. The slowest on a CPU."),
+    "dfeld-yolo": Architecture(DfeldYolo, "Designed for blades seen from a drone. The slowest of the YOLOs."),
     "fdc-yolo": Architecture(FdcYolo, "Designed for blurred or badly lit pictures, such as a borescope's."),
     "gsdd-net": Architecture(GsddNet, "Designed for faint defects on gears. The smallest of the YOLOs."),
+    "deim-n": Architecture(DeimN, "A transformer that needs no NMS: the baseline of pps-msdeim."),
+    "pps-msdeim": Architecture(PpsMsDeim, "Designed for tiny defects on blades. Slow to train without a GPU."),
+    "ed-net": Architecture(EdNet, "Sorts 56 px patches into classes. Counted for one patch."),
 }
 
 
 def build(name: str, classes: int, options: Mapping[str, OptionValue] | None = None) -> Network:
     """A network with random weights."""
     return _architecture(name).constructor(classes, **parse_options(name, options or {}))
+
+
+def classifies_patches(name: str) -> bool:
+    return _architecture(name).constructor.classifies_patches
 
 
 def default_options(name: str) -> dict[str, OptionValue]:

@@ -12,11 +12,10 @@ from torch.nn import functional
 from flawlens.models.network import Network
 from flawlens.models.parts.conv import Conv
 from flawlens.models.parts.grid import GridPrediction, boxes_around, cell_geometry, cells, rarely_positive
-from flawlens.models.parts.pretrained import pretrained_weights
+from flawlens.models.parts.pretrained import for_raw_pixels, pretrained_weights
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 BACKBONE_WIDTHS = (64, 96, 128)  # at strides 8, 16 and 32
-IMAGENET_SPREAD = (0.229, 0.224, 0.225)
 
 
 def separable(width: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -79,6 +78,8 @@ class Head(nn.Module):
 
 
 class FlawNet(Network):
+    starts_pretrained = True
+
     def __init__(self, classes: int, *, width: int = 64) -> None:
         super().__init__()
         self.backbone = Backbone()
@@ -92,13 +93,11 @@ class FlawNet(Network):
         boxes = boxes_around(centres, cells(distances).clamp(max=6).exp() * strides)
         return GridPrediction(boxes, cells(logits), levels[1], centres, strides)
 
-    def class_layers(self) -> list[nn.Conv2d | nn.Linear]:
+    def class_layers(self) -> list[nn.Module]:
         return [head.classes for head in self.heads if isinstance(head, Head)]
 
     def load_pretrained(self) -> None:
         published = pretrained_weights(BACKBONE)
         weights = {name: published[name] for name in self.backbone.state_dict()}
-        # ImageNet's normalisation moves into the stem: the spread into its weights, the mean into its BatchNorm,
-        # which re-estimates it in the first steps. The exported graph then starts on raw pixels.
-        weights["conv_stem.weight"] = weights["conv_stem.weight"] / torch.tensor(IMAGENET_SPREAD).view(1, 3, 1, 1)
+        weights["conv_stem.weight"] = for_raw_pixels(weights["conv_stem.weight"])
         self.backbone.load_state_dict(weights)

@@ -11,14 +11,20 @@ class Prediction:
     logits: Tensor  # [B, A, classes]
     features: Tensor  # [B, C, H, W], the map that the exported embedding summarises
 
+    def scores(self) -> Tensor:
+        """[B, A, classes], from 0 to 1."""
+        return self.logits.sigmoid()
+
 
 class Network(nn.Module):
     """Maps pictures [B, 3, H, W], RGB from 0 to 1 with sides that are multiples of 32, to a Prediction."""
 
     needs_nms = True
     fixed_input = False  # True if the exported graph holds for one input size only
+    classifies_patches = False  # True if it takes one patch, and gives one box around all of it
+    starts_pretrained = False  # unless the user says otherwise
 
-    def class_layers(self) -> list[nn.Conv2d | nn.Linear]:
+    def class_layers(self) -> list[nn.Module]:
         """The layers with one output for each class. Fine-tuning matches their rows by class name."""
         raise NotImplementedError
 

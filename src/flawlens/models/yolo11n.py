@@ -95,7 +95,7 @@ class Yolo11n(Network):
             domain=torch.cat(domains, dim=1) if domains else None,
         )
 
-    def class_layers(self) -> list[nn.Conv2d | nn.Linear]:
+    def class_layers(self) -> list[nn.Module]:
         return [head.classes.last for head in self.heads if isinstance(head, Head)]
 
 

@@ -1,17 +1,15 @@
 """The pictures in a report. Outlines are laid over them by the page, so the pixels stay as they were taken."""
 
 import base64
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from flawlens.core.arrays import Floats, Ints, Pixels
-from flawlens.core.boxes import sides
+from flawlens.core.arrays import Floats, Pixels
+from flawlens.core.patches import windows_around
 from flawlens.media.images import encode_jpeg, rescale
 
 OVERVIEW_SIDE, CROP_SIDE = 480, 224  # at most, in pixels
 SMALLEST_CROP = 64  # source pixels, so that a tiny defect is seen in its surroundings
-MARGIN = 1.3
 
 
 @dataclass(frozen=True)
@@ -44,16 +42,12 @@ class Illustration:
 
 
 def illustrate(pixels: Pixels, boxes: Floats) -> Illustration:
-    size = np.array(pixels.shape[1::-1])
-    crops = []
-    for box in boxes:
-        extent = np.minimum(max(SMALLEST_CROP, MARGIN * sides(box).max()), size).astype(int)
-        corner = np.clip((box[:2] + box[2:] - extent) / 2, 0, size - extent).round().astype(int)
-        crops.append(_cut(pixels, corner, corner + extent, CROP_SIDE))
-    return Illustration(_cut(pixels, 0 * size, size, OVERVIEW_SIDE), crops)
+    height, width = pixels.shape[:2]
+    crops = [_cut(pixels, window, CROP_SIDE) for window in windows_around(boxes, width, height, SMALLEST_CROP).tolist()]
+    return Illustration(_cut(pixels, (0, 0, width, height), OVERVIEW_SIDE), crops)
 
 
-def _cut(pixels: Pixels, start: Ints, end: Ints, side: int) -> Cutout:
-    (left, top), (right, bottom) = start.tolist(), end.tolist()
+def _cut(pixels: Pixels, window: Sequence[int], side: int) -> Cutout:
+    left, top, right, bottom = window
     part = pixels[top:bottom, left:right]
     return Cutout(encode_jpeg(rescale(part, min(1, side / max(part.shape[:2])))), (left, top, right, bottom))

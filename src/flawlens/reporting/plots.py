@@ -11,6 +11,7 @@ from matplotlib.rcsetup import cycler
 
 from flawlens.core.files import replacing
 from flawlens.evaluation.coco import RECALLS
+from flawlens.evaluation.patches import PatchEvaluation
 from flawlens.evaluation.scoring import Evaluation
 
 Curves = Mapping[str, Sequence[tuple[float, float]]]  # points by the name of their line
@@ -56,17 +57,22 @@ def plot_confusion(evaluation: Evaluation, path: Path) -> None:
     counts = np.array(evaluation.confusion)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     names = [score.name for score in evaluation.classes]
+    patches = isinstance(evaluation, PatchEvaluation)
     side = min(4.5 + 0.45 * len(names), 24)
     with _figure(path, side, side - 0.5) as figure:
         axes = figure.subplots()
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         for (row, column), count in np.ndenumerate(counts):
-            text = f"{count}\nclean" if row == column == len(names) else str(count or "")
+            text = f"{count}\nclean" if row == column == len(names) and not patches else str(count or "")
             axes.text(column, row, text, ha="center", va="center", color="w" if shares[row, column] > 0.55 else "k")
-        axes.set_xticks(range(len(counts)), [*names, "nothing (missed)"], rotation=35, ha="right")
-        axes.set_yticks(range(len(counts)), [*names, "nothing (false alarm)"])
+        axes.set_xticks(
+            range(len(counts)), [*names, "normal" if patches else "nothing (missed)"], rotation=35, ha="right"
+        )
+        axes.set_yticks(range(len(counts)), [*names, "normal" if patches else "nothing (false alarm)"])
         axes.set(xlabel="reported", ylabel="labelled")
-        figure.suptitle("Boxes at the thresholds\nThe corner counts clean pictures that passed")
+        figure.suptitle(
+            "Patches" if patches else "Boxes at the thresholds\nThe corner counts clean pictures that passed"
+        )
 
 
 @contextmanager

@@ -5,20 +5,20 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from flawlens.core.arrays import Floats, Pixels
 from flawlens.core.boxes import area
-from flawlens.core.card import PADDING_GREY, STRIDE, Card
+from flawlens.core.card import STRIDE, Card
 from flawlens.core.detections import Detections
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike
-from flawlens.media.images import as_rgb, read_image
+from flawlens.media.images import as_rgb, pad, read_image
 from flawlens.runtime.joining import PIECE_SHARE, join
 from flawlens.runtime.signature import Engine
 from flawlens.runtime.suppression import VOTER_SHARE, candidates, decide, suppress
-from flawlens.runtime.tiling import choose_scales, look, parse_tiling
+from flawlens.runtime.tiling import OVERLAP, PATCH_OVERLAP, choose_scales, look, parse_tiling
+from flawlens.runtime.verifying import verify
 
 LOWEST_CONFIDENCE = 0.001  # below this a candidate is noise, whatever the threshold
 
@@ -26,8 +26,8 @@ LOWEST_CONFIDENCE = 0.001  # below this a candidate is noise, whatever the thres
 class Detector:
     """Call it with a path or an RGB array. Several threads may share one."""
 
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+    def __init__(self, engine: Engine, verifier: Engine | None = None) -> None:
+        self.engine, self.verifier = engine, verifier
 
     @property
     def card(self) -> Card:
@@ -47,10 +47,11 @@ class Detector:
         pixels = read_image(Path(image)) if isinstance(image, str | os.PathLike) else as_rgb(image)
         scales = choose_scales(self.card, max(pixels.shape[:2]), parse_tiling(tile))
         # Weaker pieces help to shape a strong one. With these let through, a finding is the same at any threshold.
-        if len(scales) > 1 or max(pixels.shape[:2]) * scales[0] > self.card.input_size + 0.5:
-            floor *= PIECE_SHARE
-        detect = partial(self._detect_tile, floor=floor)
-        return join([view for scale in scales for view in look(pixels, scale, self.card.input_size, detect)])
+        tiled = len(scales) > 1 or max(pixels.shape[:2]) * scales[0] > self.card.input_size + 0.5
+        detect = partial(self._detect_tile, floor=floor * PIECE_SHARE if tiled else floor)
+        overlap = PATCH_OVERLAP if self.card.classifies_patches else OVERLAP
+        found = join([view for scale in scales for view in look(pixels, scale, self.card.input_size, detect, overlap)])
+        return verify(found, pixels, self.verifier, floor) if self.verifier else found
 
     def thresholds(self, threshold: float | None = None) -> Floats:
         """One for each class."""
@@ -62,7 +63,7 @@ class Detector:
 
     def _detect_tile(self, tile: Pixels, floor: float) -> Detections:
         height, width = tile.shape[:2]
-        outputs = self.engine(pad_to_input(tile, self.card)[None])
+        outputs = self.engine(pad(tile, self.card.input_size if self.card.fixed_input else STRIDE)[None])
         weakest = max(floor * VOTER_SHARE, LOWEST_CONFIDENCE)
         found = candidates(outputs.boxes[0], outputs.scores[0], weakest, self.card.classes)
         found = replace(found, xyxy=np.clip(found.xyxy, 0, np.array([width, height] * 2, np.float32)))
@@ -70,12 +71,3 @@ class Detector:
         if self.card.needs_nms:
             found = suppress(found)
         return found[found.confidence >= floor]
-
-
-def pad_to_input(tile: Pixels, card: Card) -> Pixels:
-    """Pad below and to the right, as little as the network allows."""
-    multiple = card.input_size if card.fixed_input else STRIDE
-    below, right = -tile.shape[0] % multiple, -tile.shape[1] % multiple
-    if below or right:
-        return cv2.copyMakeBorder(tile, 0, below, 0, right, cv2.BORDER_CONSTANT, value=(PADDING_GREY,) * 3)
-    return np.ascontiguousarray(tile)

@@ -18,6 +18,7 @@ Tiling: TypeAlias = Literal["auto", "off"] | int  # an int is a tile's side in s
 MUCH_LARGER = 1.5  # times the size of the larger training pictures; training varies the scale about this much
 LARGEST_STEP = 2.5  # between the scales of two levels
 OVERLAP = 0.2  # of a tile, at least
+PATCH_OVERLAP = 0.6  # a classifier has learnt defects near the middle of its input
 SMALLEST_TILE = 32
 
 
@@ -50,6 +51,9 @@ def choose_scales(card: Card, long_side: int, tile: Tiling) -> list[float]:
 
     # A much larger photo either shows more of the part or shows it in more detail, so both are tried.
     much_larger = long_side > MUCH_LARGER * card.picture_size.high
+    if card.classifies_patches and much_larger:  # windows of the sizes that its patches had in their photos
+        longest, shortest = (min(side, long_side) for side in (card.defect_size.high, card.defect_size.low))
+        return _steps(card.input_size / longest, card.input_size / shortest)
     if card.crop_scale is None:
         return _steps(whole, card.input_size / card.picture_size.median) if much_larger else [whole]
     fine = card.crop_scale
@@ -57,15 +61,17 @@ def choose_scales(card: Card, long_side: int, tile: Tiling) -> list[float]:
     return [whole, *scales] if card.whole_pictures and whole < scales[0] else scales
 
 
-def look(pixels: Pixels, scale: float, side: int, detect: Callable[[Pixels], Detections]) -> Iterator[View]:
+def look(
+    pixels: Pixels, scale: float, side: int, detect: Callable[[Pixels], Detections], overlap: float = OVERLAP
+) -> Iterator[View]:
     """Run `detect` on tiles of at most `side` pixels that cover the picture at this scale."""
     height, width = pixels.shape[:2]
     # A picture is shrunk once and then cut, but cut first where it is enlarged, so that it never grows in memory.
     zoom = max(scale, 1)
     level = rescale(pixels, scale / zoom)
     to_source = np.array([width / level.shape[1], height / level.shape[0]] * 2, np.float32)
-    for top, bottom in _spans(level.shape[0], round(side / zoom)):
-        for left, right in _spans(level.shape[1], round(side / zoom)):
+    for top, bottom in _spans(level.shape[0], round(side / zoom), overlap):
+        for left, right in _spans(level.shape[1], round(side / zoom), overlap):
             tile = rescale(level[top:bottom, left:right], min(zoom, side / max(right - left, bottom - top)))
             found = detect(tile)
             to_level = np.array([(right - left) / tile.shape[1], (bottom - top) / tile.shape[0]] * 2, np.float32)
@@ -79,9 +85,9 @@ def _steps(coarse: float, fine: float) -> list[float]:
     return np.geomspace(coarse, fine, count + 1).tolist()
 
 
-def _spans(length: int, side: int) -> list[tuple[int, int]]:
+def _spans(length: int, side: int, overlap: float) -> list[tuple[int, int]]:
     if length <= side:
         return [(0, length)]
-    count = math.ceil((length - side) / (side * (1 - OVERLAP))) + 1
+    count = math.ceil((length - side) / (side * (1 - overlap))) + 1
     starts = (round(index * (length - side) / (count - 1)) for index in range(count))
     return [(start, start + side) for start in starts]

@@ -25,14 +25,26 @@ def compose(
     else:
         x, y = (rng.uniform(0.25, 0.75, 2) * (width, height)).astype(int).tolist()
         regions = [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]
-    canvas = np.empty((height, width, 3), np.uint8)
+    canvas: Pixels = np.empty((height, width, 3), np.uint8)
     boxes, class_id = [], []
     for source, (left, top, right, bottom) in zip(sources, regions, strict=True):
         piece = _piece(source, right - left, bottom - top, rng.random() < on_defects, recipe, rng)
         canvas[top:bottom, left:right] = piece.pixels
         boxes.append(piece.boxes + np.array([left, top, left, top]))
         class_id.append(piece.class_id)
-    return Picture(canvas, np.concatenate(boxes), np.concatenate(class_id))
+    placed = np.concatenate(boxes)
+    if recipe.quarter_turns and width == height and rng.random() < 0.5:  # with the flips, this gives every turn
+        canvas, placed = cv2.transpose(canvas), placed[:, [1, 0, 3, 2]]
+    if recipe.noise:
+        grain = rng.uniform(0, recipe.noise) * rng.standard_normal((height, width, 1), np.float32)
+        canvas = np.clip(canvas + grain + 0.5, 0, 255).astype(np.uint8)
+    return Picture(canvas, placed, np.concatenate(class_id))
+
+
+def blend(first: Picture, second: Picture, share: float) -> Picture:
+    """Mixup: one sample laid over another, with the labels of both."""
+    pixels = cv2.addWeighted(first.pixels, share, second.pixels, 1 - share, 0)
+    return Picture(pixels, np.vstack([first.boxes, second.boxes]), np.append(first.class_id, second.class_id))
 
 
 def _piece(

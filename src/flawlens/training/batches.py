@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from flawlens.core.card import STRIDE
-from flawlens.training.augment import compose
+from flawlens.training.augment import blend, compose
 from flawlens.training.pictures import Picture
 from flawlens.training.recipes import Recipe
 
@@ -22,9 +22,14 @@ class Batch:
     pixels: Tensor  # [B, H, W, 3] uint8
     boxes: Tensor  # [B, M, 4], padded with empty boxes
     class_id: Tensor  # [B, M], padded with -1
+    seed: int = 0  # for whatever else the step draws at random
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(self.pixels.to(device), self.boxes.to(device), self.class_id.to(device))
+        return Batch(self.pixels.to(device), self.boxes.to(device), self.class_id.to(device), self.seed)
+
+    def shares(self) -> Tensor:
+        """The boxes as shares of the width and the height."""
+        return self.boxes / self.boxes.new_tensor(self.pixels.shape[2:0:-1] * 2)
 
 
 class Batches:
@@ -59,7 +64,10 @@ class Batches:
             sources = [(self.cropped if crop else self.whole)[each] for each in [index, *others]]
             on_defects = CROPS_ON_DEFECTS if crop or others else 0
             samples.append(compose(sources, self.width, self.height, on_defects, self.recipe, rng))
-        return _collate(samples)
+        if progress < self.recipe.mixup_until and rng.random() < self.recipe.mixup:
+            share = rng.uniform(0.45, 0.55)
+            samples = [blend(sample, samples[index - 1], share) for index, sample in enumerate(samples)]
+        return _collate(samples, int(rng.integers(2**62)))
 
     def _indices(self, step: int) -> list[int]:
         """The next pictures of an endless series of shuffles."""
@@ -70,11 +78,12 @@ class Batches:
         return [int(orders[lap][place]) for lap, place in places]
 
 
-def _collate(samples: list[Picture]) -> Batch:
+def _collate(samples: list[Picture], seed: int) -> Batch:
     most = max(1, *(len(sample.boxes) for sample in samples))
     boxes = np.zeros((len(samples), most, 4), np.float32)
     class_id = np.full((len(samples), most), -1, np.int64)
     for row, sample in enumerate(samples):
         boxes[row, : len(sample.boxes)] = sample.boxes
         class_id[row, : len(sample.boxes)] = sample.class_id
-    return Batch(*map(torch.from_numpy, (np.stack([sample.pixels for sample in samples]), boxes, class_id)))
+    pixels = np.stack([sample.pixels for sample in samples])
+    return Batch(torch.from_numpy(pixels), torch.from_numpy(boxes), torch.from_numpy(class_id), seed)

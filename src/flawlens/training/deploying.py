@@ -14,6 +14,7 @@ from flawlens.core.arrays import Pixels
 from flawlens.core.card import Card
 from flawlens.core.parallel import cores
 from flawlens.datasets.dataset import Sample
+from flawlens.evaluation.patches import score_patches
 from flawlens.evaluation.scoring import Evaluation, detect_all, score
 from flawlens.evaluation.thresholds import fit_thresholds
 from flawlens.models.network import Network
@@ -23,7 +24,7 @@ from flawlens.training.export import to_onnx, write_model
 from flawlens.training.quantising import quantise
 
 CALIBRATIONS = 3  # at most. One unusual picture widens the ranges, so another set may do better
-LARGEST_LOSS = 0.01  # of mAP50
+LARGEST_LOSS = 0.01  # of mAP50, or of balanced accuracy
 COLLAPSE_LOSS, COLLAPSE_SHARE = 0.05, 0.2  # a class has collapsed if it loses this much AP50 and this share of it
 
 
@@ -40,7 +41,6 @@ def deploy(
     network: Network, card: Card, examples: Callable[[int], Sequence[Pixels]], val: Sequence[Sample], path: Path
 ) -> Evaluation:
     """Write the model. `examples(n)` is the nth set of training inputs to calibrate on."""
-    card = replace(card, needs_nms=network.needs_nms, fixed_input=network.fixed_input)
     graph = to_onnx(network, card.input_size)
     fp32 = _try(graph, card, val)
     for attempt in range(CALIBRATIONS):
@@ -58,8 +58,9 @@ def deploy(
 def choose_precision(fp32: Trial, int8: Trial) -> tuple[str, str]:
     """Which to keep, and a sentence that says why."""
     before, after = fp32.evaluation, int8.evaluation
-    scores = f"mAP50 {100 * after.map50:.1f} against {100 * before.map50:.1f} in fp32"
-    if before.map50 - after.map50 > LARGEST_LOSS:
+    (name, was), (_, now) = before.headline, after.headline
+    scores = f"{name} {100 * now:.1f} against {100 * was:.1f} in fp32"
+    if was - now > LARGEST_LOSS:
         return "fp32", f"INT8 would cost more than a point: {scores}."
     for old, new in zip(before.classes, after.classes, strict=True):
         was, now = old.ap50 or 0, new.ap50 or 0
@@ -77,4 +78,6 @@ def _try(graph: onnx.ModelProto, card: Card, val: Sequence[Sample]) -> Trial:
     blank = np.zeros((1, card.input_size, card.input_size, 3), np.uint8)
     seconds = min(timeit.repeat(lambda: engine(blank), number=1, repeat=12))
     found = list(detect_all(Detector(engine), val))
+    if card.classifies_patches:
+        return Trial(graph, score_patches(val, found, card.classes, card.thresholds, "val"), seconds)
     return Trial(graph, score(val, found, card.classes, fit_thresholds(val, found, card.classes), "val"), seconds)

@@ -31,7 +31,7 @@ class Deployed(nn.Module):
         prediction = self.network(to_images(pixels))
         mean, mean_square = (x.mean(dim=(2, 3)) for x in (prediction.features, prediction.features.square()))
         spread = (mean_square - mean.square()).clamp(min=0).sqrt()
-        return prediction.boxes, prediction.logits.sigmoid(), torch.cat([mean, spread], dim=1)
+        return prediction.boxes, prediction.scores(), torch.cat([mean, spread], dim=1)
 
 
 class TorchEngine:

@@ -10,7 +10,9 @@ from flawlens.core.arrays import Floats
 from flawlens.core.boxes import area, sides
 from flawlens.core.card import STRIDE, Spread
 from flawlens.core.errors import FlawlensError
+from flawlens.core.patches import PATCH_SIDE
 from flawlens.datasets.dataset import Sample
+from flawlens.datasets.patches import source_side
 
 SMALLEST_INPUT, LARGEST_INPUT = 224, 640  # of those chosen; the user may go beyond
 INPUT_LIMITS = (64, 2048)
@@ -62,6 +64,13 @@ def choose_framing(samples: Sequence[Sample], input_size: int | None = None) -> 
     size = input_size or _input_for(2 * longest)
     # Defects that no crop can hold are learnt from whole pictures, mixed in.
     return Framing(size, longest > size, scale, pictures, defects)
+
+
+def frame_patches(patches: Sequence[Sample], input_size: int | None) -> Framing:
+    if input_size not in (None, PATCH_SIDE):
+        raise FlawlensError(f"A patch classifier's input is {PATCH_SIDE} px. Leave out --input-size.")
+    lengths = np.array([(patch.long_side, source_side(patch)) for patch in patches], float)
+    return Framing(PATCH_SIDE, True, None, _spread(lengths[:, 0]), _spread(lengths[:, 1]))
 
 
 def _input_for(length: float) -> int:

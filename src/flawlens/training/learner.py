@@ -1,24 +1,40 @@
 """A network with its optimiser and its running average: all that a training step changes."""
 
 import copy
+from collections import defaultdict
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from flawlens.core.errors import FlawlensError
+from flawlens.models.deim_n import DeimN
+from flawlens.models.ed_net import PatchPrediction
 from flawlens.models.network import Network
+from flawlens.models.parts.decoder import QueryPrediction
 from flawlens.training import hardware
 from flawlens.training.batches import Batch
+from flawlens.training.losses.denoising import make_hints
 from flawlens.training.losses.grid import grid_loss
+from flawlens.training.losses.patches import patch_loss
+from flawlens.training.losses.queries import query_loss
 from flawlens.training.recipes import Recipe
 
-LARGEST_GRADIENT = 10.0
 AVERAGE_DECAY = 0.999
 
 
 def to_images(pixels: Tensor) -> Tensor:
     """uint8 pixels [B, H, W, 3] as a network's input."""
     return pixels.permute(0, 3, 1, 2).float() / 255
+
+
+def _parameter_groups(network: Network, recipe: Recipe) -> list[dict[str, Any]]:
+    """Only kernels and matrices decay. `share` is a group's share of the learning rate."""
+    groups = defaultdict(list)
+    for name, parameter in network.named_parameters():
+        share = recipe.backbone_rate if name.startswith("backbone.") else 1.0
+        groups[recipe.weight_decay if parameter.ndim > 1 else 0.0, share].append(parameter)
+    return [{"params": each, "weight_decay": decay, "share": share} for (decay, share), each in groups.items()]
 
 
 class Learner:
@@ -29,17 +45,13 @@ class Learner:
         self.network = network.train()
         hardware.prepare(network, device)
         self._bf16 = hardware.has_fast_bf16(device)
-        groups = [
-            {"params": [p for p in network.parameters() if p.ndim > 1], "weight_decay": recipe.weight_decay},
-            {"params": [p for p in network.parameters() if p.ndim <= 1], "weight_decay": 0.0},
-        ]
+        groups = _parameter_groups(network, recipe)
         self.optimiser: torch.optim.Optimizer
         if recipe.optimiser == "sgd":
             self.optimiser = torch.optim.SGD(groups, momentum=recipe.momentum, nesterov=True)
         else:
             self.optimiser = torch.optim.AdamW(groups, betas=(recipe.momentum, 0.999), fused=True)
-        # The papers' SGD rates go with YOLO's convention, in which the loss grows with the batch.
-        self._loss_scale = recipe.batch_size if recipe.optimiser == "sgd" else 1
+        self._loss_scale = recipe.batch_size if recipe.loss_grows_with_batch else 1
         self._averaged, self._live = (
             [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()]
             for each in (self.average, network)
@@ -47,21 +59,28 @@ class Learner:
 
     def learn(self, batch: Batch, step: int, progress: float) -> dict[str, float]:
         """One step. Returns the terms of the loss."""
-        batch = batch.to(self.device)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bf16):
-            prediction = self.network(to_images(batch.pixels))
-        terms = grid_loss(prediction, batch, self.recipe)
+        terms = self._losses(batch.to(self.device))
         self.optimiser.zero_grad()
         (self._loss_scale * torch.stack(list(terms.values())).sum()).backward()
-        norm = torch.nn.utils.clip_grad_norm_(self.network.parameters(), LARGEST_GRADIENT, foreach=True)
+        norm = torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.largest_gradient, foreach=True)
         if not norm.isfinite():
             raise FlawlensError(f"Training diverged at step {step}. The checkpoint keeps the last good weights.")
         for group in self.optimiser.param_groups:
-            group["lr"] = self.recipe.rate_at(progress)
+            group["lr"] = group["share"] * self.recipe.rate_at(progress)
         self.optimiser.step()
         # The average spans about a twentieth of the steps so far, so that it keeps up in a short run.
         torch._foreach_lerp_(self._averaged, self._live, max(1 - AVERAGE_DECAY, 20 / (step + 20)))
         return {name: term.item() for name, term in terms.items()}
+
+    def _losses(self, batch: Batch) -> dict[str, Tensor]:
+        hints = [make_hints(batch, self.network.classes)] if isinstance(self.network, DeimN) else []
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bf16):
+            prediction = self.network(to_images(batch.pixels), *hints)
+        if isinstance(prediction, QueryPrediction):
+            return query_loss(prediction, batch)
+        if isinstance(prediction, PatchPrediction):
+            return patch_loss(prediction, batch, self.recipe.label_smoothing)
+        return grid_loss(prediction, batch, self.recipe)
 
     def tensors(self) -> dict[str, Tensor]:
         state = {f"network/{name}": tensor for name, tensor in self.network.state_dict().items()}

@@ -8,6 +8,7 @@ from statistics import fmean
 
 from flawlens.datasets.dataset import Sample
 from flawlens.evaluation.coco import coco_precision
+from flawlens.evaluation.patches import score_patches
 from flawlens.reporting.progress import Update
 from flawlens.runtime.detector import LOWEST_CONFIDENCE, Detector
 from flawlens.training.batches import Batches
@@ -53,20 +54,22 @@ def fit(
 def watch(detector: Detector, val: Sequence[Sample], state: State) -> dict[str, float]:
     """Scores for the curves, which steer nothing. The first call settles how many pictures there is time for."""
     samples = random.Random(0).sample(list(val), len(val))[: state.watched or None]
-    started, found = time.monotonic(), []
+    card, started, found = detector.card, time.monotonic(), []
     for sample in samples:
-        found.append(detector(sample.path, LOWEST_CONFIDENCE))
+        found.append(detector(sample.path, LOWEST_CONFIDENCE, "off" if card.classifies_patches else "auto"))
         allowed = max(SHORTEST_VALIDATION, VALIDATION_SHARE * state.seconds)
         if not state.watched and time.monotonic() - started > allowed:
             break
     state.watched = len(found)
-    precision = coco_precision(samples[: len(found)], found, len(detector.card.classes))
     state.validation_seconds = (time.monotonic() - started) * len(val) / len(found)
+    if card.classifies_patches:
+        return dict([score_patches(samples[: len(found)], found, card.classes, card.thresholds, "val").headline])
+    precision = coco_precision(samples[: len(found)], found, len(card.classes))
     scores = {"mAP50": precision.average(iou50=True), "mAP50-95": precision.average(iou50=False)}
     return {name: value for name, value in scores.items() if value is not None}
 
 
 def _describe(state: State, epoch: float) -> str:
-    scored = next((point.scores for point in reversed(state.history) if point.scores), None)
+    scored = next((point.scores for point in reversed(state.history) if point.scores), {})
     loss = f", loss {sum(state.history[-1].losses.values()):.2f}" if state.history else ""
-    return f"epoch {epoch:.1f}{loss}" + (f", mAP50 {100 * scored['mAP50']:.1f}" if scored else "")
+    return f"epoch {epoch:.1f}{loss}" + next((f", {name} {100 * value:.1f}" for name, value in scored.items()), "")

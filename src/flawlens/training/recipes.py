@@ -21,15 +21,21 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     optimiser: Literal["adamw", "sgd"] = "adamw"
     batch_size: int = 16
     learning_rate: float = 2e-3
+    backbone_rate: float = 1.0  # share of the learning rate
     momentum: float = 0.9
+    largest_gradient: float = 10.0
+    loss_grows_with_batch: bool = False  # YOLO's convention, which its SGD rates go with
     weight_decay: float = 0.05
     warm_up: float = 0.03
+    hold: float = 0.0  # the rate starts to fall here
     decay: Literal["cosine", "linear", "steps"] = "cosine"
     final_rate: float = 0.01  # share of the learning rate; for "steps", the share that each step leaves
     step_every: float = 0.05
 
     mosaic: float = 0.5  # share of the samples
     mosaic_until: float = 0.8
+    mixup: float = 0.0  # share of the batches
+    mixup_until: float = 0.0
     zoom_out: float = 1.4  # the scale varies from 1 / zoom_out to zoom_in
     zoom_in: float = 1.4
     stretch: float = 1.15  # and the aspect ratio by this factor either way
@@ -40,8 +46,11 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     contrast: float = 0.3
     saturation: float = 0.4
     hue: float = 0.0  # share of a full turn
+    quarter_turns: bool = False  # for square samples
+    noise: float = 0.0  # the largest spread, in grey levels
 
-    class_weight: float = 1.0
+    label_smoothing: float = 0.1  # for patch classifiers
+    class_weight: float = 1.0  # these four are for heads on a grid
     box_weight: float = 2.5
     dfl_weight: float = 0.75
     domain_weight: float = 0.5
@@ -51,7 +60,8 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
         if self.decay == "steps":
             share = self.final_rate ** (max(progress - self.warm_up, 0) // self.step_every)
         else:
-            left = 1 - progress if self.decay == "linear" else (1 + math.cos(math.pi * progress)) / 2
+            fallen = max(progress - self.hold, 0) / (1 - self.hold)
+            left = 1 - fallen if self.decay == "linear" else (1 + math.cos(math.pi * fallen)) / 2
             share = self.final_rate + (1 - self.final_rate) * left
         return self.learning_rate * min(1.0, 0.05 + progress / self.warm_up) * share
 
@@ -64,6 +74,7 @@ _DFELD_YOLO = Recipe(
     optimiser="sgd",
     learning_rate=0.01,
     momentum=0.937,
+    loss_grows_with_batch=True,
     weight_decay=5e-4,
     warm_up=3 / 400,
     decay="linear",
@@ -85,10 +96,74 @@ _GSDD_NET = replace(_DFELD_YOLO, name="gsdd-net", epochs=200, batch_size=32, war
 _FDC_YOLO = replace(
     _GSDD_NET, name="fdc-yolo", batch_size=36, momentum=0.949, decay="steps", final_rate=0.2, step_every=10 / 200
 )
-RECIPES = [Recipe(), _DFELD_YOLO, _FDC_YOLO, _GSDD_NET]
+_DEIM_N = Recipe(
+    name="deim-n",
+    epochs=160,
+    input_size=640,
+    batch_size=32,
+    learning_rate=8e-4,
+    backbone_rate=0.5,
+    weight_decay=1e-4,
+    largest_gradient=0.1,
+    warm_up=0.02,
+    hold=0.5,
+    final_rate=0.5,
+    mosaic_until=0.5,
+    mixup=0.5,
+    mixup_until=0.5,
+    flip_down=0.0,
+)
+_UNAUGMENTED = Recipe(
+    mosaic=0,
+    zoom_out=1,
+    zoom_in=1,
+    stretch=1,
+    shift=0,
+    flip_across=0,
+    flip_down=0,
+    brightness=0,
+    contrast=0,
+    saturation=0,
+)
+_PPS_MSDEIM = replace(
+    _UNAUGMENTED,
+    name="pps-msdeim",
+    epochs=100,
+    input_size=640,
+    optimiser="sgd",
+    batch_size=64,
+    learning_rate=0.012,
+    weight_decay=5e-4,
+    final_rate=1.0,  # its first step down would come after its last epoch
+)
+_ED_NET = replace(
+    _UNAUGMENTED,
+    name="ed-net",
+    epochs=30,
+    batch_size=32,
+    learning_rate=1e-3,
+    weight_decay=0.0,
+    warm_up=0.001,
+    decay="steps",
+    final_rate=0.6,
+    step_every=10 / 30,
+    flip_across=0.5,
+    flip_down=0.5,
+    quarter_turns=True,
+    noise=8.0,
+)
+RECIPES = [Recipe(), _DFELD_YOLO, _FDC_YOLO, _GSDD_NET, _DEIM_N, _PPS_MSDEIM, _ED_NET]
+
+# Dense O2O is mosaic and mixup: with one query for each label, more labels in a sample are more to learn from.
+_FOR_QUERIES = Recipe(learning_rate=1e-3, batch_size=8, hold=0.4, mosaic_until=0.7, mixup=0.15, mixup_until=0.5)
+# A sliding window seldom has its defect in the middle, hence the shift.
+_FOR_PATCHES = Recipe(learning_rate=5e-4, warm_up=0.1, mosaic=0, zoom_out=1.0, zoom_in=1.3, shift=0.12, noise=4.0)
+_DEFAULTS = {"deim-n": _FOR_QUERIES, "pps-msdeim": _FOR_QUERIES, "ed-net": _FOR_PATCHES}
 
 
-def recipe_named(name: str) -> Recipe:
+def recipe_named(name: str, architecture: str = "") -> Recipe:
+    if name == DEFAULT_RECIPE and architecture in _DEFAULTS:
+        return _DEFAULTS[architecture]
     for recipe in RECIPES:
         if recipe.name == name:
             return recipe

@@ -3,6 +3,8 @@
 import msgspec
 
 from flawlens.core.card import Card, Options
+from flawlens.evaluation.patches import PATCH_THRESHOLD
+from flawlens.models.network import Network
 from flawlens.training.framing import Framing
 from flawlens.training.recipes import Recipe
 
@@ -21,14 +23,17 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     licence: str | None = None
     limits: list[str] = []
 
-    def card(self) -> Card:
+    def card(self, network: Network) -> Card:
         """The card as far as it is known before training."""
         return Card(
             architecture=self.architecture,
             options=self.options,
             recipe=self.recipe.name,
             classes=self.classes,
-            thresholds=dict.fromkeys(self.classes, 0.0),
+            thresholds=dict.fromkeys(self.classes, PATCH_THRESHOLD if network.classifies_patches else 0.0),
+            needs_nms=network.needs_nms,
+            fixed_input=network.fixed_input,
+            classifies_patches=network.classifies_patches,
             data_fingerprint=self.data_fingerprint,
             credit=self.credit,
             licence=self.licence,

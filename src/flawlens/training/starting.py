@@ -9,9 +9,9 @@ import torch
 from flawlens.core.card import Options
 from flawlens.core.errors import FlawlensError
 from flawlens.datasets.dataset import Sample
-from flawlens.models.architectures import ARCHITECTURES, build, default_options, parse_options
+from flawlens.models.architectures import ARCHITECTURES, build, classifies_patches, default_options, parse_options
 from flawlens.training.checkpoints import carry_over, load_checkpoint, load_weights
-from flawlens.training.framing import choose_framing
+from flawlens.training.framing import choose_framing, frame_patches
 from flawlens.training.learner import Learner
 from flawlens.training.recipes import DEFAULT_RECIPE, recipe_named
 from flawlens.training.run import Plan, State
@@ -27,7 +27,7 @@ class Request:
     options: Options
     recipe: str | None
     weights: Path | None
-    pretrained: bool
+    pretrained: bool | None
     input_size: int | None
     epochs: int | None
     minutes: float | None
@@ -37,12 +37,19 @@ class Request:
     limits: list[str]
 
 
+def architecture_for(request: Request, checkpoint: Path | None) -> str:
+    if checkpoint:
+        return load_checkpoint(checkpoint)[0].plan.architecture
+    if request.weights:
+        return load_weights(request.weights)[0].architecture
+    # A paper's recipe has the name of its architecture, which it trains unless another is asked for.
+    return request.architecture or (request.recipe if request.recipe in ARCHITECTURES else DEFAULT_ARCHITECTURE)
+
+
 def begin(
     request: Request, samples: Sequence[Sample], classes: list[str], data_fingerprint: str, device: torch.device
 ) -> tuple[Plan, Learner]:
-    recipe = recipe_named(request.recipe or DEFAULT_RECIPE)
-    # A paper's recipe has the name of its architecture, which it trains unless another is asked for.
-    architecture = request.architecture or (recipe.name if recipe.name in ARCHITECTURES else DEFAULT_ARCHITECTURE)
+    architecture = architecture_for(request, None)
     limits = request.limits
     if request.weights:
         source, source_network = load_weights(request.weights)
@@ -50,7 +57,7 @@ def begin(
             raise FlawlensError(f"The model to start from is a {source.architecture}, not a {request.architecture}.")
         if not _agree(source.architecture, request.options, source.options):
             raise FlawlensError("The model to start from has other options. Leave out --option, and they are kept.")
-        architecture, options = source.architecture, source.options
+        options = source.options
         if terms := [
             text for text in (source.credit, source.licence) if text not in (None, request.credit, request.licence)
         ]:
@@ -58,11 +65,18 @@ def begin(
     else:
         options = parse_options(architecture, request.options)
 
+    recipe = recipe_named(request.recipe or DEFAULT_RECIPE, architecture)
+    if not classifies_patches(architecture):
+        framing = choose_framing(samples, request.input_size or recipe.input_size)
+    elif recipe.mosaic or recipe.mixup:
+        raise FlawlensError(f"The recipe {recipe.name} mixes pictures, which a patch classifier cannot learn from.")
+    else:
+        framing = frame_patches(samples, request.input_size)
     plan = Plan(
         architecture=architecture,
         options=options,
         classes=classes,
-        framing=choose_framing(samples, request.input_size or recipe.input_size),
+        framing=framing,
         recipe=recipe,
         epochs=request.epochs or (None if request.minutes else recipe.epochs),
         minutes=request.minutes,
@@ -76,7 +90,7 @@ def begin(
     network = build(architecture, len(classes), options)
     if request.weights:
         carry_over(source_network, source.classes, network, classes)
-    elif request.pretrained:
+    elif network.starts_pretrained if request.pretrained is None else request.pretrained:
         network.load_pretrained()
     return plan, Learner(network, plan.recipe, device)
 

@@ -53,14 +53,14 @@ def carry_out(
         save_checkpoint(folder / CHECKPOINT, plan, state, learner.tensors())
 
     save()
-    validate = partial(watch, Detector(TorchEngine(learner.average, plan.card())), val, state)
+    validate = partial(watch, Detector(TorchEngine(learner.average, plan.card(learner.network))), val, state)
     with progress.bar("Training", state.progress) as update:
         fit(learner, batches, state, budget, validate, save, update)
 
     progress.say("Exporting, and validating the exported file")
     save_weights(folder / WEIGHTS, plan, learner.average)
     _write_history(state.history, folder)
-    card = _describe(plan.card(), train, val, state.step / batches.per_epoch)
+    card = _describe(plan.card(learner.network), train, val, state.step / batches.per_epoch)
     evaluation = deploy(learner.average, card, partial(_calibration_examples, batches), val, folder / MODEL)
     write_evaluation(evaluation, folder)
     return evaluation
@@ -72,7 +72,9 @@ def _describe(card: Card, train: Sequence[Sample], val: Sequence[Sample], epochs
     if card.crop_scale:
         mixed = ", mixed with whole pictures" if card.whole_pictures else ""
         limits.append(f"Trained on {card.input_size} px crops at {card.crop_scale:.2f} of full size{mixed}.")
-    if all(len(sample.boxes) for sample in val):
+    if card.classifies_patches and not clean:
+        limits.append("It has seen no normal patch, so it takes every patch for a defect.")
+    elif all(len(sample.boxes) for sample in val):
         unseen = "Validation" if clean else "Training and validation"
         limits.append(f"{unseen} had no clean pictures, so how often it flags a sound part is unmeasured.")
     return replace(

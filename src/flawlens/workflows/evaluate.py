@@ -6,9 +6,11 @@ from flawlens.core.parallel import cores
 from flawlens.datasets.dataset import UNSPLIT, Dataset, Sample, split_named
 from flawlens.datasets.formats import read_dataset
 from flawlens.datasets.split import fingerprint, train_and_val
+from flawlens.evaluation.patches import score_patches
 from flawlens.evaluation.scoring import Evaluation, detect_all, match_classes, score
 from flawlens.reporting.progress import Progress
 from flawlens.workflows.load import load
+from flawlens.workflows.write_patches import data_for
 
 
 def evaluate(
@@ -18,19 +20,21 @@ def evaluate(
     split: str | None = None,
     out: PathLike | None = None,
     tile: str | int = "auto",
+    verify: PathLike | None = None,
     progress: bool = False,
 ) -> Evaluation:
     """Score `split`; by default `val`, or the only split there is. With `out`, write the scores and plots there."""
     dataset = read_dataset(data)
-    detector = load(model, streams=cores())
-    name, samples = _choose_split(dataset, split, detector.card)
-    reporter = Progress(progress)
-    for note in dataset.notes:
-        reporter.say(note)
-    samples, classes = match_classes(samples, dataset.classes, detector.card.classes)
-    folder = None if out is None else make_folder(out)
-    found = list(reporter.track("Evaluating", detect_all(detector, samples, tile), len(samples)))
-    evaluation = score(samples, found, classes, detector.card.thresholds, name)
+    detector = load(model, verify=verify, streams=cores())
+    card, reporter = detector.card, Progress(progress)
+    with data_for(card.classifies_patches, dataset) as dataset:
+        name, samples = _choose_split(dataset, split, card)
+        for note in dataset.notes:
+            reporter.say(note)
+        samples, classes = match_classes(samples, dataset.classes, card.classes)
+        folder = None if out is None else make_folder(out)
+        found = list(reporter.track("Evaluating", detect_all(detector, samples, tile), len(samples)))
+    evaluation = (score_patches if card.classifies_patches else score)(samples, found, classes, card.thresholds, name)
     if folder:
         from flawlens.reporting.evaluation import write_evaluation
 

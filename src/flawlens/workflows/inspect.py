@@ -28,6 +28,7 @@ def inspect(
     *,
     threshold: float | None = None,
     tile: str | int = "auto",
+    verify: PathLike | None = None,
     report: bool = True,
     asset: str | None = None,
     progress: bool = False,
@@ -38,7 +39,7 @@ def inspect(
     )
     tiling = parse_tiling(tile)
     streams = min(cores(), len(paths))
-    detector = load(model, streams=streams)
+    detector = load(model, verify=verify, streams=streams)
     card = detector.card
     thresholds = dict(zip(card.classes, detector.thresholds(threshold).tolist(), strict=True))
     folder = make_folder(out)
@@ -66,7 +67,12 @@ def inspect(
         created=datetime.now().astimezone().isoformat(timespec="seconds"),
         asset=asset and printable(asset),
         root=printable(root),
-        model=ModelUsed(model_name(model), thresholds, [score.name for score in card.unreliable_classes]),
+        model=ModelUsed(
+            model_name(model),
+            thresholds,
+            [score.name for score in card.unreliable_classes],
+            None if verify is None else model_name(verify),
+        ),
         other_files=other_files,
         inputs=inputs,
         findings=findings,

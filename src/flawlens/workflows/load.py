@@ -11,9 +11,22 @@ from flawlens.runtime.engine import open_engine
 BUNDLED = Path(__file__).parent.parent / "bundled"
 
 
-def load(model: PathLike, *, streams: int = 1) -> Detector:
-    """A detector. Set `streams` to the number of threads that will call it at once."""
-    return Detector(open_engine(find_model(model), streams))
+def load(model: PathLike, *, verify: PathLike | None = None, streams: int = 1) -> Detector:
+    """A detector. `verify` names a patch classifier to re-score its boxes; `streams`, the threads that will call it."""
+    engine = open_engine(find_model(model), streams)
+    if verify is None:
+        return Detector(engine)
+    verifier = open_engine(find_model(verify), streams)
+    if engine.card.classifies_patches or not verifier.card.classifies_patches:
+        raise FlawlensError("--verify takes a patch classifier, which is an ed-net, and --model takes the detector.")
+    if not verifier.card.clean_training_pictures:
+        raise FlawlensError(f"{verify} has seen no normal patch, so it cannot tell a false alarm from a defect.")
+    if unknown := [name for name in engine.card.classes if name not in verifier.card.classes]:
+        raise FlawlensError(
+            f"{verify} has not learnt {', '.join(unknown)}, and would take such defects for normal. "
+            "Train it on the detector's data."
+        )
+    return Detector(engine, verifier)
 
 
 def bundled_names() -> list[str]:

@@ -18,6 +18,7 @@ from flawlens.evaluation.scoring import Evaluation
 from flawlens.reporting.progress import Progress
 from flawlens.workflows.extras import require_training_extra
 from flawlens.workflows.load import find_model, load
+from flawlens.workflows.write_patches import data_for
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def train(
     device: str = "auto",
     out: PathLike | None = None,
     resume: bool = False,
-    pretrained: bool = True,
+    pretrained: bool | None = None,
     credit: str | None = None,
     licence: str | None = None,
     limits: Sequence[str] = (),
@@ -62,8 +63,8 @@ def train(
     reporter = Progress(progress)
     dataset = read_dataset(data)
     folder = _run_folder(dataset, out, resume)
-    training, val = _splits(dataset, reporter)
 
+    from flawlens.models.architectures import classifies_patches
     from flawlens.training import starting
     from flawlens.training.hardware import choose_device
     from flawlens.training.run import State
@@ -83,14 +84,17 @@ def train(
         licence=licence,
         limits=list(limits),
     )
-    data_fingerprint = fingerprint([*training, *val], dataset.classes)
-    if resume:
-        plan, state, learner = starting.resume(request, folder / CHECKPOINT, data_fingerprint, choose_device(device))
-    else:
-        plan, learner = starting.begin(request, training, dataset.classes, data_fingerprint, choose_device(device))
-        state = State()
-    reporter.say(plan.framing.describe())
-    evaluation = carry_out(plan, state, learner, training, val, make_folder(folder), started, reporter)
+    checkpoint = folder / CHECKPOINT if resume else None
+    with data_for(classifies_patches(starting.architecture_for(request, checkpoint)), dataset) as dataset:
+        training, val = _splits(dataset, reporter)
+        data_fingerprint, place = fingerprint([*training, *val], dataset.classes), choose_device(device)
+        if checkpoint:
+            plan, state, learner = starting.resume(request, checkpoint, data_fingerprint, place)
+        else:
+            plan, learner = starting.begin(request, training, dataset.classes, data_fingerprint, place)
+            state = State()
+        reporter.say(plan.framing.describe())
+        evaluation = carry_out(plan, state, learner, training, val, make_folder(folder), started, reporter)
     return Run(folder, load(folder / MODEL).card, evaluation)
 
 

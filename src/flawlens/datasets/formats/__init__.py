@@ -8,7 +8,7 @@ from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike
 from flawlens.datasets.dataset import UNSPLIT, Dataset
 from flawlens.datasets.folder import Folder, holds_labels
-from flawlens.datasets.formats import coco, labelme, voc, yolo
+from flawlens.datasets.formats import classes, coco, labelme, voc, yolo
 
 _OWN_SUFFIX = {"yolo": ".txt", "voc": ".xml", "labelme": ".json"}
 
@@ -30,13 +30,23 @@ def read_dataset(data: PathLike) -> Dataset:
 
     folder = Folder(path)
     # A folder that was converted holds two formats. An index states the splits, so it comes first.
-    for read in (yolo.read_indexed, coco.read, voc.read, labelme.read, yolo.read_bare):
+    for read in (yolo.read_indexed, coco.read, voc.read, labelme.read, yolo.read_bare, classes.read):
         if dataset := read(folder):
             _refuse_other_labels(dataset, folder)
             return _note_unused(dataset, folder)
     raise FlawlensError(
-        f"No labels were found in {data}. Flawlens reads YOLO (.txt), Pascal VOC (.xml), COCO and LabelMe (.json)."
+        f"No labels were found in {data}. Flawlens reads YOLO (.txt), Pascal VOC (.xml), COCO and LabelMe (.json), "
+        "and for ed-net a folder for each class."
     )
+
+
+def require_boxes(dataset: Dataset) -> Dataset:
+    if dataset.format == classes.FORMAT:
+        raise FlawlensError(
+            f"No labels were found in {dataset.root}, and a detector needs boxes in YOLO, Pascal VOC, COCO or LabelMe "
+            "format. If each of its folders is a class, an ed-net model can use it as it is."
+        )
+    return dataset
 
 
 def _refuse_other_labels(dataset: Dataset, folder: Folder) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from torch.nn import functional
 from flawlens.models.network import Prediction
 
 STRIDES = (8, 16, 32)
+Scoring = TypeVar("Scoring", nn.Conv2d, nn.Linear)
 
 
 @dataclass
@@ -51,7 +53,7 @@ def boxes_around(centres: Tensor, distances: Tensor) -> Tensor:
     return centres.repeat(1, 2) + distances * distances.new_tensor([-1, -1, 1, 1])
 
 
-def rarely_positive(layer: nn.Conv2d, probability: float = 0.01) -> nn.Conv2d:
+def rarely_positive(layer: Scoring, probability: float = 0.01) -> Scoring:
     """Start a score near its base rate, or the first steps are spent on the background alone."""
     assert layer.bias is not None
     nn.init.constant_(layer.bias, math.log(probability / (1 - probability)))

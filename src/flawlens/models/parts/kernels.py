@@ -3,6 +3,8 @@
 They compute 16 output channels at a time. A convolution with one output, or with narrow groups, wastes most of that.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -64,3 +66,12 @@ def on_blocks(conv: nn.Conv2d, block: int) -> nn.Conv2d:
 def by_blocks(conv: nn.Conv2d, block: int) -> nn.Module:
     """The equal of a convolution with few outputs, on maps whose sides are multiples of `block`."""
     return nn.Sequential(to_blocks(conv, block), nn.PixelShuffle(block))
+
+
+def summed(layers: Sequence[nn.Conv2d]) -> nn.Conv2d:
+    """One 3x3 convolution that gives the sum of these, which have biases and centred kernels of at most that size."""
+    kernels = [
+        functional.pad(layer.weight, [(3 - side) // 2 for side in layer.kernel_size[::-1] for _ in range(2)])
+        for layer in layers
+    ]
+    return conv_from(torch.stack(kernels).sum(0), torch.stack([each.get_parameter("bias") for each in layers]).sum(0))

@@ -1,10 +1,13 @@
 """Fetching a backbone's published weights: the only use that Flawlens makes of the network."""
 
+import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from safetensors.torch import load_file
 from torch import Tensor
 
 from flawlens.core.errors import FlawlensError
+
+IMAGENET_SPREAD = (0.229, 0.224, 0.225)
 
 
 def pretrained_weights(name: str) -> dict[str, Tensor]:
@@ -21,3 +24,11 @@ def pretrained_weights(name: str) -> dict[str, Tensor]:
                 "`--from steel` or `--from blade`, or from random weights with `--no-pretrained`."
             ) from error
     return load_file(path)
+
+
+def for_raw_pixels(kernel: Tensor) -> Tensor:
+    """A first convolution with ImageNet's normalisation moved into it, so that the graph starts on raw pixels.
+
+    The spread goes into the kernel. The BatchNorm after it re-estimates the mean in the first steps.
+    """
+    return kernel / torch.tensor(IMAGENET_SPREAD).view(1, 3, 1, 1)

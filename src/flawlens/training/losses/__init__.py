@@ -1,1 +1,1 @@
-"""What the networks are trained to minimise."""
+"""The losses: for heads on a grid of cells, for decoders of queries, and for patches."""

@@ -1,0 +1,77 @@
+"""Cutting a detection data set into patches: one around each defect, and `normal` ones from the background."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from flawlens.core.arrays import Ints
+from flawlens.core.boxes import area, intersect, sides
+from flawlens.core.errors import FlawlensError
+from flawlens.core.files import write_bytes
+from flawlens.core.parallel import cores, map_in_order
+from flawlens.core.patches import windows_around
+from flawlens.datasets.dataset import Sample
+from flawlens.datasets.folder import CLEAN_FOLDERS
+from flawlens.media.images import cut_patch
+
+NORMAL = "normal"
+NORMAL_FOR_EACH = 3  # normal patches for each patch of the commonest defect
+TRIES = 30  # at finding room for one
+
+
+def write_patches(splits: Mapping[str, Sequence[Sample]], classes: Sequence[str], folder: Path) -> None:
+    """Write `folder`/SPLIT/CLASS/*.png. A patch stays in the split of its photo."""
+    names = [*_folder_names(classes), NORMAL]
+    for split, samples in splits.items():
+
+        def cut(job: tuple[int, Sample, Ints, Ints], split: str = split) -> None:
+            number, sample, windows, class_id = job
+            pixels = sample.read()
+            for window, index in zip(windows.tolist(), class_id.tolist(), strict=True):
+                left, top, right, bottom = window
+                place = folder / split / names[index]
+                place.mkdir(parents=True, exist_ok=True)
+                grey = cv2.cvtColor(cut_patch(pixels, window), cv2.COLOR_RGB2GRAY)
+                name = f"{number:05}-{sample.path.stem[:40]}@{left},{top},{right - left}x{bottom - top}.png"
+                write_bytes(place / name, cv2.imencode(".png", grey)[1].tobytes())
+
+        for _ in map_in_order(cut, _choose_windows(samples), cores()):
+            pass
+
+
+def source_side(patch: Sample) -> int:
+    """How long the patch was in its photo, which `write_patches` puts in its name. Else, how long it is."""
+    written = re.search(r"@\d+,\d+,([1-9]\d*)x([1-9]\d*)$", patch.path.stem)
+    return max(map(int, written.groups())) if written else patch.long_side
+
+
+def _folder_names(classes: Sequence[str]) -> list[str]:
+    for name in classes:
+        if name.lower() in CLEAN_FOLDERS:
+            raise FlawlensError(f"Patches in a folder called {name!r} would count as sound. Rename that class.")
+    # What a file system or the reader of folders would not keep is written as in a URL.
+    unsafe = re.compile(r'[\x00-\x1f%/\\:*?"<>|]|^[.@_$]|[. ]$')
+    return [unsafe.sub(lambda found: f"%{ord(found[0]):02X}", name) for name in classes]
+
+
+def _choose_windows(samples: Sequence[Sample]) -> Iterator[tuple[int, Sample, Ints, Ints]]:
+    """Each photo's number and windows, with their classes; -1 is normal. Those are as large as the defects' are."""
+    on_defects = [windows_around(sample.boxes, sample.width, sample.height) for sample in samples]
+    lengths = sides(np.concatenate(on_defects).astype(float)).max(axis=1)
+    wanted = NORMAL_FOR_EACH * np.bincount(np.concatenate([sample.class_id for sample in samples])).max(initial=0)
+    rng = np.random.default_rng(0)
+    counts = np.bincount(np.resize(rng.permutation(len(samples)), wanted), minlength=len(samples))
+    for number, (sample, windows, count) in enumerate(zip(samples, on_defects, counts.tolist(), strict=True)):
+        size = np.array([sample.width, sample.height])
+        normal = []
+        for length in rng.choice(lengths, count).astype(int):
+            extent = np.minimum(length, size)
+            corners = rng.integers(0, size - extent + 1, (TRIES, 2))
+            tried = np.hstack([corners, corners + extent])
+            normal += tried[~area(intersect(tried[:, None], sample.boxes)).any(axis=1)][:1].tolist()
+        if len(windows) or normal:
+            windows = np.vstack([windows, np.array(normal, int).reshape(-1, 4)])
+            yield number, sample, windows, np.append(sample.class_id, np.full(len(normal), -1))

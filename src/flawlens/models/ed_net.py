@@ -1,0 +1,140 @@
+"""ed-net: ED Net, which sorts 56x56 grey patches of a wind-turbine blade into normal and the kinds of damage.
+
+A stem, then groups of an EAC block, a DPCI_SE block and a 1x1 convolution, then two dense layers. Equation numbers are
+the paper's.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils import fuse_conv_bn_eval
+
+from flawlens.core.patches import PATCH_SIDE
+from flawlens.models.network import Network, Prediction
+from flawlens.models.parts.gates import ChannelAttention, SqueezeExcite
+from flawlens.models.parts.kernels import conv_from, summed
+
+STEM, WIDEST, HIDDEN = 64, 256, 128
+REDUCTION = 16
+LUMA = (0.299, 0.587, 0.114)
+
+Activation = Callable[[], nn.Module]
+Attention = Literal["dpci-se", "se", "cam"]
+
+
+@dataclass
+class PatchPrediction(Prediction):
+    """One box, the whole patch. Its logits [B, 1, classes + 1] end with that of `normal`."""
+
+    def scores(self) -> Tensor:
+        """The likeliest defect scores the chance that the patch is not normal, and the others in proportion."""
+        chances = self.logits.softmax(dim=2)
+        defects = self.logits[..., :-1]
+        return (1 - chances[..., -1:]) * (defects - defects.amax(dim=2, keepdim=True)).exp()
+
+
+def _conv(inputs: int, outputs: int, kernel: int, activation: Activation) -> nn.Sequential:
+    """With PyTorch's own BatchNorm settings. The detectors' are too slow and coarse for a few faint grey patches."""
+    conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs), activation())
+
+
+class Branch(nn.Module):
+    def __init__(self, width: int, kernel: tuple[int, int], enhanced: bool) -> None:
+        super().__init__()
+        self.mix = nn.Conv2d(width, width, 1, bias=False) if enhanced else None
+        self.conv = nn.Conv2d(width, width, kernel, padding=(kernel[0] // 2, kernel[1] // 2), bias=False)
+        self.norm = nn.BatchNorm2d(width)
+
+    def kernel(self) -> Tensor:
+        """Nothing lies between the two convolutions, so they are applied as one."""
+        with torch.autocast(self.conv.weight.device.type, enabled=False):
+            if self.mix is None:
+                return self.conv.weight
+            return torch.einsum("omyx,mi->oiyx", self.conv.weight, self.mix.weight[..., 0, 0])
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(functional.conv2d(x, self.kernel(), padding=self.conv.padding))
+
+    def as_conv(self) -> nn.Conv2d:
+        return fuse_conv_bn_eval(conv_from(self.kernel(), None).eval(), self.norm)
+
+
+class Eac(nn.Module):
+    """A square kernel and the two bars of its skeleton, with a shortcut. Without `enhanced` it is ACNet's block."""
+
+    def __init__(self, width: int, enhanced: bool, activation: Activation) -> None:
+        super().__init__()
+        self.branches = nn.ModuleList(Branch(width, kernel, enhanced) for kernel in ((3, 3), (1, 3), (3, 1)))
+        self.act = activation()
+
+    def forward(self, x: Tensor) -> Tensor:
+        first, *others = (branch(x) for branch in self.branches)
+        return x + self.act(sum(others, first))
+
+    def fold(self) -> None:  # Eq. 4
+        self.branches = nn.ModuleList([summed([each.as_conv() for each in self.branches if isinstance(each, Branch)])])
+
+
+class Pooling(nn.Module):
+    """Halves a map and weighs its channels. DPCI_SE keeps both the means and the maxima (Eqs. 5 to 8)."""
+
+    def __init__(self, width: int, attention: Attention, activation: Activation) -> None:
+        super().__init__()
+        self.keeps_means = attention == "dpci-se"
+        self.outputs = width * (2 if self.keeps_means else 1)
+        self.gate = (ChannelAttention if attention == "cam" else SqueezeExcite)(self.outputs, REDUCTION)
+        if self.keeps_means:
+            self.gate.mlp[1] = activation()
+
+    def forward(self, x: Tensor) -> Tensor:
+        pooled = functional.max_pool2d(x, 2, ceil_mode=True)
+        if self.keeps_means:
+            pooled = torch.cat([functional.avg_pool2d(x, 2, ceil_mode=True), pooled], dim=1)
+        return pooled * self.gate(pooled)
+
+
+class EdNet(Network):
+    needs_nms = False
+    fixed_input = True
+    classifies_patches = True
+
+    def __init__(
+        self,
+        classes: int,
+        *,
+        depth: Literal[2, 3, 4, 5, 6, 7] = 3,
+        block: Literal["eac", "ac"] = "eac",
+        attention: Attention = "dpci-se",
+        activation: Literal["gelu", "relu"] = "gelu",
+    ) -> None:
+        super().__init__()
+        act = nn.GELU if activation == "gelu" else nn.ReLU
+        self.stem = _conv(1, STEM, 3, act)
+        self.groups = nn.ModuleList()
+        width, side = STEM, PATCH_SIDE
+        for _ in range(depth):
+            pooling, outputs = Pooling(width, attention, act), min(2 * width, WIDEST)
+            narrow = _conv(pooling.outputs, outputs, 1, act)
+            self.groups.append(nn.Sequential(Eac(width, block == "eac", act), pooling, narrow))
+            width, side = outputs, math.ceil(side / 2)
+        self.dense = nn.Sequential(nn.Flatten(), nn.Linear(width * side**2, HIDDEN), act())
+        self.defects, self.normal = nn.Linear(HIDDEN, classes), nn.Linear(HIDDEN, 1)
+
+    def forward(self, images: Tensor) -> PatchPrediction:
+        grey = (images * images.new_tensor(LUMA).view(3, 1, 1)).sum(dim=1, keepdim=True)
+        levels = [self.stem(grey - grey.mean(dim=(2, 3), keepdim=True))]
+        for group in self.groups:
+            levels.append(group(levels[-1]))
+        hidden = self.dense(levels[-1])[:, None]
+        logits = torch.cat([self.defects(hidden), self.normal(hidden)], dim=2).float()
+        whole = torch.zeros_like(logits[..., :1]) + logits.new_tensor([0, 0, PATCH_SIDE, PATCH_SIDE])
+        return PatchPrediction(whole, logits, levels[2])
+
+    def class_layers(self) -> list[nn.Module]:
+        return [self.defects]

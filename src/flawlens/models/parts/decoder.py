@@ -1,0 +1,155 @@
+"""The D-FINE decoder (Peng et al., arXiv 2410.13842): the likeliest cells become queries, which three layers refine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+from flawlens.models.network import Prediction
+from flawlens.models.parts.attention import FEED_FORWARD, SelfAttention, cell_places, mlp, sides_of, to_tokens
+from flawlens.models.parts.deformable import DeformableAttention, by_head
+from flawlens.models.parts.grid import rarely_positive
+from flawlens.models.parts.refinement import BINS, refined
+
+LAYERS, QUERIES = 3, 300
+ANCHOR = 0.05  # the side of a proposal on the finest level, as a share of the input; it doubles with each level
+LIKELIEST = 4  # of an edge's bins, from which its quality is read
+
+
+@dataclass
+class Hints:
+    """Denoising queries: labels with noise on them, for training. See training/losses/denoising.py."""
+
+    class_id: Tensor  # [B, D], padded with -1
+    boxes: Tensor  # [B, D, 4], centred
+    group: Tensor  # [D]; a hint sees those of its own group, and the ordinary queries
+
+
+@dataclass
+class Guess:
+    """What one stage makes of the queries."""
+
+    logits: Tensor  # [B, Q, classes]
+    boxes: Tensor  # [B, Q, 4] as centre, width and height, in shares of the input
+    edges: Tensor | None = None  # [B, Q, 4, BINS], the logits of offsets from the first stage's boxes
+
+    def __getitem__(self, queries: slice) -> "Guess":
+        return Guess(
+            self.logits[:, queries], self.boxes[:, queries], None if self.edges is None else self.edges[:, queries]
+        )
+
+
+@dataclass
+class QueryPrediction(Prediction):
+    proposals: Guess
+    stages: list[Guess]  # the first layer's plain boxes, then each layer's refinement of them
+    hinted: list[Guess] = field(default_factory=list)  # the same stages, of the hints
+
+
+def _silent(layers: nn.Sequential) -> nn.Sequential:
+    """A correction that starts at zero."""
+    for parameter in layers[-1].parameters():
+        nn.init.zeros_(parameter)
+    return layers
+
+
+def _logit(shares: Tensor) -> Tensor:
+    return (shares.clamp(1e-5, 1) / (1 - shares).clamp(1e-5, 1)).log()
+
+
+def _precisely(layer: nn.Module, x: Tensor) -> Tensor:
+    with torch.autocast(x.device.type, enabled=False):  # bf16 has too few digits for a box's edge
+        return layer(x.float())
+
+
+class Proposer(nn.Module):
+    def __init__(self, width: int, classes: int) -> None:
+        super().__init__()
+        self.width = width
+        self.embed = nn.Sequential(nn.Linear(width, width), nn.LayerNorm(width))
+        self.classes = rarely_positive(nn.Linear(width, classes))
+        self.box = _silent(mlp(width, width, width, 4))
+
+    def forward(self, levels: Sequence[Tensor]) -> tuple[Tensor, Guess]:
+        tokens = torch.cat([to_tokens(level) for level in levels], dim=1)
+        anchors = torch.cat([self._anchors(level, ANCHOR * 2**index) for index, level in enumerate(levels)])
+        with torch.no_grad():  # only the chosen cells get a gradient, so they alone are computed again with one
+            best = _precisely(self.classes, self.embed(tokens)).amax(dim=2)
+            chosen = best.topk(min(QUERIES, len(anchors)), dim=1).indices
+        queries = self.embed(tokens.gather(1, chosen[..., None].repeat(1, 1, self.width)))
+        boxes = (self.box(queries).float() + anchors[chosen]).sigmoid()
+        return queries, Guess(_precisely(self.classes, queries), boxes)
+
+    @staticmethod
+    def _anchors(level: Tensor, side: float) -> Tensor:
+        centres = ((cell_places(level) + 0.5) / torch.tensor(sides_of(level), device=level.device)).flip(1)
+        return _logit(torch.cat([centres, torch.full_like(centres, side)], dim=1))
+
+
+class Layer(nn.Module):
+    def __init__(self, width: int, levels: int, classes: int) -> None:
+        super().__init__()
+        self.width = width
+        self.attention, self.attention_norm = SelfAttention(width), nn.LayerNorm(width)
+        self.reading = DeformableAttention(width, levels)
+        self.gate, self.gate_norm = _silent(mlp(2 * width, 2 * width)), nn.LayerNorm(width)
+        self.feed_forward, self.final_norm = mlp(width, FEED_FORWARD, width), nn.LayerNorm(width)
+        self.classes = rarely_positive(nn.Linear(width, classes))
+        self.edges = _silent(mlp(width, width, width, 4 * BINS))
+        self.quality = _silent(mlp(4 * (LIKELIEST + 1), 64, 1))
+
+    def forward(
+        self, queries: Tensor, positions: Tensor, boxes: Tensor, levels: Sequence[Tensor], visible: Tensor | None
+    ) -> Tensor:
+        queries = self.attention_norm(queries + self.attention(queries, positions, visible))
+        read = self.reading(queries + positions, boxes, levels)
+        keep, take = self.gate(torch.cat([queries, read], dim=2)).sigmoid().split(self.width, dim=2)
+        queries = self.gate_norm(keep * queries + take * read)
+        return self.final_norm(queries + self.feed_forward(queries))
+
+    def quality_of(self, chances: Tensor) -> Tensor:
+        """A correction [B, Q, 1] to every class's logit, from how peaked the edges are."""
+        likeliest = chances.topk(LIKELIEST, dim=3).values
+        return _precisely(self.quality, torch.cat([likeliest, likeliest.mean(dim=3, keepdim=True)], dim=3).flatten(2))
+
+
+class Decoder(nn.Module):
+    def __init__(self, width: int, levels: int, classes: int) -> None:
+        super().__init__()
+        self.proposer = Proposer(width, classes)
+        self.hint_classes = nn.Embedding(classes, width)
+        self.position = mlp(4, 2 * width, width)
+        self.first_box = _silent(mlp(width, width, width, 4))
+        self.layers = nn.ModuleList(Layer(width, levels, classes) for _ in range(LAYERS))
+
+    def forward(self, levels: Sequence[Tensor], hints: Hints | None = None) -> tuple[Guess, list[Guess]]:
+        """The proposals, and the stages. In each stage the hints come before the queries."""
+        queries, proposals = self.proposer(levels)
+        queries, boxes, visible = queries.detach().float(), proposals.boxes.detach(), None
+        if hints:
+            group = torch.cat([hints.group, hints.group.new_full(queries.shape[1:2], -1)])
+            visible = (group[:, None] == group) | (group == -1)
+            embedded = self.hint_classes(hints.class_id.clamp(min=0)) * (hints.class_id >= 0)[..., None]
+            queries, boxes = torch.cat([embedded, queries], dim=1), torch.cat([hints.boxes, boxes], dim=1)
+        return proposals, self._refine(queries, boxes, [by_head(level) for level in levels], visible)
+
+    def _refine(self, queries: Tensor, boxes: Tensor, levels: list[Tensor], visible: Tensor | None) -> list[Guess]:
+        stages: list[Guess] = []
+        earlier: Tensor | float = 0.0
+        edges: Tensor | float = 0.0
+        for layer in self.layers:
+            assert isinstance(layer, Layer)
+            queries = layer(queries, self.position(boxes).clamp(-10, 10), boxes, levels, visible)
+            logits = _precisely(layer.classes, queries)
+            if not stages:
+                stages.append(Guess(logits, (self.first_box(queries).float() + _logit(boxes)).sigmoid()))
+            edges = layer.edges(queries + earlier).float().reshape(-1, int(queries.shape[1]), 4, BINS) + edges
+            chances = edges.softmax(dim=3)
+            stages.append(Guess(logits + layer.quality_of(chances), refined(stages[0].boxes.detach(), chances), edges))
+            boxes, earlier = stages[-1].boxes.detach(), queries.detach()
+        return stages
+
+    def class_layers(self) -> list[nn.Module]:
+        heads = (each.classes for each in self.modules() if isinstance(each, Proposer | Layer))
+        return [self.hint_classes, *heads]

@@ -1,0 +1,46 @@
+"""Deformable attention (arXiv 2010.04159): a query reads the maps at a few points in and around its box."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from flawlens.models.parts.attention import HEADS, sides_of
+
+POINTS = 6  # on each level, for each head
+
+
+def by_head(level: Tensor) -> Tensor:
+    """A map [B, C, H, W] as [B * HEADS, C / HEADS, H, W]."""
+    return level.float().reshape(-1, int(level.shape[1]) // HEADS, *sides_of(level))
+
+
+class DeformableAttention(nn.Module):
+    def __init__(self, width: int, levels: int) -> None:
+        super().__init__()
+        self.width, self.points = width, levels * POINTS
+        self.offsets = nn.Linear(width, HEADS * self.points * 2)
+        self.weights = nn.Linear(width, HEADS * self.points)
+        # Each head starts with evenly weighted points along a ray of its own, from the box's centre to its edge.
+        angles = torch.arange(HEADS) * math.tau / HEADS
+        rays = functional.normalize(torch.stack([angles.cos(), angles.sin()], dim=1), math.inf)
+        steps = torch.arange(1, POINTS + 1).repeat(levels)
+        for parameter in self.parameters():
+            nn.init.zeros_(parameter)
+        self.offsets.bias.data = (rays[:, None] * steps[:, None]).flatten()
+
+    def forward(self, queries: Tensor, boxes: Tensor, levels: Sequence[Tensor]) -> Tensor:
+        """Queries [B, Q, C] with their centred boxes [B, Q, 4], and maps that have been through `by_head`."""
+        count = int(queries.shape[1])
+        offsets = self.offsets(queries).float().reshape(-1, count, HEADS, self.points, 2).transpose(1, 2)
+        weights = self.weights(queries).float().reshape(-1, count, HEADS, self.points).transpose(1, 2).softmax(dim=3)
+        centres, sizes = boxes[:, None, :, None].split(2, dim=4)
+        places = (2 * centres - 1 + offsets * sizes / POINTS).reshape(-1, count, self.points, 2)  # from -1 to 1
+        weights = weights.reshape(-1, 1, count, self.points)
+        first, *others = (
+            (functional.grid_sample(level, at, align_corners=False) * weight).sum(dim=3)
+            for level, at, weight in zip(levels, places.split(POINTS, 2), weights.split(POINTS, 3), strict=True)
+        )
+        return sum(others, first).reshape(-1, self.width, count).transpose(1, 2)

@@ -1,0 +1,37 @@
+"""HGNetv2-B0, from timm."""
+
+from collections.abc import Callable
+
+import timm
+from torch import Tensor, nn
+
+from flawlens.models.parts.pretrained import for_raw_pixels, pretrained_weights
+
+NAME = "hgnetv2_b0.ssld_stage2_ft_in1k"
+WIDTHS = (64, 256, 512, 1024)  # at strides 4, 8, 16 and 32
+
+
+class HgNet(nn.Module):
+    def __init__(self, block: Callable[[int, int], nn.Module] | None = None) -> None:
+        """`block(inputs, outputs)` takes the place of every HG block."""
+        super().__init__()
+        published = timm.create_model(NAME)
+        # The names are timm's, so that its weights load as they are.
+        self.stem = published.get_submodule("stem")
+        self.stages = nn.ModuleList(published.get_submodule("stages").children())
+        if block:
+            for stage, inputs, outputs in zip(self.stages, (16, *WIDTHS), WIDTHS, strict=False):
+                count = len(list(stage.get_submodule("blocks").children()))
+                stage.blocks = nn.Sequential(*(block(outputs if i else inputs, outputs) for i in range(count)))
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        levels = [self.stem(images)]
+        for stage in self.stages:
+            levels.append(stage(levels[-1]))
+        return levels[1:]
+
+    def load_pretrained(self) -> None:
+        """Blocks that took the place of timm's keep their random weights."""
+        published = pretrained_weights(NAME)
+        published["stem.stem1.conv.weight"] = for_raw_pixels(published["stem.stem1.conv.weight"])
+        self.load_state_dict({name: published.get(name, own) for name, own in self.state_dict().items()})

@@ -1,0 +1,76 @@
+"""The blocks of RT-DETR's hybrid encoder (arXiv 2304.08069), in the form that D-FINE-N gives them."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from flawlens.models.parts.attention import EncoderLayer, SelfAttention, cell_places, sinusoids, to_map, to_tokens
+from flawlens.models.parts.conv import Conv
+from flawlens.models.parts.kernels import summed
+
+EXPANSION, REPEATS = 0.34, 2
+
+
+def linear(inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1) -> Conv:
+    return Conv(inputs, outputs, kernel, stride, groups=groups, activation=nn.Identity)
+
+
+def halving(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(linear(inputs, outputs), linear(outputs, outputs, 3, 2, groups=outputs))
+
+
+def doubled(level: Tensor) -> Tensor:
+    return functional.interpolate(level, scale_factor=2.0)
+
+
+class Aifi(nn.Module):
+    """Attention among the cells of one map."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width, self.layer = width, EncoderLayer(SelfAttention(width))
+
+    def forward(self, level: Tensor) -> Tensor:
+        return to_map(self.layer(to_tokens(level), sinusoids(cell_places(level), self.width)), level)
+
+
+class RepConv(nn.Module):
+    """A 3x3 and a 1x1 convolution side by side, which fold into one."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.branches = nn.ModuleList([linear(width, width, 3), linear(width, width)])
+
+    def forward(self, x: Tensor) -> Tensor:
+        first, *others = (branch(x) for branch in self.branches)
+        return functional.silu(sum(others, first))
+
+    def fold(self) -> None:
+        self.branches = nn.ModuleList([summed([each for each in self.modules() if isinstance(each, nn.Conv2d)])])
+
+
+class CspRep(nn.Module):
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.main = nn.Sequential(Conv(inputs, width), *(RepConv(width) for _ in range(REPEATS)))
+        self.bypass = Conv(inputs, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.main(x) + self.bypass(x)
+
+
+class Fusion(nn.Module):
+    """RepNCSPELAN4: two maps of one width and size become one."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width, hidden = width, int(EXPANSION * width // 2)
+        self.enter = Conv(2 * width, 2 * width)
+        self.first = nn.Sequential(CspRep(width, hidden), Conv(hidden, hidden, 3))
+        self.second = nn.Sequential(CspRep(hidden, hidden), Conv(hidden, hidden, 3))
+        self.mix = Conv(2 * width + 2 * hidden, width)
+
+    def forward(self, arriving: Tensor, resident: Tensor) -> Tensor:
+        both = self.enter(torch.cat([arriving, resident], dim=1))
+        first = self.first(both[:, self.width :])
+        return self.mix(torch.cat([both, first, self.second(first)], dim=1))

@@ -1,0 +1,15 @@
+"""The loss of a patch classifier."""
+
+from torch import Tensor
+from torch.nn import functional
+
+from flawlens.models.ed_net import PatchPrediction
+from flawlens.training.batches import Batch
+
+
+def patch_loss(prediction: PatchPrediction, batch: Batch, smoothing: float) -> dict[str, Tensor]:
+    """Cross-entropy with smoothed labels. A patch without a label is `normal`, the last class."""
+    logits = prediction.logits[:, 0]
+    return {
+        "class": functional.cross_entropy(logits, batch.class_id[:, 0] % logits.shape[1], label_smoothing=smoothing)
+    }

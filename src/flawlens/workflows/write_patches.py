@@ -1,0 +1,60 @@
+"""Writing a detection data set as patches, in a folder for each class."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from flawlens.core.errors import FlawlensError
+from flawlens.core.files import PathLike, filling
+from flawlens.datasets import patches
+from flawlens.datasets.dataset import UNSPLIT, Dataset, Sample
+from flawlens.datasets.folder import Folder
+from flawlens.datasets.formats import classes, read_dataset, require_boxes
+from flawlens.datasets.split import train_and_val
+
+
+def write_patches(data: PathLike, out: PathLike) -> dict[str, dict[str, int]]:
+    """Write `out`/SPLIT/CLASS/*.png, and return how many there are of each. `out` must be new or empty."""
+    dataset = read_dataset(data)
+    if dataset.format == classes.FORMAT:
+        raise FlawlensError(f"{data} is a folder for each class already. `train --arch ed-net` takes it as it is.")
+    if Path(out).resolve().is_relative_to(dataset.root.resolve()):
+        raise FlawlensError(f"{out} is inside the data set, which Flawlens never changes. Choose another --out.")
+    with filling(Path(out)) as draft:
+        written = _cut(dataset, _by_photo(dataset), draft)
+    names = [*written.classes, patches.NORMAL]
+    return {
+        split: dict(Counter(names[each.class_id.max(initial=-1)] for each in samples))
+        for split, samples in written.splits.items()
+    }
+
+
+@contextmanager
+def data_for(classifier: bool, dataset: Dataset) -> Iterator[Dataset]:
+    """The data set as a model takes it. A classifier gets what `write_patches` gives, while the block lasts."""
+    if not classifier or dataset.format == classes.FORMAT:
+        yield dataset if classifier else require_boxes(dataset)
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        yield replace(_cut(dataset, _by_photo(dataset), Path(scratch)), root=dataset.root, notes=dataset.notes)
+
+
+def _by_photo(dataset: Dataset) -> dict[str, list[Sample]]:
+    """The photos are split before they are cut, or pieces of one would be on both sides."""
+    splits = {name: samples for name, samples in dataset.splits.items() if name != UNSPLIT}
+    if {"train", UNSPLIT} & set(dataset.splits):
+        splits["train"], splits["val"] = train_and_val(dataset)
+    return {name: samples for name, samples in splits.items() if samples}
+
+
+def _cut(dataset: Dataset, splits: Mapping[str, Sequence[Sample]], folder: Path) -> Dataset:
+    patches.write_patches(splits, dataset.classes, folder)
+    if not (written := classes.read(Folder(folder))):
+        raise FlawlensError(
+            f"{dataset.root} gives patches of only one kind or none. It needs labelled defects, and either a second "
+            "class or some background beside them."
+        )
+    return written

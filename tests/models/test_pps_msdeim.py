@@ -1,0 +1,94 @@
+import math
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+from flawlens.models.architectures import build
+from flawlens.models.counting import count
+from flawlens.models.parts import hgnet
+from flawlens.models.pps_msdeim import STEP, Mdsc, Msfam, PpsFormer, ProbSparseAttention, patches_of
+
+PARTS = ("mdsc", "ppsformer", "mfadpn")
+
+
+def test_mdsc_sees_as_far_as_its_largest_kernel_through_one_bottleneck():
+    torch.manual_seed(0)
+    block, x = Mdsc(8, 32).eval(), torch.randn(1, 8, 15, 15, requires_grad=True)
+    block(x)[0, :, 7, 7].sum().backward()
+    assert torch.nonzero(x.grad[0].abs().sum(0)).aminmax() == (4, 10)
+    assert [scale[0].conv.weight.shape for scale in block.scales] == [(8, 1, side, side) for side in (3, 5, 7)]
+
+
+def test_msfam_is_equations_2_to_6():
+    torch.manual_seed(0)
+    module, x = Msfam(4).eval(), torch.randn(1, 4, 16, 16)
+    dilated = [
+        functional.conv2d(x, conv.weight, padding=rate, dilation=rate, groups=4)
+        for conv, rate in zip(module.contexts, (1, 3, 5), strict=True)
+    ]
+    sobel = [
+        sum(cv2.Sobel(plane, -1, *order, borderType=cv2.BORDER_CONSTANT) for order in ((1, 0), (0, 1))) / 8
+        for plane in x[0].numpy()
+    ]
+    torch.testing.assert_close(module(x), module.mix(x + sum(dilated) + torch.tensor(np.array(sobel))) + x)
+
+
+@pytest.mark.parametrize("length", [4, 6, 49, 400])
+def test_patches_are_equations_7_and_8(length):
+    cells = torch.randn(2, length, 5)
+    padded = functional.pad(cells.transpose(1, 2), (0, STEP), "replicate")
+    expected = padded.unfold(2, 2 * STEP, STEP).permute(0, 2, 3, 1).flatten(2)
+    assert torch.equal(patches_of(cells), expected)
+    assert expected.shape[1] == (length - 2 * STEP) // STEP + 2
+
+
+def test_ppsformer_reaches_every_cell():
+    torch.manual_seed(0)
+    level = torch.randn(1, 16, 7, 7)
+    assert ((PpsFormer(16)(level) - level).abs().sum(dim=1) > 0).all()
+
+
+def test_probsparse_attention_is_equations_10_and_11():
+    torch.manual_seed(0)
+    query, key, value = torch.randn(3, 60, 4)
+    scores = query @ key.T / 2
+    active = (scores.amax(1) - scores.mean(1)).topk(math.ceil(5 * math.log(60))).indices
+    expected = value.mean(0).repeat(60, 1)
+    expected[active] = scores[active].softmax(1) @ value
+    actual = ProbSparseAttention(32).attend(query[None, None], key[None, None], value[None, None], None)
+    torch.testing.assert_close(actual[0, 0], expected)
+    assert len(active) == 21
+
+
+def test_it_detects_on_p2_p3_and_p4_and_repeats_itself():
+    network, images = build("pps-msdeim", 2).eval(), torch.rand(1, 3, 128, 128)
+    assert [level.shape[2] for level in network.encoder(network.backbone(images))] == [32, 16, 8]
+    assert torch.equal(network(images).boxes, network(images).boxes)
+
+
+def test_without_its_parts_it_is_deim_n():
+    baseline, bare = build("deim-n", 2).eval(), build("pps-msdeim", 2, dict.fromkeys(PARTS, False)).eval()
+    bare.load_state_dict(baseline.state_dict())
+    images = torch.rand(1, 3, 64, 64)
+    assert torch.equal(bare(images).logits, baseline(images).logits)
+
+
+def test_its_parts_add_what_table_2_says():
+    baseline = count("deim-n", size=64).parameters
+    assert baseline / 1e6 == pytest.approx(3.73, abs=0.01)
+    for on, added in [(["mdsc"], 0.49), (["ppsformer"], 0.20), (["mfadpn"], 0.30), (PARTS, 0.84)]:
+        size = count("pps-msdeim", size=64, options={part: part in on for part in PARTS}).parameters
+        assert (size - baseline) / 1e6 == pytest.approx(added, abs=0.09)
+
+
+@pytest.mark.parametrize(("name", "kept"), [("deim-n", "stages.3.blocks.0"), ("pps-msdeim", "stages.3.downsample")])
+def test_published_backbone_weights_load_wherever_they_fit(name, kept, monkeypatch):
+    published = hgnet.timm.create_model(hgnet.NAME).state_dict()
+    monkeypatch.setattr(hgnet, "pretrained_weights", lambda _: dict(published))
+    network = build(name, 2)
+    network.load_pretrained()
+    loaded = {key: value for key, value in network.backbone.state_dict().items() if key.startswith(kept)}
+    assert loaded and all(torch.equal(value, published[key]) for key, value in loaded.items())
