@@ -22,6 +22,7 @@ from flawlens.models.parts.kernels import conv_from, summed
 STEM, WIDEST, HIDDEN = 64, 256, 128
 REDUCTION = 16
 LUMA = (0.299, 0.587, 0.114)
+USUAL_SPREAD = 0.1  # of the greys in a patch. Dividing by its own would make plain grain look like a defect
 
 Activation = Callable[[], nn.Module]
 Attention = Literal["dpci-se", "se", "cam"]
@@ -39,7 +40,7 @@ class PatchPrediction(Prediction):
 
 
 def _conv(inputs: int, outputs: int, kernel: int, activation: Activation) -> nn.Sequential:
-    """With PyTorch's own BatchNorm settings. The detectors' are too slow and coarse for a few faint grey patches."""
+    """With PyTorch's own BatchNorm settings. The detectors' settle too slowly for a few hundred patches."""
     conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
     return nn.Sequential(conv, nn.BatchNorm2d(outputs), activation())
 
@@ -128,7 +129,7 @@ class EdNet(Network):
 
     def forward(self, images: Tensor) -> PatchPrediction:
         grey = (images * images.new_tensor(LUMA).view(3, 1, 1)).sum(dim=1, keepdim=True)
-        levels = [self.stem(grey - grey.mean(dim=(2, 3), keepdim=True))]
+        levels = [self.stem((grey - grey.mean(dim=(2, 3), keepdim=True)) / USUAL_SPREAD)]
         for group in self.groups:
             levels.append(group(levels[-1]))
         hidden = self.dense(levels[-1])[:, None]
