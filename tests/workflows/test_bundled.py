@@ -4,10 +4,17 @@ import subprocess
 import sys
 import zipfile
 
+import cv2
+import numpy as np
 import pytest
 
 import flawlens
+from benchmarks.large_pictures import canvases, enlarged, tally
 from flawlens.core.errors import FlawlensError
+from flawlens.datasets.drawn import draw_plate
+from flawlens.datasets.formats import read_dataset
+from flawlens.inspection.assessing import Assessor
+from flawlens.media.images import as_rgb
 from flawlens.training.checkpoints import load_weights
 from flawlens.workflows.load import BUNDLED
 from tests.support import REAL_DATA, ROOT, needs_real_data, run_flawlens
@@ -63,3 +70,30 @@ def test_the_wheel_holds_all_that_a_report_needs(photos, tmp_path):
     assert done.stdout.startswith(str(site)), done.stderr
     assert json.loads((tmp_path / "findings.json").read_text())["findings"]
     assert (tmp_path / "report.html").stat().st_size > 5000
+
+
+@pytest.mark.parametrize("ends", [((300, 60), (300, 1300)), ((60, 300), (1300, 300)), ((60, 100), (1300, 600))])
+def test_a_scratch_across_many_tiles_is_one_finding(ends):
+    plate = draw_plate([], 1, columns=7, rows=7).pixels
+    groove = cv2.GaussianBlur(cv2.line(np.zeros_like(plate), *ends, (75, 75, 75), 4), (0, 0), 1)
+    found = flawlens.load("steel")(cv2.add(plate, groove))
+    [box] = found.xyxy[found.class_id == found.names.index("scratches")]
+    assert np.abs(box - np.ravel(ends)).max() < 30
+
+
+@needs_real_data
+@pytest.mark.parametrize(("name", "own"), [("steel", "steel"), ("blade", "blades")])
+def test_other_parts_are_unfamiliar_and_its_own_are_not(name, own):
+    assess = Assessor(flawlens.load(name))
+    for data in "steel", "blades", "screws":
+        pictures = [each.read() for each in read_dataset(REAL_DATA / data).splits["val"][::3]]
+        small = [as_rgb(cv2.resize(cv2.cvtColor(each, cv2.COLOR_RGB2GRAY), (200, 200))) for each in pictures]
+        for group in [pictures] if data == own else [pictures, small]:
+            share = np.mean([assess(each).status == "not_assessable" for each in group])
+            assert share <= 0.03 if data == own else share >= 0.85
+
+
+@needs_real_data
+def test_recall_holds_on_large_canvases():
+    val = read_dataset(REAL_DATA / "steel").splits["val"]
+    assert tally("steel", canvases(val, 10, 6, seed=3))[0] >= tally("steel", enlarged(val, 1))[0] - 0.05

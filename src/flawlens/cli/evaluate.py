@@ -14,15 +14,33 @@ def evaluate(
     out: Annotated[str | None, typer.Option(metavar="DIR", help="Write evaluation.json and the plots here.")] = None,
     tile: Tile = "auto",
     verify: Verify = None,
+    max_miss: Annotated[
+        float | None, typer.Option(metavar="X", help="Find the thresholds that miss at most this share, such as 0.05.")
+    ] = None,
+    write_model: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write a copy of the model with those thresholds.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Score a model on labelled pictures."""
     from flawlens.cli.summaries import print_evaluation, print_json
     from flawlens.workflows.evaluate import evaluate
 
-    evaluation = evaluate(data, model, split=split, out=out, tile=tile, verify=verify, progress=True)
+    evaluation = evaluate(
+        data,
+        model,
+        split=split,
+        out=out,
+        tile=tile,
+        verify=verify,
+        max_miss=max_miss,
+        write_model=write_model,
+        progress=True,
+    )
     if as_json:
         print_json(evaluation)
     else:
         print_evaluation(evaluation)
+        if write_model:
+            print(f"Model with these thresholds: {write_model}")
         print(f"Scores and plots: {out}" if out else "Add --out DIR for the confusion matrix and the curves.")

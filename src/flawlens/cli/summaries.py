@@ -1,6 +1,7 @@
 """What the commands print when they are done."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ from flawlens.core.files import printable, to_json
 from flawlens.core.findings import Inspection
 
 if TYPE_CHECKING:
+    from flawlens.evaluation.operating import OperatingPoint, Rate
     from flawlens.evaluation.patches import PatchEvaluation
     from flawlens.evaluation.scoring import Evaluation
 
@@ -31,17 +33,22 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, text
 
 
 def print_inspection(inspection: Inspection, out: str, report: bool) -> None:
+    doubtful = sum(finding.doubtful for finding in inspection.findings)
+    findings = f"{len(inspection.findings)}, {doubtful} of them doubtful" if doubtful else len(inspection.findings)
     print(
-        f"Findings: {len(inspection.findings)}. Pictures: {inspection.count('findings')} with findings, "
+        f"Findings: {findings}. Inputs: {inspection.count('findings')} with findings, "
         f"{inspection.count('clear')} clear, {len(inspection.unassessed)} not wholly assessed."
     )
+    if inspection.rules and inspection.findings:
+        counts = Counter(finding.severity or 0 for finding in inspection.findings)
+        print("By severity:", ", ".join(f"{key or 'no rule'}: {counts[key]}" for key in sorted(counts, reverse=True)))
     remarked = [entry for entry in inspection.inputs if entry.reason]
     for entry in remarked[:REASONS_SHOWN]:
         print(f"  {entry.path}: {entry.reason}")
     if len(remarked) > REASONS_SHOWN:
         print(f"  and {len(remarked) - REASONS_SHOWN} more, in inputs.csv")
     if inspection.other_files:
-        print(f"Other files, not named as pictures and passed over: {inspection.other_files}")
+        print(f"Other files, not named as pictures or videos and passed over: {inspection.other_files}")
     if inspection.model.not_reliably_checked:
         print(f"Not reliably checked by this model: {', '.join(inspection.model.not_reliably_checked)}")
     folder = Path(out).absolute()
@@ -57,6 +64,27 @@ def print_evaluation(evaluation: "Evaluation") -> None:
         _print_box_scores(evaluation)
     if evaluation.unknown_to_model:
         print(f"The model has no class {', '.join(evaluation.unknown_to_model)}, so those count as missed.")
+    if evaluation.operating_point:
+        _print_operating_point(evaluation.operating_point)
+
+
+def _print_operating_point(point: "OperatingPoint") -> None:
+    def described(rate: "Rate | None") -> str:
+        if rate is None:
+            return "-"
+        share, low, high = _percent(rate.share, rate.low, rate.high)
+        return f"{rate.count} of {rate.total}, {share} % ({low} to {high})"
+
+    print(f"\nTo miss at most {100 * point.max_miss:g} % of each class. Cross-validated, with 95 % intervals:\n")
+    rows = [
+        [each.name, f"{each.threshold:g}", described(each.missed), "unreachable" if each.reachable is False else ""]
+        for each in point.classes
+    ]
+    print_table(["class", "threshold", "missed", ""], [*rows, ["all", "", described(point.missed), ""]])
+    print(f"\nDefective parts passed: {described(point.defective_passed)}")
+    print(f"Clean parts rejected: {described(point.clean_rejected) if point.clean_rejected else 'no clean images'}")
+    for note in point.notes:
+        print(note)
 
 
 def _print_patch_scores(evaluation: "PatchEvaluation") -> None:

@@ -33,6 +33,9 @@ def train(
     pretrained: Annotated[
         bool | None, typer.Option(help="Start from a pretrained backbone, fetched once. By default only flawnet does.")
     ] = None,
+    mm_per_px: Annotated[
+        float | None, typer.Option(metavar="X", help="The scale of the pictures, if all have one, for the card.")
+    ] = None,
     credit: Annotated[str | None, typer.Option(metavar="TEXT", help="Who made the data, for the card.")] = None,
     licence: Annotated[str | None, typer.Option(metavar="TEXT", help="The model's licence, for the card.")] = None,
     limit: Annotated[
@@ -57,6 +60,7 @@ def train(
         out=out,
         resume=resume,
         pretrained=pretrained,
+        mm_per_px=mm_per_px,
         credit=credit,
         licence=licence,
         limits=limit or (),

@@ -1,10 +1,12 @@
 """The model card: all that the runtime and the reader need to know about a model.onnx, stored inside it."""
 
+import math
 from typing import Annotated, Literal, Self
 
 import msgspec
 
 from flawlens.core.errors import FlawlensError
+from flawlens.core.familiar import Familiar
 
 CARD_KEY = "flawlens"  # in the ONNX file's metadata
 CARD_FORMAT = 1
@@ -15,6 +17,11 @@ RELIABLE_RECALL = 0.5
 OptionValue = bool | int | str
 Options = dict[str, OptionValue]  # an architecture's keywords
 Positive = Annotated[float, msgspec.Meta(gt=0)]
+
+
+def check_scale(mm_per_px: float | None) -> None:
+    if mm_per_px is not None and not 0 < mm_per_px < math.inf:
+        raise FlawlensError(f"The millimetres to a pixel must be a number above 0, not {mm_per_px}.")
 
 
 class Spread(msgspec.Struct, frozen=True):
@@ -67,6 +74,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     defect_size: Spread  # square roots of the areas of the training boxes; or the patches' sides in their photos
     whole_pictures: bool = True  # trained on whole pictures, resized to input_size
     crop_scale: Positive | None = None  # trained on crops, at this many input pixels to a source pixel
+    mm_per_px: Positive | None = None  # of the training pictures
     data_fingerprint: str = ""  # lets `evaluate` recognise the data that the model was trained on
     training_pictures: int = 0
     clean_training_pictures: int = 0
@@ -75,6 +83,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     credit: str | None = None
     licence: str | None = None
     limits: list[str] = []
+    familiar: Familiar | None = None
 
     def __post_init__(self) -> None:
         if set(self.thresholds) != set(self.classes):

@@ -1,5 +1,6 @@
 """The boxes that a detector found in one picture."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -15,6 +16,16 @@ class Detections:
     class_id: Ints  # [N], an index into `names`
     names: list[str]  # every class of the model
 
+    @classmethod
+    def none(cls, names: list[str]) -> Self:
+        return cls(np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zeros(0, np.int64), names)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        columns = zip(*((part.xyxy, part.confidence, part.class_id) for part in parts), strict=True)
+        boxes, confidence, class_id = map(np.concatenate, columns)
+        return cls(boxes, confidence, class_id, parts[0].names)
+
     def __len__(self) -> int:
         return len(self.confidence)
 
@@ -26,6 +37,9 @@ class Detections:
     def above(self, thresholds: Floats) -> Self:
         """Those that reach the threshold of their class."""
         return self[self.confidence >= thresholds[self.class_id]]
+
+    def moved(self, offset: Floats) -> Self:
+        return replace(self, xyxy=self.xyxy + offset)
 
     def ranked(self) -> Self:
         """The most confident first."""

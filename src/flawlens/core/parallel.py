@@ -15,14 +15,16 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def map_in_order(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
-    """Like `map`, on threads. Only a few results wait at a time, so memory does not grow with `items`."""
+def map_in_order(
+    work: Callable[[Item], Result], items: Iterable[Item], workers: int, ahead: int = 0
+) -> Iterator[Result]:
+    """Like `map`, on threads. Only a few results, or `ahead`, wait at a time, so memory does not grow with `items`."""
     pool = ThreadPoolExecutor(workers)
     waiting: deque[Future[Result]] = deque()
     try:
         for item in items:
             waiting.append(pool.submit(work, item))
-            if len(waiting) > 8 * workers:
+            if len(waiting) > (ahead or 8 * workers):
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

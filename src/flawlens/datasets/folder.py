@@ -2,8 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path, PureWindowsPath
 
 from flawlens.core.errors import FlawlensError
@@ -125,24 +124,3 @@ def one_each(records: Iterable[Record]) -> dict[Path, Record]:
         if (other := by_picture.setdefault(record.picture, record)) is not record:
             raise FlawlensError(f"Both {other.source} and {record.source} label {record.picture}. Remove one of them.")
     return by_picture
-
-
-def read_text(path: Path) -> str:
-    with reading(path):
-        return path.read_text(encoding="utf-8-sig")
-
-
-def read_lines(path: Path) -> list[str]:
-    return [line.strip() for line in read_text(path).splitlines() if line.strip()]
-
-
-@contextmanager
-def reading(place: object, *errors: type[Exception]) -> Iterator[None]:
-    """Turn a parser's complaint into a refusal that names the file."""
-    complaints: tuple[type[Exception], ...] = (ValueError, *errors)
-    try:
-        yield
-    except UnicodeDecodeError as error:
-        raise FlawlensError(f"{place} is not UTF-8 text. Save it as UTF-8.") from error
-    except complaints as error:
-        raise FlawlensError(f"{place} cannot be read: {error}") from error

@@ -14,6 +14,7 @@ from flawlens.core.parallel import cores, map_in_order
 from flawlens.datasets.dataset import Sample
 from flawlens.evaluation.coco import SIZES, coco_precision
 from flawlens.evaluation.matching import confusion
+from flawlens.evaluation.operating import OperatingPoint
 from flawlens.runtime.detector import Detector
 from flawlens.runtime.suppression import decide, thin_out
 
@@ -64,6 +65,7 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
     unknown_to_model: list[str]  # labelled classes that the model does not have; they count as missed
     confusion: list[list[int]]  # see matching.confusion; in the order of `classes`
     curves: dict[str, list[float]]  # precision at recall 0, 0.01, ... 1
+    operating_point: OperatingPoint | None = None  # if a largest share of misses was given
 
     @property
     def headline(self) -> tuple[str, float]:

@@ -1,26 +1,36 @@
-"""Turning a picture's detections into numbered findings."""
+"""Turning what was seen into findings, with their sizes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from flawlens.core.detections import Detections
-from flawlens.core.findings import Finding, Input, Sighting
+from flawlens.core.findings import Box, Finding, Input, Sighting, Size
+from flawlens.inspection.assessing import Assessment
 
 
-def number_findings(entry: Input, found: Detections, first: int) -> Iterator[Finding]:
-    rows = zip(found.xyxy.tolist(), found.confidence.tolist(), found.class_id.tolist(), strict=True)
-    for number, (box, confidence, class_id) in enumerate(rows, first):
-        confidence = round(confidence, 4)
+def photo_findings(entry: Input, seen: Assessment) -> Iterator[Finding]:
+    """They are not numbered yet."""
+    found = seen.found
+    rows = zip(found.xyxy.tolist(), found.confidence.tolist(), found.class_id.tolist(), seen.doubtful, strict=True)
+    for box, confidence, class_id, doubtful in rows:
+        sighting = Sighting(entry.path, whole_pixels(box), round(confidence, 4))
         yield Finding(
-            id=f"F-{number:03}",
             class_name=found.names[class_id],
-            confidence=confidence,
-            doubtful=entry.status == "not_assessable",
-            sightings=[Sighting(entry.path, _whole_pixels(*box), confidence)],
+            confidence=sighting.confidence,
+            doubtful=bool(doubtful),
+            size=measure(sighting.box, entry),
+            sightings=[sighting],
         )
 
 
-def _whole_pixels(left: float, top: float, right: float, bottom: float) -> tuple[int, int, int, int]:
+def measure(box: Sequence[float], entry: Input) -> Size:
+    width, height = round(box[2] - box[0]), round(box[3] - box[1])
+    if entry.mm_per_px is None:
+        return Size((width, height))
+    across, down = (float(f"{side * entry.mm_per_px:.6g}") for side in (width, height))
+    return Size((width, height), (across, down), entry.scale_approximate)
+
+
+def whole_pixels(box: Sequence[float]) -> Box:
     """The nearest edges, at least a pixel apart and still inside the picture."""
 
     def edges(low: float, high: float) -> tuple[int, int]:
@@ -29,5 +39,5 @@ def _whole_pixels(left: float, top: float, right: float, bottom: float) -> tuple
         end = max(1, math.ceil(high - 0.01))
         return end - 1, end
 
-    (x0, x1), (y0, y1) = edges(left, right), edges(top, bottom)
-    return x0, y0, x1, y1
+    (left, right), (top, bottom) = edges(box[0], box[2]), edges(box[1], box[3])
+    return left, top, right, bottom

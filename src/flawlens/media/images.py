@@ -62,7 +62,7 @@ def as_rgb(pixels: Pixels) -> Pixels:
 
 def picture_size(path: Path) -> tuple[int, int]:
     """The upright width and height, from the header alone."""
-    with _header(path) as image:
+    with header(path) as image:
         # Pillow has already turned a TIFF's size, and would decode a whole PNG to look for a tag that it lacks.
         tagged = image.format != "TIFF" and "exif" in image.info
         turned = tagged and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
@@ -95,11 +95,12 @@ def cut_patch(pixels: Pixels, window: Sequence[int]) -> Pixels:
     return pad(rescale(pixels[top:bottom, left:right], PATCH_SIDE / max(right - left, bottom - top)), PATCH_SIDE)
 
 
-def pad(pixels: Pixels, multiple: int) -> Pixels:
-    """Add grey below and to the right, until both sides are multiples of this."""
+def pad(pixels: Pixels, multiple: int, *, mirror: bool = False) -> Pixels:
+    """Add grey, or a mirror image, below and to the right, until both sides are multiples of this."""
     below, right = -pixels.shape[0] % multiple, -pixels.shape[1] % multiple
     if below or right:
-        return cv2.copyMakeBorder(pixels, 0, below, 0, right, cv2.BORDER_CONSTANT, value=(PADDING_GREY,) * 3)
+        border = cv2.BORDER_REFLECT if mirror else cv2.BORDER_CONSTANT
+        return cv2.copyMakeBorder(pixels, 0, below, 0, right, border, value=(PADDING_GREY,) * 3)
     return np.ascontiguousarray(pixels)
 
 
@@ -109,7 +110,7 @@ def encode_jpeg(pixels: Pixels, quality: int = 85) -> bytes:
 
 
 @contextmanager
-def _header(path: Path) -> Iterator[Image.Image]:
+def header(path: Path) -> Iterator[Image.Image]:
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
             yield image

@@ -6,12 +6,10 @@ from pathlib import Path
 
 from flawlens.core.errors import FlawlensError
 from flawlens.media.images import PICTURE_SUFFIXES
+from flawlens.media.video import is_video
 
 # What cameras write and Flawlens does not decode. These are listed as not assessed, never passed over.
-_UNDECODED = """
-    .heic .heif .avif .gif .jp2 .jxl .dcm .exr .tga .psd .dng .cr2 .cr3 .nef .arw .raf .orf .rw2 .raw
-    .mp4 .mov .avi .mkv .m4v .mts .m2ts .mpg .mpeg .wmv .webm .flv .3gp .h264
-"""
+_UNDECODED = ".heic .heif .avif .gif .jp2 .jxl .dcm .exr .tga .psd .dng .cr2 .cr3 .nef .arw .raf .orf .rw2 .raw"
 UNDECODED_SUFFIXES = frozenset(_UNDECODED.split())
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information")
 
@@ -45,9 +43,13 @@ def find_inputs(sources: Sequence[Path]) -> tuple[Path, list[Path], int]:
         absolute = Path(os.path.abspath(source))  # noqa: PTH100  (resolve() would replace a link's name)
         if absolute.is_dir():
             seen.update(below := list(walk(absolute)))
-            found = [path for path in below if is_picture(path) or path.suffix.lower() in UNDECODED_SUFFIXES]
+            found = [
+                path
+                for path in below
+                if is_picture(path) or is_video(path) or path.suffix.lower() in UNDECODED_SUFFIXES
+            ]
             if not found:
-                raise FlawlensError(f"There are no pictures in {source}.")
+                raise FlawlensError(f"There are no pictures or videos in {source}.")
             folders.append(absolute)
             files += found
         elif absolute.is_file():

@@ -62,7 +62,7 @@ class DeimN(Network):
             hinted = [stage[: len(hints.group)] for stage in stages]
             stages = [stage[len(hints.group) :] for stage in stages]
         boxes = to_corners(stages[-1].boxes) * images.new_tensor(sides_of(images)[::-1] * 2)
-        return QueryPrediction(boxes, stages[-1].logits, levels[2], proposals, stages, hinted)
+        return QueryPrediction(boxes, stages[-1].logits, levels[1], proposals, stages, hinted)
 
     def class_layers(self) -> list[nn.Module]:
         return self.decoder.class_layers()

@@ -78,7 +78,7 @@ class Yolo11n(Network):
         p3 = self.merge3(torch.cat([_doubled(self.before_up4(merged4, entering4)), c3], dim=1))
         p4 = self.out4(torch.cat([self.shrink3(self.before_down3(p3, merged4)), merged4], dim=1))
         p5 = self.out5(torch.cat([self.shrink4(self.before_down4(p4, c5)), c5], dim=1))
-        return self._predict([p3, p4, p5], c4)
+        return self._predict([p3, p4, p5], c3)
 
     def _predict(self, maps: list[Tensor], features: Tensor) -> GridPrediction:
         levels = [head(x) for head, x in zip(self.heads, maps, strict=True)]

@@ -38,13 +38,15 @@ class Cutout:
 @dataclass(frozen=True)
 class Illustration:
     overview: Cutout
-    crops: list[Cutout]  # one for each box
+    crop: Cutout
 
 
-def illustrate(pixels: Pixels, boxes: Floats) -> Illustration:
+def illustrate(pixels: Pixels, boxes: Floats) -> list[Illustration]:
+    """One for each box. They share their overview."""
     height, width = pixels.shape[:2]
-    crops = [_cut(pixels, window, CROP_SIDE) for window in windows_around(boxes, width, height, SMALLEST_CROP).tolist()]
-    return Illustration(_cut(pixels, (0, 0, width, height), OVERVIEW_SIDE), crops)
+    overview = _cut(pixels, (0, 0, width, height), OVERVIEW_SIDE)
+    windows = windows_around(boxes, width, height, SMALLEST_CROP).tolist()
+    return [Illustration(overview, _cut(pixels, window, CROP_SIDE)) for window in windows]
 
 
 def _cut(pixels: Pixels, window: Sequence[int], side: int) -> Cutout:

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Protocol, TypeVar
@@ -33,18 +33,31 @@ class Progress:
 
     @contextmanager
     def bar(self, title: str, already_done: float = 0) -> Iterator[Update]:
-        started = last_line = time.monotonic()
+        started = time.monotonic()
+        with self._line(title, total=1) as show:
 
-        def describe(done: float, note: str, seconds_left: float | None) -> str:
-            if seconds_left is None:
-                seconds_left = (time.monotonic() - started) * (1 - done) / max(done - already_done, 1e-6)
-            return f"{done:.0%}, {note}, {timedelta(seconds=round(max(seconds_left, 0)))} left"
+            def update(done: float, note: str, seconds_left: float | None = None) -> None:
+                if seconds_left is None:
+                    seconds_left = (time.monotonic() - started) * (1 - done) / max(done - already_done, 1e-6)
+                show(f"{done:.0%}, {note}, {timedelta(seconds=round(max(seconds_left, 0)))} left", done)
 
-        def log(done: float, note: str, seconds_left: float | None = None) -> None:
+            yield update
+
+    @contextmanager
+    def counter(self, title: str) -> Iterator[Callable[[str], None]]:
+        """For work whose end is not known."""
+        with self._line(title, total=None) as show:
+            yield lambda note: show(note, 0)
+
+    @contextmanager
+    def _line(self, title: str, total: int | None) -> Iterator[Callable[[str, float], None]]:
+        last_line = time.monotonic()
+
+        def log(text: str, done: float) -> None:
             nonlocal last_line
             if time.monotonic() - last_line >= SECONDS_BETWEEN_LINES:
                 last_line = time.monotonic()
-                self.say(f"{title}: {describe(done, note, seconds_left)}")
+                self.say(f"{title}: {text}")
 
         if not (self.shown and sys.stderr.isatty()):
             yield log
@@ -52,11 +65,10 @@ class Progress:
 
         from rich import console, progress
 
-        columns = title, progress.BarColumn(24), progress.TextColumn("{task.description}", markup=False)
-        with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
-            task = bar.add_task("", total=1)
-
-            def draw(done: float, note: str, seconds_left: float | None = None) -> None:
-                bar.update(task, completed=done, description=describe(done, note, seconds_left))
-
-            yield draw
+        name, note = (
+            progress.TextColumn(each, markup=False) for each in ("{task.fields[title]}", "{task.description}")
+        )
+        stderr = console.Console(stderr=True)
+        with progress.Progress(name, progress.BarColumn(24), note, console=stderr, transient=True) as bar:
+            task = bar.add_task("", total=total, title=title)
+            yield lambda text, done: bar.update(task, completed=done, description=text)

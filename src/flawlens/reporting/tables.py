@@ -5,11 +5,22 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+import msgspec
+
 from flawlens.core.files import replacing
-from flawlens.core.findings import Inspection
+from flawlens.core.findings import Input, Inspection
+
+_PLACE = "taken latitude longitude altitude"
+FINDING_COLUMNS = (
+    "id class confidence doubtful severity action path time left top right bottom "
+    f"width_px height_px width_mm height_mm size_approximate {_PLACE}"
+).split()
+INPUT_COLUMNS = (
+    f"path status reason findings width_px height_px mm_per_px frames dropped_frames seconds {_PLACE}".split()
+)
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     # Without the byte-order mark, Excel reads UTF-8 as the local code page.
     with replacing(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)
@@ -17,39 +28,40 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
         writer.writerows([_cell(value) for value in row] for row in rows)
 
 
-def write_findings(inspection: Inspection, path: Path) -> None:
-    def rows() -> Iterator[Sequence[object]]:
-        for finding in inspection.findings:
-            seen = finding.sightings[0]
-            doubtful = str(finding.doubtful).lower()
-            yield finding.id, finding.class_name, finding.confidence, doubtful, seen.path, *seen.box, *seen.size
+def finding_rows(inspection: Inspection) -> Iterator[dict[str, object]]:
+    inputs = {entry.path: entry for entry in inspection.inputs}
+    for finding in inspection.findings:
+        seen, size = finding.sightings[0], finding.size
+        values = (
+            *(finding.id, finding.class_name, finding.confidence, finding.doubtful, finding.severity, finding.action),
+            *(seen.path, seen.time, *seen.box, *size.px, *(size.mm or (None, None)), size.approximate),
+            *_when_and_where(inputs[seen.path]),
+        )
+        yield dict(zip(FINDING_COLUMNS, values, strict=True))
 
-    header = [
-        "id",
-        "class",
-        "confidence",
-        "doubtful",
-        "path",
-        "left",
-        "top",
-        "right",
-        "bottom",
-        "width_px",
-        "height_px",
-    ]
-    write_csv(path, header, rows())
+
+def write_findings(inspection: Inspection, path: Path) -> None:
+    write_csv(path, FINDING_COLUMNS, (row.values() for row in finding_rows(inspection)))
 
 
 def write_inputs(inspection: Inspection, path: Path) -> None:
     counts = Counter(finding.sightings[0].path for finding in inspection.findings)
     rows = (
-        (each.path, each.status, each.reason, counts[each.path], each.width, each.height) for each in inspection.inputs
+        (
+            *(each.path, each.status, each.reason, counts[each.path], each.width, each.height, each.mm_per_px),
+            *(each.frames, each.dropped_frames, each.seconds, *_when_and_where(each)),
+        )
+        for each in inspection.inputs
     )
-    write_csv(path, ["path", "status", "reason", "findings", "width_px", "height_px"], rows)
+    write_csv(path, INPUT_COLUMNS, rows)
+
+
+def _when_and_where(entry: Input) -> tuple[object, ...]:
+    return entry.taken, *(msgspec.structs.astuple(entry.position) if entry.position else (None, None, None))
 
 
 def _cell(value: object) -> object:
     """An apostrophe keeps a spreadsheet from running text as a formula."""
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return f"'{value}"
-    return value
+    return str(value).lower() if isinstance(value, bool) else value

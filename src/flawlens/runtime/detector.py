@@ -1,6 +1,7 @@
 """A model as a function from a picture to its detections."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,10 +15,13 @@ from flawlens.core.detections import Detections
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike
 from flawlens.media.images import as_rgb, pad, read_image
-from flawlens.runtime.joining import PIECE_SHARE, join
+from flawlens.runtime.coverage import Coverage, cover
+from flawlens.runtime.joining import PIECE_SHARE
+from flawlens.runtime.judging import Verdict, judge
+from flawlens.runtime.levels import merge_levels
 from flawlens.runtime.signature import Engine
 from flawlens.runtime.suppression import VOTER_SHARE, candidates, decide, suppress
-from flawlens.runtime.tiling import OVERLAP, PATCH_OVERLAP, choose_scales, look, parse_tiling
+from flawlens.runtime.tiling import OVERLAP, PATCH_OVERLAP, View, choose_scales, look, parse_tiling
 from flawlens.runtime.verifying import verify
 
 LOWEST_CONFIDENCE = 0.001  # below this a candidate is noise, whatever the threshold
@@ -45,13 +49,21 @@ class Detector:
     ) -> Detections:
         """At least all that reaches `floor`. `decide` makes from it the result for any thresholds above that."""
         pixels = read_image(Path(image)) if isinstance(image, str | os.PathLike) else as_rgb(image)
-        scales = choose_scales(self.card, max(pixels.shape[:2]), parse_tiling(tile))
+        return self.look_at(pixels, choose_scales(self.card, max(pixels.shape[:2]), parse_tiling(tile)), floor)[0]
+
+    def look_at(self, pixels: Pixels, scales: Sequence[float], floor: float) -> tuple[Detections, Coverage]:
+        """A survey at these scales, and how much of the picture it could assess."""
+        side, overlap = self.card.input_size, PATCH_OVERLAP if self.card.classifies_patches else OVERLAP
+        tiled = max(pixels.shape[:2]) * scales[-1] > side + 0.5
         # Weaker pieces help to shape a strong one. With these let through, a finding is the same at any threshold.
-        tiled = len(scales) > 1 or max(pixels.shape[:2]) * scales[0] > self.card.input_size + 0.5
-        detect = partial(self._detect_tile, floor=floor * PIECE_SHARE if tiled else floor)
-        overlap = PATCH_OVERLAP if self.card.classifies_patches else OVERLAP
-        found = join([view for scale in scales for view in look(pixels, scale, self.card.input_size, detect, overlap)])
-        return verify(found, pixels, self.verifier, floor) if self.verifier else found
+        weakest = floor * PIECE_SHARE if tiled or len(scales) > 1 else floor
+        views: list[View] = []
+        for scale in scales:
+            detect = partial(self._detect_tile, floor=weakest, may_be_stitched=tiled and scale == scales[-1])
+            views += look(pixels, scale, side, detect, overlap)
+        coverage = cover(views, self.card.familiar.least_sharpness if self.card.familiar else 0)
+        found = merge_levels(coverage)
+        return verify(found, pixels, self.verifier, floor) if self.verifier else found, coverage
 
     def thresholds(self, threshold: float | None = None) -> Floats:
         """One for each class."""
@@ -61,13 +73,16 @@ class Detector:
             raise FlawlensError(f"The threshold must be between 0 and 1, not {threshold}.")
         return np.full(len(self.card.classes), float(threshold))
 
-    def _detect_tile(self, tile: Pixels, floor: float) -> Detections:
+    def _detect_tile(self, tile: Pixels, floor: float, may_be_stitched: bool) -> tuple[Detections, Verdict, Floats]:
         height, width = tile.shape[:2]
-        outputs = self.engine(pad(tile, self.card.input_size if self.card.fixed_input else STRIDE)[None])
+        # Grey beside a thin strip would be much of the input, and make it unfamiliar.
+        padded = pad(tile, self.card.input_size) if self.card.fixed_input else pad(tile, STRIDE, mirror=True)
+        outputs = self.engine(padded[None])
         weakest = max(floor * VOTER_SHARE, LOWEST_CONFIDENCE)
         found = candidates(outputs.boxes[0], outputs.scores[0], weakest, self.card.classes)
         found = replace(found, xyxy=np.clip(found.xyxy, 0, np.array([width, height] * 2, np.float32)))
         found = found[area(found.xyxy) > 0]
         if self.card.needs_nms:
             found = suppress(found)
-        return found[found.confidence >= floor]
+        embedding = outputs.embedding[0]
+        return found[found.confidence >= floor], judge(tile, embedding, self.card.familiar, may_be_stitched), embedding

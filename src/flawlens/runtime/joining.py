@@ -1,36 +1,37 @@
-"""Joining what overlapping views saw, so that a defect on a seam is reported once and whole."""
+"""Joining what the overlapping tiles of one scale saw, so that a defect on a seam is reported once and whole."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from flawlens.core.arrays import Flags, Floats
-from flawlens.core.boxes import area, enclose, intersect, iou
+from flawlens.core.boxes import area, enclose, intersect, iou, sides
 from flawlens.core.detections import Detections
+from flawlens.runtime.cracks import join_cracks
 from flawlens.runtime.tiling import View
 
 AGREEING_IOU = 0.4  # between two boxes, counting only the part of the picture that both views saw
+SCRAP = 0.9  # a lone cut piece with this share inside a finding is a corner of it
 PIECE_SHARE = 0.4  # a piece needs this share of the best piece's confidence to extend the box
-INSIDE_SHARE = 0.35  # of a piece, for a finding to stand for it; a coarse level draws loose boxes
+INSIDE_SHARE = 0.35  # of a piece, for a finding to stand for it
 SEAM_MARGIN = 6  # input pixels: a box that ends this near to a seam is taken to be cut by it
 
 
 def join(views: Sequence[View]) -> Detections:
     """The most confident piece of a defect gathers the rest, so weak boxes never change a strong finding."""
-    picture = enclose(np.stack([view.window for view in views]))
-    views = [view for view in views if len(view.found)] or views[:1]
+    everything, views = views, [view for view in views if len(view.found)] or views[:1]
     if len(views) == 1:
         return views[0].found
-    boxes = np.concatenate([view.found.xyxy for view in views])
-    confidence = np.concatenate([view.found.confidence for view in views])
-    class_id = np.concatenate([view.found.class_id for view in views])
-    cut = np.concatenate([_cut(view, picture) for view in views])
-    links = _links(views)
+    picture = enclose(np.stack([view.window for view in everything]))
+    found = Detections.concatenate([view.found for view in views])
+    boxes, confidence = found.xyxy, found.confidence
+    cut, links = np.concatenate([_cut(view, picture) for view in views]), _links(views)
 
     taken = np.zeros(len(boxes), bool)
-    leaders, joined = [], []
-    for leader in np.argsort(-confidence, kind="stable").tolist():
+    leaders, joined, some_cut, all_cut = [], [], [], []
+    for leader in np.lexsort((-area(boxes), -confidence)).tolist():
         if taken[leader]:
             continue
         taken[leader] = True
@@ -48,7 +49,17 @@ def join(views: Sequence[View]) -> Detections:
             taken[faint] = _mostly_inside(boxes[faint], box)
         leaders.append(leader)
         joined.append(box)
-    return Detections(np.stack(joined), confidence[leaders], class_id[leaders], views[0].found.names)
+        some_cut.append(cut[pieces].any())
+        all_cut.append(cut[pieces].all())
+    found = replace(found[np.array(leaders)], xyxy=np.stack(joined))
+    kept = np.array([not (scrap and _within_another(found, row)) for row, scrap in enumerate(all_cut)])
+    return join_cracks(found[kept], np.array(some_cut)[kept], float(sides(views[0].window).max()), PIECE_SHARE)
+
+
+def _within_another(found: Detections, row: int) -> bool:
+    """Whether a more confident finding of its class, which comes before it, holds it."""
+    others = found.xyxy[:row][found.class_id[:row] == found.class_id[row]]
+    return bool((area(intersect(others, found.xyxy[row])) >= SCRAP * area(found.xyxy[row])).any())
 
 
 def _mostly_inside(boxes: Floats, box: Floats) -> Flags:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -12,10 +12,13 @@ from flawlens.core.card import Card
 from flawlens.core.detections import Detections
 from flawlens.core.errors import FlawlensError
 from flawlens.media.images import rescale
+from flawlens.runtime.judging import Verdict
 
 Tiling: TypeAlias = Literal["auto", "off"] | int  # an int is a tile's side in source pixels
 
 MUCH_LARGER = 1.5  # times the size of the larger training pictures; training varies the scale about this much
+COARSEST = 3  # times the millimetres to a pixel of the training pictures; beyond it, the detail is not there
+NEARLY_FITS = 1.15  # a picture so much larger than the input is shrunk to fit, rather than tiled
 LARGEST_STEP = 2.5  # between the scales of two levels
 OVERLAP = 0.2  # of a tile, at least
 PATCH_OVERLAP = 0.6  # a classifier has learnt defects near the middle of its input
@@ -29,6 +32,8 @@ class View:
     window: Floats  # [4]
     scale: float  # input pixels to a source pixel
     found: Detections
+    verdict: Verdict = field(default_factory=Verdict)
+    embedding: Floats = field(default_factory=lambda: np.zeros(0))
 
 
 def parse_tiling(tile: str | int) -> Tiling:
@@ -41,13 +46,18 @@ def parse_tiling(tile: str | int) -> Tiling:
     return int(tile)
 
 
-def choose_scales(card: Card, long_side: int, tile: Tiling) -> list[float]:
+def choose_scales(card: Card, long_side: int, tile: Tiling, mm_per_px: float | None = None) -> list[float]:
     """The scales to look at a picture in, coarsest first, as input pixels to a source pixel."""
     whole = card.input_size / long_side
     if tile == "off":
         return [whole]
     if tile != "auto":
         return [whole, card.input_size / tile] if tile < long_side else [whole]
+
+    if mm_per_px and card.mm_per_px:
+        zoom = min(mm_per_px / card.mm_per_px, COARSEST)
+        scales = [scale * zoom for scale in choose_scales(card, round(card.picture_size.median), "auto")]
+        return [whole if whole < scale <= NEARLY_FITS * whole else scale for scale in scales]
 
     # A much larger photo either shows more of the part or shows it in more detail, so both are tried.
     much_larger = long_side > MUCH_LARGER * card.picture_size.high
@@ -62,7 +72,11 @@ def choose_scales(card: Card, long_side: int, tile: Tiling) -> list[float]:
 
 
 def look(
-    pixels: Pixels, scale: float, side: int, detect: Callable[[Pixels], Detections], overlap: float = OVERLAP
+    pixels: Pixels,
+    scale: float,
+    side: int,
+    detect: Callable[[Pixels], tuple[Detections, Verdict, Floats]],
+    overlap: float = OVERLAP,
 ) -> Iterator[View]:
     """Run `detect` on tiles of at most `side` pixels that cover the picture at this scale."""
     height, width = pixels.shape[:2]
@@ -73,11 +87,11 @@ def look(
     for top, bottom in _spans(level.shape[0], round(side / zoom), overlap):
         for left, right in _spans(level.shape[1], round(side / zoom), overlap):
             tile = rescale(level[top:bottom, left:right], min(zoom, side / max(right - left, bottom - top)))
-            found = detect(tile)
+            found, verdict, embedding = detect(tile)
             to_level = np.array([(right - left) / tile.shape[1], (bottom - top) / tile.shape[0]] * 2, np.float32)
             window = np.array([left, top, right, bottom], np.float32)
             boxes = (found.xyxy * to_level + window[[0, 1, 0, 1]]) * to_source
-            yield View(window * to_source, scale, replace(found, xyxy=boxes))
+            yield View(window * to_source, scale, replace(found, xyxy=boxes), verdict, embedding)
 
 
 def _steps(coarse: float, fine: float) -> list[float]:

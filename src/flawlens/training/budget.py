@@ -8,7 +8,7 @@ from flawlens.training.run import Plan, State
 DEFAULT_STEPS, FEWEST_DEFAULT_EPOCHS, MOST_DEFAULT_EPOCHS = 3000, 20, 300
 # Exporting, calibrating and plotting take about this long, and validating the exported files as long as this many
 # validations in PyTorch.
-FINISHING_SECONDS, FINISHING_VALIDATIONS = 16, 2
+FINISHING_SECONDS, FINISHING_VALIDATIONS = 22, 3
 SMALLEST_TRAINING_SHARE = 0.25  # of a budget too short for what surrounds the training
 
 

@@ -2,7 +2,7 @@
 
 import tempfile
 import timeit
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,9 +20,14 @@ from flawlens.evaluation.thresholds import fit_thresholds
 from flawlens.models.network import Network
 from flawlens.runtime.detector import Detector
 from flawlens.runtime.engine import open_engine
+from flawlens.runtime.signature import Engine
+from flawlens.runtime.tiling import choose_scales
+from flawlens.training.batches import Batches
 from flawlens.training.export import to_onnx, write_model
+from flawlens.training.familiarising import fit_familiar
 from flawlens.training.quantising import quantise
 
+CALIBRATION_PIXELS = 128 * 224 * 224
 CALIBRATIONS = 3  # at most. One unusual picture widens the ranges, so another set may do better
 LARGEST_LOSS = 0.01  # of mAP50, or of balanced accuracy
 COLLAPSE_LOSS, COLLAPSE_SHARE = 0.05, 0.2  # a class has collapsed if it loses this much AP50 and this share of it
@@ -33,22 +38,25 @@ class Trial:
     """An exported file on the validation split, at thresholds fitted to it."""
 
     graph: onnx.ModelProto
+    engine: Engine
     evaluation: Evaluation
     seconds: float  # for one input
 
 
 def deploy(
-    network: Network, card: Card, examples: Callable[[int], Sequence[Pixels]], val: Sequence[Sample], path: Path
+    network: Network, card: Card, batches: Batches, train: Sequence[Sample], val: Sequence[Sample], path: Path
 ) -> Evaluation:
-    """Write the model. `examples(n)` is the nth set of training inputs to calibrate on."""
     graph = to_onnx(network, card.input_size)
     fp32 = _try(graph, card, val)
     for attempt in range(CALIBRATIONS):
-        int8 = _try(quantise(graph, examples(attempt)), card, val)
+        int8 = _try(quantise(graph, _calibration_examples(batches, attempt)), card, val)
         precision, reason = choose_precision(fp32, int8)
         if precision == "int8" or int8.seconds >= fp32.seconds:
             break
     kept = int8 if precision == "int8" else fp32
+    card = replace(card, familiar=fit_familiar(Detector(kept.engine), batches.cropped or batches.whole, train, val))
+    if any(len(choose_scales(card, sample.long_side, "auto")) > 1 for sample in val):
+        kept = _try(kept.graph, card, val)  # familiarity weighs the scales against each other
     thresholds = {each.name: each.threshold for each in kept.evaluation.classes}
     card = replace(card, precision=precision, precision_reason=reason, thresholds=thresholds)
     write_model(kept.graph, replace(card, scores=kept.evaluation.for_card()), path)
@@ -71,6 +79,13 @@ def choose_precision(fp32: Trial, int8: Trial) -> tuple[str, str]:
     return "int8", f"INT8 was {fp32.seconds / int8.seconds:.1f} times as fast, with {scores}."
 
 
+def _calibration_examples(batches: Batches, attempt: int) -> list[Pixels]:
+    count = min(max(16, CALIBRATION_PIXELS // (batches.width * batches.height)), 512)
+    length = -(-count // batches.recipe.batch_size)
+    steps = range(attempt * length, (attempt + 1) * length)
+    return [pixels for step in steps for pixels in batches.at(step, progress=1).pixels.numpy()][:count]
+
+
 def _try(graph: onnx.ModelProto, card: Card, val: Sequence[Sample]) -> Trial:
     with tempfile.TemporaryDirectory() as scratch:
         write_model(graph, card, Path(scratch, "model.onnx"))
@@ -79,5 +94,7 @@ def _try(graph: onnx.ModelProto, card: Card, val: Sequence[Sample]) -> Trial:
     seconds = min(timeit.repeat(lambda: engine(blank), number=1, repeat=12))
     found = list(detect_all(Detector(engine), val))
     if card.classifies_patches:
-        return Trial(graph, score_patches(val, found, card.classes, card.thresholds, "val"), seconds)
-    return Trial(graph, score(val, found, card.classes, fit_thresholds(val, found, card.classes), "val"), seconds)
+        return Trial(graph, engine, score_patches(val, found, card.classes, card.thresholds, "val"), seconds)
+    return Trial(
+        graph, engine, score(val, found, card.classes, fit_thresholds(val, found, card.classes), "val"), seconds
+    )

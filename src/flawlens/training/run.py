@@ -19,6 +19,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     minutes: float | None
     seed: int
     data_fingerprint: str
+    mm_per_px: float | None = None
     credit: str | None = None
     licence: str | None = None
     limits: list[str] = []
@@ -35,6 +36,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
             fixed_input=network.fixed_input,
             classifies_patches=network.classifies_patches,
             data_fingerprint=self.data_fingerprint,
+            mm_per_px=self.mm_per_px,
             credit=self.credit,
             licence=self.licence,
             limits=self.limits,

@@ -32,6 +32,7 @@ class Request:
     epochs: int | None
     minutes: float | None
     seed: int | None
+    mm_per_px: float | None
     credit: str | None
     licence: str | None
     limits: list[str]
@@ -82,6 +83,7 @@ def begin(
         minutes=request.minutes,
         seed=request.seed or 0,
         data_fingerprint=data_fingerprint,
+        mm_per_px=request.mm_per_px,
         credit=request.credit,
         licence=request.licence,
         limits=limits,
@@ -112,6 +114,7 @@ def resume(
         "--epochs": (request.epochs, plan.epochs),
         "--minutes": (request.minutes, plan.minutes),
         "--seed": (request.seed, plan.seed),
+        "--mm-per-px": (request.mm_per_px, plan.mm_per_px),
         "--credit": (request.credit, plan.credit),
         "--licence": (request.licence, plan.licence),
     }

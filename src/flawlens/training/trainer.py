@@ -6,7 +6,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from flawlens.core.arrays import Pixels
 from flawlens.core.card import Card
 from flawlens.core.parallel import cores, map_in_order
 from flawlens.core.run_folder import CHECKPOINT, MODEL, WEIGHTS
@@ -26,8 +25,6 @@ from flawlens.training.learner import Learner
 from flawlens.training.loop import fit, watch
 from flawlens.training.pictures import load_pictures
 from flawlens.training.run import Plan, Point, State
-
-CALIBRATION_PIXELS = 128 * 224 * 224
 
 
 def carry_out(
@@ -61,7 +58,7 @@ def carry_out(
     save_weights(folder / WEIGHTS, plan, learner.average)
     _write_history(state.history, folder)
     card = _describe(plan.card(learner.network), train, val, state.step / batches.per_epoch)
-    evaluation = deploy(learner.average, card, partial(_calibration_examples, batches), val, folder / MODEL)
+    evaluation = deploy(learner.average, card, batches, train, val, folder / MODEL)
     write_evaluation(evaluation, folder)
     return evaluation
 
@@ -84,13 +81,6 @@ def _describe(card: Card, train: Sequence[Sample], val: Sequence[Sample], epochs
         epochs=round(epochs, 1),
         limits=[*limits, *card.limits],
     )
-
-
-def _calibration_examples(batches: Batches, attempt: int) -> list[Pixels]:
-    count = max(16, CALIBRATION_PIXELS // (batches.width * batches.height))
-    length = -(-count // batches.recipe.batch_size)
-    steps = range(attempt * length, (attempt + 1) * length)
-    return [pixels for step in steps for pixels in batches.at(step, progress=1).pixels.numpy()][:count]
 
 
 def _write_history(history: list[Point], folder: Path) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from flawlens.core.card import Card, OptionValue
+from flawlens.core.card import Card, OptionValue, check_scale
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, make_folder
 from flawlens.core.run_folder import CHECKPOINT, MODEL, WEIGHTS
@@ -51,6 +51,7 @@ def train(
     out: PathLike | None = None,
     resume: bool = False,
     pretrained: bool | None = None,
+    mm_per_px: float | None = None,
     credit: str | None = None,
     licence: str | None = None,
     limits: Sequence[str] = (),
@@ -60,6 +61,7 @@ def train(
     started = time.monotonic()
     require_training_extra()
     _check_budget(epochs, minutes, seed)
+    check_scale(mm_per_px)
     reporter = Progress(progress)
     dataset = read_dataset(data)
     folder = _run_folder(dataset, out, resume)
@@ -80,6 +82,7 @@ def train(
         epochs=epochs,
         minutes=minutes,
         seed=seed,
+        mm_per_px=mm_per_px,
         credit=credit,
         licence=licence,
         limits=list(limits),

@@ -6,8 +6,9 @@ from pathlib import Path
 import msgspec
 
 from flawlens.core.errors import FlawlensError
+from flawlens.core.text import read_text, reading
 from flawlens.datasets.dataset import UNSPLIT, Dataset, Label, Record, assemble
-from flawlens.datasets.folder import Folder, one_each, read_text, reading, split_in
+from flawlens.datasets.folder import Folder, one_each, split_in
 
 Id = int | str
 

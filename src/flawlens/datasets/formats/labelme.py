@@ -6,8 +6,9 @@ import msgspec
 import numpy as np
 
 from flawlens.core.boxes import enclose
+from flawlens.core.text import read_text, reading
 from flawlens.datasets.dataset import Dataset, Label, Record, assemble
-from flawlens.datasets.folder import Folder, read_text, reading
+from flawlens.datasets.folder import Folder
 
 
 class _Shape(msgspec.Struct):

@@ -6,8 +6,9 @@ from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import ElementTree
 
+from flawlens.core.text import read_lines, reading
 from flawlens.datasets.dataset import UNSPLIT, Dataset, Label, Record, assemble, split_named
-from flawlens.datasets.folder import Folder, read_lines, reading
+from flawlens.datasets.folder import Folder
 
 
 def read(folder: Folder) -> Dataset | None:

@@ -7,12 +7,12 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
-import yaml
 
 from flawlens.core.boxes import enclose
 from flawlens.core.errors import FlawlensError
+from flawlens.core.text import read_lines, read_text, read_yaml, reading
 from flawlens.datasets.dataset import Dataset, Label, Record, assemble, split_named
-from flawlens.datasets.folder import PICTURE_FOLDERS, Folder, holds_labels, read_lines, read_text, reading
+from flawlens.datasets.folder import PICTURE_FOLDERS, Folder, holds_labels
 from flawlens.media.sources import is_picture, walk
 
 INDEX_SUFFIXES = (".yaml", ".yml")
@@ -110,9 +110,7 @@ def _assemble(folder: Folder, records: list[Record], names: dict[int, str]) -> D
 
 
 def _parse_index(path: Path) -> dict[str, Any]:
-    with reading(path, yaml.YAMLError):
-        # Every value stays text, so that a class called `no` or `010` keeps its name.
-        settings = yaml.load(read_text(path), yaml.BaseLoader)
+    settings = read_yaml(path)
     return settings if isinstance(settings, dict) else {}
 
 

@@ -1,0 +1,52 @@
+"""What a model's training pictures looked like to it: Gaussians on their embeddings, kept on the card."""
+
+from functools import cached_property
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from flawlens.core.arrays import Floats
+
+SHRINKAGE = 0.01  # of each feature's variance, added so that no direction counts without bound
+
+
+class Gaussian(msgspec.Struct, frozen=True, dict=True):
+    """The arrays are little-endian float32, which JSON holds in base64."""
+
+    mean: bytes  # [features]
+    whitening: bytes  # [features, features]; an embedding less the mean, times this, is as long as its distance
+    limit: float = 1.0  # the Mahalanobis distance beyond which a picture is unfamiliar
+
+    def __post_init__(self) -> None:
+        if len(self.mean) ** 2 != 4 * len(self.whitening) or not self.limit > 0:
+            raise ValueError("the statistics of the training pictures do not fit together")
+
+    @classmethod
+    def of(cls, embeddings: Floats) -> Self:
+        mean, spread = embeddings.mean(axis=0), embeddings.std(axis=0)
+        spread = spread + 0.01 * spread.mean() + 1e-6  # a channel may be silent on every training picture
+        variances, directions = np.linalg.eigh(np.cov((embeddings - mean) / spread, rowvar=False))
+        whitening = directions / np.sqrt(variances + SHRINKAGE) / spread[:, None]
+        return cls(mean.astype("<f4").tobytes(), whitening.astype("<f4").tobytes())
+
+    def strangeness(self, embeddings: Floats) -> Floats:
+        """The distance of each [..., features], in limits."""
+        mean, whitening = self._arrays
+        return np.linalg.norm((embeddings - mean) @ whitening, axis=-1) / self.limit
+
+    @cached_property
+    def _arrays(self) -> tuple[Floats, Floats]:
+        mean = np.frombuffer(self.mean, "<f4")
+        return mean, np.frombuffer(self.whitening, "<f4").reshape(len(mean), -1)
+
+
+class Familiar(msgspec.Struct, frozen=True):
+    tiles: Gaussian
+    stitched: Gaussian | None  # of tiles with seams and blank margins, as a large picture made of many has them
+    least_sharpness: float  # below this a picture is blurred; see runtime/judging.py
+
+    def strangeness(self, embedding: Floats, may_be_stitched: bool) -> float:
+        """Above 1 is unfamiliar."""
+        kinds = [self.tiles, self.stitched] if may_be_stitched and self.stitched else [self.tiles]
+        return min(float(kind.strangeness(embedding)) for kind in kinds)

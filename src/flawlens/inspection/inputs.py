@@ -1,0 +1,131 @@
+"""One photo or video, from its file to its status and its findings."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic
+
+from msgspec.structs import replace
+
+from flawlens.core.arrays import Floats, Pixels
+from flawlens.core.errors import UnreadablePictureError
+from flawlens.core.findings import Finding, Input, Sighting, Status
+from flawlens.core.parallel import cores, map_in_order
+from flawlens.inspection.assessing import Assessment, Assessor
+from flawlens.inspection.camera import Camera, Landmarks, find_landmarks
+from flawlens.inspection.findings import measure, photo_findings, whole_pixels
+from flawlens.inspection.tracking import Picture, Track, Tracker
+from flawlens.media.images import has_more_pages, read_image
+from flawlens.media.metadata import read_metadata
+from flawlens.media.sources import UNDECODED_SUFFIXES
+from flawlens.media.video import Frame, LiveSource, VideoFile
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[Picture]):
+    input: Input
+    findings: list[Finding] = field(default_factory=list)  # not numbered yet
+    pictures: list[Picture] = field(default_factory=list)  # one for each finding, if they were asked for
+
+
+@dataclass(frozen=True)
+class Examiner(Generic[Picture]):
+    assess: Assessor
+    mm_per_px: float | None
+    illustrate: Callable[[Pixels, Floats], list[Picture]]  # a picture for each of some boxes
+
+    def photo(self, path: Path, name: str) -> Outcome[Picture]:
+        if path.suffix.lower() in UNDECODED_SUFFIXES:
+            reason = f"Flawlens does not read {path.suffix.lower()} files. Save the pictures as JPEG, PNG or TIFF."
+            return Outcome(Input(name, "not_assessable", reason))
+        try:
+            pixels = read_image(path)
+        except UnreadablePictureError as error:
+            return Outcome(Input(name, "not_assessable", error.reason))
+        metadata = read_metadata(path)
+        scale = self.mm_per_px or metadata.mm_per_px
+        seen = self.assess(pixels, scale)
+        entry = Input(
+            name,
+            seen.status,
+            seen.reason,
+            width=pixels.shape[1],
+            height=pixels.shape[0],
+            gaps=seen.gaps,
+            taken=metadata.taken,
+            position=metadata.position,
+            mm_per_px=scale,
+            scale_approximate=scale != self.mm_per_px,
+        )
+        if seen.status != "not_assessable" and has_more_pages(path):
+            entry = replace(entry, status="partial", reason="It has several pages, and only the first was inspected.")
+        pictures = self.illustrate(pixels, seen.found.xyxy) if len(seen.found) else []
+        return Outcome(entry, list(photo_findings(entry, seen)), pictures)
+
+    def video(
+        self, source: VideoFile | LiveSource, name: str, on_frame: Callable[[float, int], None]
+    ) -> Outcome[Picture]:
+        """`on_frame(seconds, findings)` is told how far it has come."""
+        camera, tracker = Camera(), Tracker(lambda pixels, box: self.illustrate(pixels, box[None]))
+        statuses: Counter[Status] = Counter()
+        first_gap = remark = frame = None
+        try:
+            for frame, seen, landmarks in self._frames(source):
+                tracker.update(frame, camera.locate(landmarks), seen)
+                statuses[seen.status] += 1
+                if seen.status in ("partial", "not_assessable"):
+                    first_gap = first_gap or f"At {frame.time:.1f} s: {seen.reason}"
+                else:
+                    remark = seen.reason
+                on_frame(frame.time, len(tracker.tracks))
+        except UnreadablePictureError as error:
+            return Outcome(Input(name, "not_assessable", error.reason))
+        if frame is None:
+            return Outcome(Input(name, "not_assessable", "It sent no frame."))
+
+        frames, gaps = statuses.total(), statuses["partial"] + statuses["not_assessable"]
+        faults = [
+            source.fault,
+            source.dropped and f"{source.dropped} of {frames + source.dropped} frames were dropped to keep up.",
+            gaps and f"{gaps} of {frames} frames were not wholly assessed. {first_gap}",
+        ]
+        status: Status = "partial" if any(faults) else "findings" if tracker.tracks else "clear"
+        entry = Input(
+            name,
+            "not_assessable" if statuses["not_assessable"] == frames else status,
+            " ".join(str(each) for each in (*faults, remark) if each) or None,
+            width=frame.pixels.shape[1],
+            height=frame.pixels.shape[0],
+            frames=frames,
+            dropped_frames=source.dropped,
+            seconds=round(frame.time, 3),
+            mm_per_px=self.mm_per_px,
+        )
+        findings = [_finding(track, entry, self.assess.detector.card.classes) for track in tracker.tracks]
+        return Outcome(entry, findings, [picture for track in tracker.tracks for picture in track.picture or []])
+
+    def _frames(self, source: VideoFile | LiveSource) -> Iterator[tuple[Frame, Assessment, Landmarks]]:
+        def examine(frame: Frame) -> tuple[Frame, Assessment, Landmarks]:
+            seen = self.assess(frame.pixels, self.mm_per_px)
+            return frame, seen, find_landmarks(frame.pixels, seen.window)
+
+        # Few frames wait, since they are large and a live source must not fall behind.
+        return map_in_order(examine, source, cores(), ahead=cores() + 1)
+
+
+def _finding(track: Track[list[Picture]], entry: Input, classes: list[str]) -> Finding:
+    """The best view comes first, then the first and the last."""
+    glimpses = {id(each): each for each in (track.best, track.first, track.last)}.values()
+    sightings = [
+        Sighting(entry.path, whole_pixels(each.box.tolist()), round(each.confidence, 4), round(each.time, 3))
+        for each in glimpses
+    ]
+    sound, whole, _ = track.rank
+    return Finding(
+        class_name=classes[track.class_id],
+        confidence=round(track.confidence, 4),
+        doubtful=not sound,
+        size=measure(sightings[0].box if whole else track.extent.tolist(), entry),
+        sightings=sightings,
+    )

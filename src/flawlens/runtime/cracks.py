@@ -1,0 +1,47 @@
+"""Joining the stretches of a slanting crack. Their boxes form a staircase, and meet only at the corners."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from flawlens.core.arrays import Flags, Floats
+from flawlens.core.boxes import area, enclose, intersect, sides
+from flawlens.core.detections import Detections
+
+# All in tiles.
+STRETCH = 0.6  # the least length of a piece that a crack can start from
+LONGER = 1.2  # the least length of what is joined; a shorter defect is joined by its overlap alone
+GAP = 0.05  # that may lie before a piece, if a seam cut it
+ASTRAY = 0.15  # of a piece's ends from the line
+
+
+def join_cracks(found: Detections, cut: Flags, tile: float, piece_share: float) -> Detections:
+    """`found` is ranked, and `cut` says which of it reached a seam."""
+    boxes, left = found.xyxy.copy(), np.ones(len(found), bool)
+    for row in np.flatnonzero(cut & (sides(boxes).max(axis=1) >= STRETCH * tile)).tolist():
+        share = found.confidence / found.confidence[row]
+        others = (found.class_id == found.class_id[row]) & (share <= 1 / piece_share)
+        others[row], growing = False, left[row]
+        while growing:
+            near = area(intersect(boxes, boxes[row] + GAP * tile * cut[:, None] * np.array([-1, -1, 1, 1]))) > 0
+            near &= (share >= piece_share) | (
+                area(intersect(boxes, boxes[row])) >= area(boxes)
+            )  # weak ones add nothing
+            rows = (
+                each for each in np.flatnonzero(left & others & near).tolist() if _in_line(boxes[[row, each]], tile)
+            )
+            if growing := (other := next(rows, None)) is not None:
+                boxes[min(row, other)], left[max(row, other)] = enclose(boxes[[row, other]]), False
+                others[other], row = False, min(row, other)
+    return replace(found, xyxy=boxes)[left]
+
+
+def _in_line(pair: Floats, tile: float) -> bool:
+    """Whether one line runs along a diagonal of each box, and of the box around both."""
+    whole = enclose(pair)
+    if sides(whole).max() < LONGER * tile:
+        return False
+    across, down = sides(whole) / np.hypot(*sides(whole))
+    falling = (pair.reshape(4, 2) - whole[:2]) @ (down, -across)
+    rising = (pair[:, [0, 3, 2, 1]].reshape(4, 2) - whole[[0, 3]]) @ (down, across)
+    return bool(min(np.abs(falling).max(), np.abs(rising).max()) <= ASTRAY * tile)

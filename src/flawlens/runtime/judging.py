@@ -1,0 +1,73 @@
+"""Whether a model could have seen a defect in one tile."""
+
+import math
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+import cv2
+import numpy as np
+
+from flawlens.core.arrays import Floats, Pixels
+from flawlens.core.familiar import Familiar
+
+Fault = Literal["black", "blown out", "plain", "blurred", "unfamiliar"]
+
+BLACK, WHITE = 20, 250  # grey levels; 12 bits stored in 16 stay below BLACK
+NEARLY_ALL = 0.99
+PLAIN = 3  # grey levels between neighbouring blocks of 8 x 8 pixels, nearly everywhere
+LINES = 40  # rows, and columns, that are read for sharpness
+
+
+class Verdict(NamedTuple):
+    fault: Fault | None = None
+    strangeness: float = 0.0  # above 1 is unfamiliar
+    detail: tuple[float, float] = (0.0, 0.0)  # see `_detail`
+
+
+def judge(tile: Pixels, embedding: Floats, familiar: Familiar | None, may_be_stitched: bool) -> Verdict:
+    """A tile that is like the training pictures is sound, even if they were plain or soft."""
+    height, width = tile.shape[:2]
+    rows, columns = (
+        cv2.cvtColor(cv2.resize(tile, size, interpolation=cv2.INTER_NEAREST), cv2.COLOR_RGB2GRAY)
+        for size in ((width, min(height, LINES)), (min(width, LINES), height))
+    )
+    if _blank(rows) and (fault := _blank(cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY))):
+        return Verdict(fault, np.inf)
+    verdict = Verdict(
+        None, familiar.strangeness(embedding, may_be_stitched) if familiar else 0.0, _detail(rows, columns)
+    )
+    if not familiar or verdict.strangeness <= 1:
+        return verdict
+    blurred = sharpness([verdict]) < familiar.least_sharpness
+    return verdict._replace(fault="plain" if _plain(tile) else "blurred" if blurred else "unfamiliar")
+
+
+def sharpness(verdicts: Iterable[Verdict]) -> float:
+    """Of some tiles together. It is 0.25 if they are wholly smooth, whatever their contrast and their noise."""
+    fine, coarse = map(sum, zip(*(verdict.detail for verdict in verdicts), strict=True))
+    return math.sqrt(max(fine, 0) / coarse) if coarse > 0 else math.inf
+
+
+def _detail(rows: Pixels, columns: Pixels) -> tuple[float, float]:
+    """How much more the greys differ over 4 pixels than over 2, and over 16 than over 8. Noise cancels in each."""
+    lines = [each for each in (cv2.transpose(rows), columns) if len(each) > 32]
+    two, four, eight, sixteen = (
+        sum(cv2.norm(each[lag:], each[:-lag], cv2.NORM_L2SQR) / each[lag:].size for each in lines)
+        for lag in (2, 4, 8, 16)
+    )
+    return four - two, sixteen - eight
+
+
+def _blank(grey: Pixels) -> Fault | None:
+    if np.count_nonzero(grey < BLACK) >= NEARLY_ALL * grey.size:
+        return "black"
+    if np.count_nonzero(grey > WHITE) >= NEARLY_ALL * grey.size:
+        return "blown out"
+    return "plain" if np.ptp(grey) < 2 else None
+
+
+def _plain(tile: Pixels) -> bool:
+    size = max(1, tile.shape[1] // 8), max(1, len(tile) // 8)
+    blocks = cv2.resize(cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY), size, interpolation=cv2.INTER_AREA)
+    steps = cv2.morphologyEx(blocks, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8))
+    return bool(np.count_nonzero(steps <= PLAIN) >= NEARLY_ALL * steps.size)

@@ -1,0 +1,49 @@
+"""Merging what the scales of a pyramid found, so that a defect seen at several is reported once."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from flawlens.core.boxes import area, enclose, intersect, iou
+from flawlens.core.detections import Detections
+from flawlens.runtime.coverage import Coverage
+from flawlens.runtime.joining import join
+
+UNSUITED = 0.3  # what a confidence is multiplied by at a scale that does not suit the model
+SAME_DEFECT_IOU, SAME_DEFECT_SHARE = 0.3, 0.6  # the second is of the smaller box
+FINER_WINS = 0.7  # with this share of the coarser box's confidence, since it tells near defects apart
+EXPLAINED = 0.4  # the share of a coarser box that finer ones must span to stand for it
+
+
+def merge_levels(coverage: Coverage) -> Detections:
+    """Where no scale suits, the finest, which is that of the training pictures, is believed most."""
+    believed = {view.scale for view in coverage.sound} or {coverage.levels[-1][0].scale}
+    merged = None
+    for level in reversed(coverage.levels):
+        found, scale = join(level), level[0].scale
+        if scale not in believed:
+            found = replace(found, confidence=UNSUITED * found.confidence)
+        merged = found if merged is None else _merge(merged, found, 1 / scale)
+    assert merged is not None
+    return merged
+
+
+def _merge(fine: Detections, coarse: Detections, coarse_pixel: float) -> Detections:
+    """Whichever gives way passes on its confidence, so no threshold loses a defect that one scale reported."""
+    kept, taken, confidence = np.ones(len(fine), bool), [], fine.confidence.copy()
+    for row in np.argsort(-coarse.confidence, kind="stable").tolist():
+        box, sure = coarse.xyxy[row], coarse.confidence[row]
+        rows = np.flatnonzero(kept & (fine.class_id == coarse.class_id[row]))
+        boxes = fine.xyxy[rows] + coarse_pixel * np.array([-1, -1, 1, 1])
+        inside = area(intersect(boxes, box)) >= SAME_DEFECT_SHARE * np.minimum(area(boxes), area(box))
+        rows = rows[inside | (iou(boxes, box) >= SAME_DEFECT_IOU)]
+        strong = rows[fine.confidence[rows] >= FINER_WINS * sure]
+        best = strong[fine.confidence[strong].argmax()] if len(strong) else None
+        if best is not None and (
+            confidence[best] >= sure or area(intersect(enclose(fine.xyxy[strong]), box)) >= EXPLAINED * area(box)
+        ):
+            confidence[best] = max(confidence[best], sure)
+        else:
+            kept[rows] = False
+            taken.append(row)
+    return Detections.concatenate([replace(fine, confidence=confidence)[kept], coarse[np.array(taken, int)]])

@@ -1,0 +1,111 @@
+"""Recording what the training pictures look like to the exported model, and how far good pictures stray from that."""
+
+import itertools
+import random
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from msgspec.structs import replace
+
+from flawlens.core.arrays import Floats
+from flawlens.core.familiar import Familiar, Gaussian
+from flawlens.core.parallel import cores, map_in_order
+from flawlens.datasets.dataset import Sample
+from flawlens.media.images import pad
+from flawlens.runtime.detector import Detector
+from flawlens.runtime.judging import sharpness
+from flawlens.runtime.tiling import choose_scales
+from flawlens.training.pictures import Picture
+
+FITTED, VALIDATED = 1000, 500  # tiles at most; fewer are fitted where they are larger than 224 px
+FEWEST = 300  # tiles to fit. Few pictures are used again, flipped and lit otherwise
+LIGHT = 0.25  # the largest relative change of brightness
+MOST_OF_ONE = 8  # tiles from a picture, besides its coarsest
+FOLDS = 5
+HELD_OUT, WIDEST_MARGIN = 80, 0.8  # stitched tiles that set their limit; a share of the input
+MARGIN, STITCHED_MARGIN, BLUR_MARGIN = 1.15, 1.25, 1.07
+
+
+class _Seen(NamedTuple):
+    sample: Sample
+    tiles: Floats  # the embeddings of some of them
+    sharpness: float
+
+
+def fit_familiar(
+    detector: Detector, pictures: Sequence[Picture], train: Sequence[Sample], val: Sequence[Sample]
+) -> Familiar:
+    """The limit passes 99 % of the validation tiles, and 97 % of the training tiles when each is left out.
+
+    The training batches will not do: their borders and zooms spread the Gaussian until anything passes.
+    """
+    card = detector.card
+
+    def see(job: tuple[int, Sample], *, varied: bool = True) -> _Seen:
+        number, sample = job
+        pixels, rng = sample.read(), np.random.default_rng(number)
+        if varied:
+            pixels = cv2.convertScaleAbs(pixels[:: rng.choice([-1, 1])], alpha=1 + rng.uniform(-LIGHT, LIGHT))
+        scales = choose_scales(card, sample.long_side, "off" if card.classifies_patches else "auto")
+        levels = detector.look_at(pixels, scales, 1)[1].levels
+        tiles = np.stack([view.embedding for level in levels for view in level])
+        kept = (np.arange(len(tiles)) == 0) | (rng.permutation(len(tiles)) < MOST_OF_ONE)
+        softest = min(sharpness(view.verdict for view in level) for level in levels)
+        return _Seen(sample, tiles[kept], min(softest, 1))
+
+    wanted = max(FEWEST, min(FITTED, FITTED * 224**2 // card.input_size**2))
+    fitted = _enough(map_in_order(see, enumerate(itertools.cycle(_shuffled(train))), cores(), cores()), wanted)
+    validated = _enough(map_in_order(partial(see, varied=False), enumerate(_shuffled(val)), cores()), VALIDATED)
+    tiles = np.concatenate([each.tiles for each in fitted])
+    gaussian = Gaussian.of(tiles)
+
+    folds = {sample: place % FOLDS for place, sample in enumerate(_shuffled(train))}
+    fold = np.concatenate([np.full(len(each.tiles), folds[each.sample]) for each in fitted])
+    left_out = [Gaussian.of(tiles[fold != each]).strangeness(tiles[fold == each]) for each in set(fold) if fold.any()]
+    unseen = [gaussian.strangeness(each.tiles) for each in validated]
+    usual = max(
+        float(np.percentile(np.concatenate(each), share)) for each, share in ((left_out, 97), (unseen, 99)) if each
+    )
+    softest = min(float(np.percentile([each.sharpness for each in seen], 1)) for seen in (fitted, validated))
+    stitched = None if card.classifies_patches else _fit_stitched(detector, pictures, max(FEWEST, wanted // 2))
+    return Familiar(_limited(gaussian, MARGIN * usual), stitched, round(softest / BLUR_MARGIN, 3))
+
+
+def _fit_stitched(detector: Detector, pictures: Sequence[Picture], count: int) -> Gaussian:
+    """From tiles at the meeting of four pictures, half of them with a blank margin between."""
+    side = detector.card.input_size
+
+    def embed(number: int) -> Floats:
+        rng = np.random.default_rng(number)
+        margin = int(rng.uniform(0, WIDEST_MARGIN) * side) * (number % 2)
+        canvas = np.full((2 * side + margin, 2 * side + margin, 3), rng.integers(60, 200), np.uint8)
+        for top, left in itertools.product((0, side + margin), repeat=2):
+            pixels = pictures[int(rng.integers(len(pictures)))].pixels
+            y, x = rng.integers(0, np.maximum(np.subtract(pixels.shape[:2], side), 0) + 1)
+            canvas[top : top + side, left : left + side] = pad(pixels[y : y + side, x : x + side], side, mirror=True)
+        y, x = rng.integers(0, side + margin, 2)
+        return detector.engine(canvas[None, y : y + side, x : x + side].copy()).embedding[0]
+
+    tiles = np.stack(list(map_in_order(embed, range(count + HELD_OUT), cores())))
+    gaussian = Gaussian.of(tiles[HELD_OUT:])
+    return _limited(gaussian, STITCHED_MARGIN * float(np.percentile(gaussian.strangeness(tiles[:HELD_OUT]), 90)))
+
+
+def _limited(gaussian: Gaussian, limit: float) -> Gaussian:
+    return replace(gaussian, limit=round(limit, 3) or 1.0)
+
+
+def _shuffled(samples: Sequence[Sample]) -> list[Sample]:
+    return random.Random(0).sample(list(samples), len(samples))
+
+
+def _enough(pictures: Iterable[_Seen], wanted: int) -> list[_Seen]:
+    taken = []
+    for picture in pictures:
+        taken.append(picture)
+        if (wanted := wanted - len(picture.tiles)) <= 0:
+            break
+    return taken
