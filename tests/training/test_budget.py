@@ -28,7 +28,7 @@ def spend(clock, state, minutes, setup, until=1):
 
 def test_minutes_leave_time_to_export_and_the_schedule_ends_smoothly(clock):
     schedule = spend(clock, state := State(), minutes=10, setup=30)
-    assert state.seconds == pytest.approx(600 - budget.FINISHING_SECONDS - 2 * 20, abs=0.5)
+    assert state.seconds == pytest.approx(600 - budget.FINISHING_SECONDS - 3 * 20, abs=0.5)
     assert schedule == sorted(schedule)
     assert schedule[-2] > 0.99
 

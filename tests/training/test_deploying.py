@@ -22,7 +22,7 @@ def test_the_export_gives_pytorchs_outputs(trained, tmp_path, height, width):
 
 def trial(aps, seconds):
     classes = [SimpleNamespace(name=f"class{index}", ap50=ap) for index, ap in enumerate(aps)]
-    return Trial(None, None, SimpleNamespace(map50=np.mean(aps), classes=classes), seconds)
+    return Trial(None, None, SimpleNamespace(headline=("mAP50", np.mean(aps)), classes=classes), seconds)
 
 
 @pytest.mark.parametrize(

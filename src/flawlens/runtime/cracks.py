@@ -12,7 +12,7 @@ from flawlens.core.detections import Detections
 STRETCH = 0.6  # the least length of a piece that a crack can start from
 LONGER = 1.2  # the least length of what is joined; a shorter defect is joined by its overlap alone
 GAP = 0.05  # that may lie before a piece, if a seam cut it
-ASTRAY = 0.15  # of a piece's ends from the line
+ASTRAY = 0.2  # of a piece's ends from the line
 
 
 def join_cracks(found: Detections, cut: Flags, tile: float, piece_share: float) -> Detections:
