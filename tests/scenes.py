@@ -35,8 +35,8 @@ class TrueBoxes:
         return Outputs(np.float32(boxes).reshape(1, -1, 4), np.float32(scores).reshape(1, -1, 2), np.zeros((1, 1)))
 
 
-def examiner(engine, mm_per_px=None, **settings):
-    return Examiner(Assessor(Detector(engine), **settings), mm_per_px, lambda pixels, boxes: list(boxes))
+def examiner(engine, keep=lambda *_: None, **settings):
+    return Examiner(Assessor(Detector(engine), **settings), None, keep)
 
 
 def surface(width, height, rng):

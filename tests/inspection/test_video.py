@@ -114,10 +114,10 @@ def test_the_sharpest_whole_view_is_kept():
     pixels[100:140, 330:370] = RED
     frames = list(filmed(pixels, through([(180, 120), (440, 120)], 20), SIZE))
     frames = [frame if index in (0, 7) else cv2.blur(frame, (5, 3)) for index, frame in enumerate(frames)]
-    outcome = watch(frames)
-    [finding] = outcome.findings
+    kept = []
+    [finding] = watch(frames, keep=lambda pixels, sightings: kept.append((pixels, *sightings))).findings
     assert [each.time for each in finding.sightings] == [7 / 25, 0, (len(frames) - 1) / 25]
-    assert outcome.pictures[0].round().tolist() == list(finding.sightings[0].box)
+    assert kept[-1][0] is frames[7] and kept[-1][1] == finding.sightings[0]
 
 
 def test_memory_does_not_grow_with_the_length(monkeypatch):

@@ -33,14 +33,15 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, text
 
 
 def print_inspection(inspection: Inspection, out: str, report: bool) -> None:
-    doubtful = sum(finding.doubtful for finding in inspection.findings)
-    findings = f"{len(inspection.findings)}, {doubtful} of them doubtful" if doubtful else len(inspection.findings)
+    standing = [finding for finding in inspection.findings if finding.stands]
+    doubtful = sum(finding.doubtful for finding in standing)
+    findings = f"{len(standing)}, {doubtful} of them doubtful" if doubtful else len(standing)
     print(
         f"Findings: {findings}. Inputs: {inspection.count('findings')} with findings, "
         f"{inspection.count('clear')} clear, {len(inspection.unassessed)} not wholly assessed."
     )
-    if inspection.rules and inspection.findings:
-        counts = Counter(finding.severity or 0 for finding in inspection.findings)
+    if inspection.rules and standing:
+        counts = Counter(finding.severity or 0 for finding in standing)
         print("By severity:", ", ".join(f"{key or 'no rule'}: {counts[key]}" for key in sorted(counts, reverse=True)))
     remarked = [entry for entry in inspection.inputs if entry.reason]
     for entry in remarked[:REASONS_SHOWN]:

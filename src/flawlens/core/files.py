@@ -1,6 +1,7 @@
 """Writing files so that none is ever left half written."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,9 +40,13 @@ def filling(path: Path) -> Iterator[Path]:
         draft.rename(path)
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    with replacing(path) as draft:
-        draft.write_bytes(content)
+def write_bytes(path: Path, content: bytes, *, durable: bool = False) -> None:
+    """A durable file also outlasts a power cut. That is slow, and for what cannot be made again."""
+    with replacing(path) as draft, draft.open("wb") as file:
+        file.write(content)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
 
 
 def to_json(value: object) -> bytes:
@@ -51,6 +56,13 @@ def to_json(value: object) -> bytes:
 def printable(path: PathLike) -> str:
     """A path as valid Unicode, with bytes that are not UTF-8 spelt out."""
     return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def from_printable(*parts: str) -> Path:
+    """The path that `printable` was given."""
+    spelt_out = re.compile(r"\\x([89a-f][0-9a-f])")
+    path = Path(*parts)
+    return path if os.name == "nt" else Path(spelt_out.sub(lambda byte: chr(0xDC00 + int(byte[1], 16)), str(path)))
 
 
 def make_folder(path: PathLike) -> Path:

@@ -1,16 +1,21 @@
 """The result of an inspection. These types are the schema of findings.json."""
 
-from typing import Annotated, Literal
+import math
+from pathlib import Path
+from typing import Literal
 
 import msgspec
 
+from flawlens.core.card import ClassScore
 from flawlens.core.errors import FlawlensError
+from flawlens.core.files import from_printable
+from flawlens.core.rule import Rule, Severity
 
 FINDINGS_FORMAT = 1
 
 Status = Literal["findings", "clear", "partial", "not_assessable"]
 Box = tuple[int, int, int, int]  # left, top, right, bottom, in pixels of the upright picture
-Severity = Annotated[int, msgspec.Meta(ge=1, le=5)]  # 5 is the worst
+Verdict = Literal["confirmed", "rejected", "merged"]
 
 
 class Position(msgspec.Struct, frozen=True):
@@ -35,6 +40,8 @@ class Input(msgspec.Struct, frozen=True):
     frames: int | None = None  # these three are for video
     dropped_frames: int | None = None
     seconds: float | None = None
+    review_entry: int | None = None  # its place among the pictures of review.json
+    fully_reviewed: bool = False
 
 
 class Sighting(msgspec.Struct, frozen=True):
@@ -54,6 +61,14 @@ class Size(msgspec.Struct, frozen=True):
     approximate: bool = False
 
 
+class Proposal(msgspec.Struct, frozen=True):
+    """What the model said, before an inspector's decision."""
+
+    class_name: str = msgspec.field(name="class")
+    box: Box
+    size: Size
+
+
 class Finding(msgspec.Struct, frozen=True, kw_only=True):
     """One physical defect."""
 
@@ -65,6 +80,21 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     severity: Severity | None = None  # None if there are no rules, or none covers it
     action: str | None = None
     sightings: list[Sighting]  # the best first
+    review: Verdict | None = None
+    merged_into: str | None = None
+    comment: str | None = None
+    decision: int | None = None  # its number in review.json
+    proposed: Proposal | None = None  # None if there is no decision, or if only the inspector saw it
+
+    @property
+    def stands(self) -> bool:
+        return self.review not in ("rejected", "merged")
+
+    @property
+    def rank(self) -> tuple[bool, float, bool, float]:
+        """Sorts the worst first. One that no rule covers may be the worst."""
+        doubtful = self.doubtful and self.review != "confirmed"
+        return not self.stands, -(self.severity or math.inf), doubtful, -self.confidence
 
 
 class ModelUsed(msgspec.Struct, frozen=True):
@@ -72,19 +102,27 @@ class ModelUsed(msgspec.Struct, frozen=True):
     thresholds: dict[str, float]
     not_reliably_checked: list[str]
     verified_by: str | None = None  # the patch classifier that gave a second opinion
+    description: str = ""
+    validation: list[ClassScore] = []
+    notes: list[str] = []  # its limits, credit and licence
 
 
 class Inspection(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FINDINGS_FORMAT
+    id: str  # of this run
     created: str  # ISO 8601
     asset: str | None
     root: str  # the folder that holds every input
     model: ModelUsed
-    rules: str | None = None  # the name of their file
+    rules: list[Rule] | None = None
     roi: str | None = None
     other_files: int  # in the folders, and passed over because they are not named as pictures or videos
+    decisions_elsewhere: int = 0  # in review.json, on pictures that are not among these
     inputs: list[Input]
     findings: list[Finding]
+
+    def file_of(self, entry: Input) -> Path:
+        return from_printable(self.root, entry.path)
 
     def count(self, status: Status) -> int:
         return sum(entry.status == status for entry in self.inputs)
@@ -102,7 +140,7 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
     def failing(self, gate: str | int) -> list[Finding]:
         """The findings that fail a gate: `any`, or a severity. One that no rule covers fails every gate."""
         least = parse_gate(gate, self.rules is not None)
-        return [finding for finding in self.findings if finding.severity is None or finding.severity >= least]
+        return [each for each in self.findings if each.stands and (each.severity or least) >= least]
 
 
 def parse_gate(gate: str | int, has_rules: bool) -> int:

@@ -1,21 +1,20 @@
 """One photo or video, from its file to its status and its findings."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic
 
 from msgspec.structs import replace
 
-from flawlens.core.arrays import Floats, Pixels
+from flawlens.core.arrays import Pixels
 from flawlens.core.errors import UnreadablePictureError
 from flawlens.core.findings import Finding, Input, Sighting, Status
 from flawlens.core.parallel import cores, map_in_order
 from flawlens.inspection.assessing import Assessment, Assessor
 from flawlens.inspection.camera import Camera, Landmarks, find_landmarks
 from flawlens.inspection.findings import measure, photo_findings, whole_pixels
-from flawlens.inspection.tracking import Picture, Track, Tracker
+from flawlens.inspection.tracking import Glimpse, Track, Tracker
 from flawlens.media.images import has_more_pages, read_image
 from flawlens.media.metadata import read_metadata
 from flawlens.media.sources import UNDECODED_SUFFIXES
@@ -23,19 +22,18 @@ from flawlens.media.video import Frame, LiveSource, VideoFile
 
 
 @dataclass(frozen=True)
-class Outcome(Generic[Picture]):
+class Outcome:
     input: Input
     findings: list[Finding] = field(default_factory=list)  # not numbered yet
-    pictures: list[Picture] = field(default_factory=list)  # one for each finding, if they were asked for
 
 
 @dataclass(frozen=True)
-class Examiner(Generic[Picture]):
+class Examiner:
     assess: Assessor
     mm_per_px: float | None
-    illustrate: Callable[[Pixels, Floats], list[Picture]]  # a picture for each of some boxes
+    keep: Callable[[Pixels, Sequence[Sighting]], None]  # takes the pictures of findings, while the pixels are there
 
-    def photo(self, path: Path, name: str) -> Outcome[Picture]:
+    def photo(self, path: Path, name: str) -> Outcome:
         if path.suffix.lower() in UNDECODED_SUFFIXES:
             reason = f"Flawlens does not read {path.suffix.lower()} files. Save the pictures as JPEG, PNG or TIFF."
             return Outcome(Input(name, "not_assessable", reason))
@@ -60,14 +58,13 @@ class Examiner(Generic[Picture]):
         )
         if seen.status != "not_assessable" and has_more_pages(path):
             entry = replace(entry, status="partial", reason="It has several pages, and only the first was inspected.")
-        pictures = self.illustrate(pixels, seen.found.xyxy) if len(seen.found) else []
-        return Outcome(entry, list(photo_findings(entry, seen)), pictures)
+        if findings := list(photo_findings(entry, seen)):
+            self.keep(pixels, [finding.sightings[0] for finding in findings])
+        return Outcome(entry, findings)
 
-    def video(
-        self, source: VideoFile | LiveSource, name: str, on_frame: Callable[[float, int], None]
-    ) -> Outcome[Picture]:
+    def video(self, source: VideoFile | LiveSource, name: str, on_frame: Callable[[float, int], None]) -> Outcome:
         """`on_frame(seconds, findings)` is told how far it has come."""
-        camera, tracker = Camera(), Tracker(lambda pixels, box: self.illustrate(pixels, box[None]))
+        camera, tracker = Camera(), Tracker(lambda pixels, glimpse: self.keep(pixels, [_sighting(name, glimpse)]))
         statuses: Counter[Status] = Counter()
         first_gap = remark = frame = None
         try:
@@ -103,7 +100,7 @@ class Examiner(Generic[Picture]):
             mm_per_px=self.mm_per_px,
         )
         findings = [_finding(track, entry, self.assess.detector.card.classes) for track in tracker.tracks]
-        return Outcome(entry, findings, [picture for track in tracker.tracks for picture in track.picture or []])
+        return Outcome(entry, findings)
 
     def _frames(self, source: VideoFile | LiveSource) -> Iterator[tuple[Frame, Assessment, Landmarks]]:
         def examine(frame: Frame) -> tuple[Frame, Assessment, Landmarks]:
@@ -114,13 +111,14 @@ class Examiner(Generic[Picture]):
         return map_in_order(examine, source, cores(), ahead=cores() + 1)
 
 
-def _finding(track: Track[list[Picture]], entry: Input, classes: list[str]) -> Finding:
+def _sighting(path: str, glimpse: Glimpse) -> Sighting:
+    return Sighting(path, whole_pixels(glimpse.box.tolist()), round(glimpse.confidence, 4), round(glimpse.time, 3))
+
+
+def _finding(track: Track, entry: Input, classes: list[str]) -> Finding:
     """The best view comes first, then the first and the last."""
     glimpses = {id(each): each for each in (track.best, track.first, track.last)}.values()
-    sightings = [
-        Sighting(entry.path, whole_pixels(each.box.tolist()), round(each.confidence, 4), round(each.time, 3))
-        for each in glimpses
-    ]
+    sightings = [_sighting(entry.path, each) for each in glimpses]
     sound, whole, _ = track.rank
     return Finding(
         class_name=classes[track.class_id],

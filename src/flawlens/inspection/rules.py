@@ -1,6 +1,5 @@
 """Rules that give a finding a severity and an action, from its class and its length."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
@@ -8,38 +7,9 @@ from typing import Annotated, Literal
 import msgspec
 
 from flawlens.core.errors import FlawlensError
-from flawlens.core.findings import Finding, Severity
+from flawlens.core.findings import Finding
+from flawlens.core.rule import Rule
 from flawlens.core.text import read_yaml, reading
-
-Length = Annotated[float, msgspec.Meta(ge=0)]
-
-
-class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """It covers lengths from the minimum, up to but without the maximum."""
-
-    classes: str | list[str] | None = msgspec.field(name="class", default=None)  # None is every class
-    min_mm: Length = 0
-    max_mm: Length = math.inf
-    min_px: Length = 0
-    max_px: Length = math.inf
-    severity: Severity
-    action: str | None = None
-
-    def __post_init__(self) -> None:
-        if not (self.min_mm < self.max_mm and self.min_px < self.max_px):
-            raise ValueError("A rule's minimum must be less than its maximum")
-
-    @property
-    def names(self) -> list[str]:
-        return [self.classes] if isinstance(self.classes, str) else self.classes or []
-
-    def covers(self, class_name: str, pixels: float, millimetres: float | None) -> bool | None:
-        """None if that depends on millimetres, and they are unknown."""
-        if (self.classes is not None and class_name not in self.names) or not self.min_px <= pixels < self.max_px:
-            return False
-        if millimetres is None:
-            return True if (self.min_mm, self.max_mm) == (0, math.inf) else None
-        return self.min_mm <= millimetres < self.max_mm
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -13,8 +13,6 @@ from flawlens.core.boxes import area, enclose, intersect, iou
 from flawlens.inspection.assessing import Assessment
 from flawlens.inspection.camera import Pose, carry
 from flawlens.media.video import Frame
-
-Picture = TypeVar("Picture")
 
 SLACK = 0.01  # of the frame's long side: the error allowed in where a defect is expected
 SAME_DEFECT = 0.4  # of the smaller of a box and the place where its track is expected
@@ -32,7 +30,7 @@ class Glimpse(NamedTuple):
 
 
 @dataclass(eq=False)
-class Track(Generic[Picture]):
+class Track:
     first: Glimpse
     last: Glimpse
     best: Glimpse  # the sharpest view, from among those in sound frames and of all of the defect if there are any
@@ -40,7 +38,6 @@ class Track(Generic[Picture]):
     places: Floats = field(default_factory=lambda: np.zeros((2, 4, 2)))  # corners on the map: of all of it; last seen
     extent: Floats = field(default_factory=lambda: np.zeros(4))  # all of it that has been seen, in a frame's pixels
     rank: tuple[bool, bool, float] = (False, False, -1)  # of the best view: sound, whole, sharpness
-    picture: Picture | None = None  # of the best view
     votes: Counter[int] = field(default_factory=Counter)  # the confidences, summed by class
     confidence: float = 0
 
@@ -49,12 +46,12 @@ class Track(Generic[Picture]):
         return max(self.votes, key=self.votes.__getitem__)
 
 
-class Tracker(Generic[Picture]):
-    def __init__(self, keep: Callable[[Pixels, Floats], Picture]) -> None:
-        """`keep(pixels, box)` makes what is kept of a defect's best view."""
-        self.tracks: list[Track[Picture]] = []
+class Tracker:
+    def __init__(self, keep: Callable[[Pixels, Glimpse], None]) -> None:
+        """`keep` is called with each view of a defect that is its best so far."""
+        self.tracks: list[Track] = []
         self._keep = keep
-        self._open: dict[Track[Picture], None] = {}  # the most recently seen last
+        self._open: dict[Track, None] = {}  # the most recently seen last
 
     def update(self, frame: Frame, pose: Pose, seen: Assessment) -> None:
         found, window = seen.found, np.array(seen.window, float)
@@ -67,7 +64,7 @@ class Tracker(Generic[Picture]):
         for row, owner in owners.items():
             glimpse = Glimpse(frame.time, found.xyxy[row].astype(float), float(found.confidence[row]))
             if owner is None:
-                track: Track[Picture] = Track(glimpse, glimpse, glimpse, extent=glimpse.box)
+                track = Track(glimpse, glimpse, glimpse, extent=glimpse.box)
                 self.tracks.append(track)
             else:
                 track = tracks[owner]
@@ -85,7 +82,7 @@ class Tracker(Generic[Picture]):
         while len(self._open) > MOST_REMEMBERED:
             del self._open[next(iter(self._open))]
 
-    def _expected(self, pose: Pose, time: float, window: Floats) -> tuple[list[Track[Picture]], Floats]:
+    def _expected(self, pose: Pose, time: float, window: Floats) -> tuple[list[Track], Floats]:
         """The tracks that should be in view, and their two places as boxes [T, 2, 4] of this frame."""
         mapped = [track for track in self._open if track.map == pose.map]
         adrift = [track for track in self._open if track.map != pose.map and time - track.last.time <= RECENT]
@@ -96,17 +93,17 @@ class Tracker(Generic[Picture]):
         tracks = mapped + adrift
         return [tracks[row] for row in rows], boxes[rows]
 
-    def _consider(self, track: Track[Picture], frame: Frame, *, sound: bool, whole: bool) -> None:
+    def _consider(self, track: Track, frame: Frame, *, sound: bool, whole: bool) -> None:
         if (sound, whole) < track.rank[:2]:
             return
         sharpness = _sharpness(frame.pixels, track.last.box)
         if (sound, whole, sharpness / SHARPER) > track.rank:
             track.best, track.rank = track.last, (sound, whole, sharpness)
-            track.picture = self._keep(frame.pixels, track.last.box)
+            self._keep(frame.pixels, track.last)
 
 
 def _assign(
-    boxes: Floats, class_id: Ints, tracks: list[Track[Picture]], expected: Floats, slack: Floats
+    boxes: Floats, class_id: Ints, tracks: list[Track], expected: Floats, slack: Floats
 ) -> dict[int, int | None]:
     """For each box its track, or None for a new one. A mere piece of a defect is left out."""
     roomy, places = (boxes + slack)[:, None, None], expected + slack

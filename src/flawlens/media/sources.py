@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from flawlens.core.errors import FlawlensError
+from flawlens.core.results_folder import CUTOUT_NAME, PICTURES
 from flawlens.media.images import PICTURE_SUFFIXES
 from flawlens.media.video import is_video
 
@@ -27,6 +28,8 @@ def walk(folder: Path) -> Iterator[Path]:
             continue
         visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _SYSTEM_FOLDERS)
+        if Path(parent).name == PICTURES:  # the crops of an earlier inspection are no inputs
+            files = [name for name in files if not CUTOUT_NAME.fullmatch(name)]
         yield from (Path(parent, name) for name in sorted(files) if not name.startswith("."))
 
 

@@ -1,55 +1,65 @@
-"""The pictures in a report. Outlines are laid over them by the page, so the pixels stay as they were taken."""
+"""The pictures of a report, as files. Outlines are laid over them by the page, so the pixels stay as they were taken."""
 
-import base64
-from collections.abc import Sequence
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
-from flawlens.core.arrays import Floats, Pixels
+import numpy as np
+
+from flawlens.core.arrays import Pixels
+from flawlens.core.files import write_bytes
+from flawlens.core.findings import Box, Sighting
 from flawlens.core.patches import windows_around
+from flawlens.core.results_folder import CUTOUT_NAME, PICTURES
 from flawlens.media.images import encode_jpeg, rescale
 
-OVERVIEW_SIDE, CROP_SIDE = 480, 224  # at most, in pixels
+OVERVIEW_SIDE, CROP_SIDE = 512, 256  # at most, in pixels
 SMALLEST_CROP = 64  # source pixels, so that a tiny defect is seen in its surroundings
 
 
-@dataclass(frozen=True)
-class Cutout:
-    jpeg: bytes
-    window: tuple[int, int, int, int]  # the part of the source that it shows
-
-    @property
-    def uri(self) -> str:
-        return "data:image/jpeg;base64," + base64.b64encode(self.jpeg).decode()
-
-    @property
-    def aspect(self) -> float:
-        return (self.window[2] - self.window[0]) / (self.window[3] - self.window[1])
-
-    def place(self, box: tuple[int, int, int, int]) -> str:
-        """CSS that puts an element on a box given in source pixels."""
-        left, top, right, bottom = self.window
-        width, height = right - left, bottom - top
-        return (
-            f"left:{(box[0] - left) / width:.2%};top:{(box[1] - top) / height:.2%};"
-            f"width:{(box[2] - box[0]) / width:.2%};height:{(box[3] - box[1]) / height:.2%}"
-        )
+class Cutout(NamedTuple):
+    name: str  # of its file
+    window: Box  # the part of the source that it shows
+    side: int
 
 
-@dataclass(frozen=True)
-class Illustration:
-    overview: Cutout
-    crop: Cutout
+class Gallery:
+    """A cutout's name follows from what it shows, so the findings alone say which files a report needs."""
+
+    def __init__(self, results: Path, inspection_id: str) -> None:
+        self.folder, self._inspection_id = results / PICTURES, inspection_id
+
+    def cutouts(self, seen: Sighting, width: int, height: int) -> tuple[Cutout, Cutout]:
+        """The whole picture, and the crop around the box."""
+        [[left, top, right, bottom]] = windows_around(np.array([seen.box]), width, height, SMALLEST_CROP).tolist()
+
+        def cutout(window: Box, side: int) -> Cutout:
+            key = ascii((self._inspection_id, seen.path, seen.time, window, side)).encode()
+            return Cutout(f"{hashlib.sha256(key).hexdigest()[:20]}.jpg", window, side)
+
+        return cutout((0, 0, width, height), OVERVIEW_SIDE), cutout((left, top, right, bottom), CROP_SIDE)
+
+    def keep(self, pixels: Pixels, sightings: Sequence[Sighting]) -> None:
+        self.folder.mkdir(exist_ok=True)
+        for cutout in {each for seen in sightings for each in self.cutouts(seen, pixels.shape[1], pixels.shape[0])}:
+            if not (self.folder / cutout.name).exists():
+                write_bytes(self.folder / cutout.name, cut_jpeg(pixels, cutout.window, cutout.side))
+
+    def sizes(self) -> dict[str, int]:
+        """The bytes of each picture that is there. Files of any other name are not Flawlens's."""
+        files = self.folder.glob("*.jpg")
+        return {file.name: file.stat().st_size for file in files if CUTOUT_NAME.fullmatch(file.name)}
+
+    def prune(self, needed: Collection[str]) -> None:
+        for name in self.sizes().keys() - needed:
+            (self.folder / name).unlink()
+        with suppress(OSError):
+            self.folder.rmdir()  # if it is empty
 
 
-def illustrate(pixels: Pixels, boxes: Floats) -> list[Illustration]:
-    """One for each box. They share their overview."""
-    height, width = pixels.shape[:2]
-    overview = _cut(pixels, (0, 0, width, height), OVERVIEW_SIDE)
-    windows = windows_around(boxes, width, height, SMALLEST_CROP).tolist()
-    return [Illustration(overview, _cut(pixels, window, CROP_SIDE)) for window in windows]
-
-
-def _cut(pixels: Pixels, window: Sequence[int], side: int) -> Cutout:
+def cut_jpeg(pixels: Pixels, window: Sequence[int], side: int) -> bytes:
     left, top, right, bottom = window
     part = pixels[top:bottom, left:right]
-    return Cutout(encode_jpeg(rescale(part, min(1, side / max(part.shape[:2])))), (left, top, right, bottom))
+    return encode_jpeg(rescale(part, min(1, side / max(part.shape[:2]))))

@@ -1,35 +1,126 @@
-"""report.html: one file that opens with no network."""
+"""report.html, which opens with no network, and the review page, which is the same with tools added."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from pathlib import Path
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
 
-import jinja2
+from flawlens.core.errors import UnreadablePictureError
+from flawlens.core.findings import Finding, Input, Inspection
+from flawlens.core.results_folder import PICTURES, REPORT
+from flawlens.media.images import read_image
+from flawlens.reporting.pages import data_uri, templates, write_page
+from flawlens.reporting.pictures import Cutout, Gallery
 
-from flawlens.core.card import Card
-from flawlens.core.files import replacing
-from flawlens.core.findings import Finding, Inspection
-from flawlens.reporting.pictures import Illustration
+LARGEST_EMBEDDED = 14_000_000  # bytes of pictures. In base64 they make a file of about 20 MB, which e-mail takes
 
 
-def write_report(inspection: Inspection, card: Card, illustrations: Sequence[Illustration], path: Path) -> None:
-    scenes: dict[tuple[str, float | None], list[tuple[Finding, Illustration]]] = defaultdict(list)
-    for finding, illustration in zip(inspection.findings, illustrations, strict=True):
-        scenes[finding.sightings[0].path, finding.sightings[0].time].append((finding, illustration))
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("flawlens.reporting"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    page = templates.get_template("report.html").stream(
-        inspection=inspection,
-        card=card,
-        scenes=scenes,
-        inputs={entry.path: entry for entry in inspection.inputs},
-        class_counts=Counter(finding.class_name for finding in inspection.findings).most_common(),
-        class_scores={score.name: score for score in card.scores.classes} if card.scores else {},
-    )
-    with replacing(path) as draft:
-        page.dump(str(draft), encoding="utf-8")
+@dataclass(frozen=True)
+class Shown:
+    finding: Finding
+    place: int  # of its input
+    entry: Input
+    overview: Cutout
+    crop: Cutout
+
+
+class Report:
+    def __init__(self, inspection: Inspection, folder: Path) -> None:
+        self.inspection, self.folder = inspection, folder
+        self._gallery = Gallery(folder, inspection.id)
+        self._places = {entry.path: place for place, entry in enumerate(inspection.inputs)}
+
+    def write(self) -> None:
+        shown = self._shown(self.inspection.findings)
+        needed = {cutout.name for each in shown for cutout in (each.overview, each.crop)}
+        self._gallery.prune(needed)
+        self._cut_missing(shown)
+        sizes = self._gallery.sizes()
+        embedded = sum(sizes.values()) <= LARGEST_EMBEDDED
+
+        def source(name: str) -> str:
+            if name not in sizes:
+                return data_uri(b"")
+            return data_uri((self._gallery.folder / name).read_bytes()) if embedded else f"{PICTURES}/{name}"
+
+        write_page(self.folder / REPORT, "report.html", **self._values(shown, False), source=source, embedded=embedded)
+
+    def review_page(self) -> str:
+        values = self._values(self._shown(self.inspection.findings), True)
+        return templates().get_template("report.html").render(values, source=_served, embedded=False)
+
+    def changes(self, path: str) -> dict[str, object]:
+        """The parts of the review page that a decision on this input may have changed."""
+        shown = self._shown([each for each in self.inspection.findings if each.sightings[0].path == path])
+        values, place = self._values(shown, True) | {"source": _served, "embedded": False}, self._places[path]
+        parts: Any = templates().get_template("parts.html").make_module(values)
+        entry = self.inspection.inputs[place]
+        return {
+            "input": place,
+            "entry": _for_script(entry),
+            "verdict": str(parts.verdict()),
+            "listed": str(parts.listed(place, entry)),
+            "cards": "".join(map(parts.card, shown)),
+        }
+
+    def _shown(self, findings: list[Finding]) -> list[Shown]:
+        shown = []
+        for finding in sorted(findings, key=lambda each: each.rank):
+            entry = self.inspection.inputs[place := self._places[finding.sightings[0].path]]
+            cutouts = self._gallery.cutouts(finding.sightings[0], entry.width or 1, entry.height or 1)
+            shown.append(Shown(finding, place, entry, *cutouts))
+        return shown
+
+    def _cut_missing(self, shown: list[Shown]) -> None:
+        """Such as those of a box that was drawn or resized. A video is not read again."""
+        there, missing = self._gallery.sizes(), defaultdict(list)
+        for each in shown:
+            if not (each.entry.frames or (each.crop.name in there and each.overview.name in there)):
+                missing[each.place].append(each.finding.sightings[0])
+        for place, sightings in missing.items():
+            with suppress(UnreadablePictureError):
+                self._gallery.keep(read_image(self.inspection.file_of(self.inspection.inputs[place])), sightings)
+
+    def _values(self, shown: list[Shown], reviewing: bool) -> dict[str, Any]:
+        inspection = self.inspection
+        groups: dict[str, list[Shown]] = defaultdict(list)  # the folder with the worst finding comes first
+        for each in shown:
+            groups[_folder(each.entry)].append(each)
+        statuses: dict[str, Counter[str]] = defaultdict(Counter)
+        for entry in inspection.inputs:
+            statuses[_folder(entry)][entry.status] += 1
+        standing = sorted((each for each in inspection.findings if each.stands), key=lambda each: each.rank)
+        places = range(len(inspection.inputs)) if reviewing else {each.place for each in shown}
+        return {
+            "inspection": inspection,
+            "reviewing": reviewing,
+            "shown": shown,
+            "groups": {name: groups.get(name, []) for name in [*groups, *sorted(statuses)]},
+            "statuses": statuses,
+            "standing": standing,
+            "to_do": Counter((each.severity, each.action, each.class_name) for each in standing),
+            "classes": list(
+                dict.fromkeys([*inspection.model.thresholds, *(each.class_name for each in inspection.findings)])
+            ),
+            "script_inputs": {place: _for_script(inspection.inputs[place]) for place in places},
+        }
+
+
+def _served(name: str) -> str:
+    return f"{PICTURES}/{name}"
+
+
+def _folder(entry: Input) -> str:
+    return "" if "://" in entry.path else "/".join(PurePosixPath(entry.path).parts[:-1])
+
+
+def _for_script(entry: Input) -> dict[str, object]:
+    return {
+        "path": entry.path,
+        "folder": _folder(entry),
+        "size": (entry.width, entry.height),
+        "video": bool(entry.frames),
+        "gaps": entry.gaps,
+        "finished": entry.fully_reviewed,
+    }

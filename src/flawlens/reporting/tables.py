@@ -13,11 +13,9 @@ from flawlens.core.findings import Input, Inspection
 _PLACE = "taken latitude longitude altitude"
 FINDING_COLUMNS = (
     "id class confidence doubtful severity action path time left top right bottom "
-    f"width_px height_px width_mm height_mm size_approximate {_PLACE}"
+    f"width_px height_px width_mm height_mm size_approximate {_PLACE} review merged_into comment"
 ).split()
-INPUT_COLUMNS = (
-    f"path status reason findings width_px height_px mm_per_px frames dropped_frames seconds {_PLACE}".split()
-)
+INPUT_COLUMNS = f"path status reason findings width_px height_px mm_per_px frames dropped_frames seconds {_PLACE} fully_reviewed".split()
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
@@ -36,6 +34,7 @@ def finding_rows(inspection: Inspection) -> Iterator[dict[str, object]]:
             *(finding.id, finding.class_name, finding.confidence, finding.doubtful, finding.severity, finding.action),
             *(seen.path, seen.time, *seen.box, *size.px, *(size.mm or (None, None)), size.approximate),
             *_when_and_where(inputs[seen.path]),
+            *(finding.review, finding.merged_into, finding.comment),
         )
         yield dict(zip(FINDING_COLUMNS, values, strict=True))
 
@@ -45,11 +44,11 @@ def write_findings(inspection: Inspection, path: Path) -> None:
 
 
 def write_inputs(inspection: Inspection, path: Path) -> None:
-    counts = Counter(finding.sightings[0].path for finding in inspection.findings)
+    counts = Counter(finding.sightings[0].path for finding in inspection.findings if finding.stands)
     rows = (
         (
             *(each.path, each.status, each.reason, counts[each.path], each.width, each.height, each.mm_per_px),
-            *(each.frames, each.dropped_frames, each.seconds, *_when_and_where(each)),
+            *(each.frames, each.dropped_frames, each.seconds, *_when_and_where(each), each.fully_reviewed),
         )
         for each in inspection.inputs
     )

@@ -1,6 +1,7 @@
 """Inspecting photos and video: a status for each, the findings, and the report."""
 
 import os
+import secrets
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
@@ -13,15 +14,18 @@ from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, make_folder, printable
 from flawlens.core.findings import Finding, Input, Inspection, ModelUsed
 from flawlens.core.parallel import cores, map_in_order
+from flawlens.core.results_folder import read_review
 from flawlens.inspection.assessing import Assessor
 from flawlens.inspection.inputs import Examiner, Outcome
 from flawlens.inspection.region import Region
+from flawlens.inspection.reviewed import recognise, with_review
 from flawlens.inspection.rules import grade, read_rules
 from flawlens.media.sources import find_inputs
 from flawlens.media.video import LiveSource, VideoFile, is_live, is_video
-from flawlens.reporting.pictures import Illustration, illustrate
+from flawlens.reporting.pictures import Gallery
 from flawlens.reporting.progress import Progress
 from flawlens.reporting.results import write_results
+from flawlens.runtime.detector import Detector
 from flawlens.runtime.tiling import parse_tiling
 from flawlens.workflows.load import load, model_name
 
@@ -53,48 +57,61 @@ def inspect(
     tiling, region = parse_tiling(tile), None if roi is None else Region.parse(roi)
     check_scale(mm_per_px)
     detector = load(model, verify=verify, streams=1 if len(paths) == 1 and not is_video(paths[0]) else cores())
-    card = detector.card
-    used = ModelUsed(
-        name=model_name(model),
-        thresholds=dict(zip(card.classes, detector.thresholds(threshold).tolist(), strict=True)),
-        not_reliably_checked=[score.name for score in card.unreliable_classes],
-        verified_by=None if verify is None else model_name(verify),
-    )
-    grading = [] if rules is None else read_rules(Path(rules), card.classes)
-    folder = make_folder(out)
+    used = _describe(detector, model, verify, threshold)
+    grading = None if rules is None else read_rules(Path(rules), detector.card.classes)
+    folder, inspection_id = make_folder(out), secrets.token_hex(8)
+    read_review(folder)  # if it is damaged, that is said before the work is done
 
-    examiner = Examiner(Assessor(detector, threshold, tiling, region), mm_per_px, illustrate if report else _nothing)
+    keep = Gallery(folder, inspection_id).keep if report else lambda *_: None
+    examiner = Examiner(Assessor(detector, threshold, tiling, region), mm_per_px, keep)
     inputs: list[Input] = []
     findings: list[Finding] = []
-    illustrations: list[Illustration] = []
     for outcome in _outcomes(examiner, root, paths, live, Progress(progress)):
         inputs.append(outcome.input)
-        illustrations += outcome.pictures
-        for finding in outcome.findings:
-            findings.append(replace(grade(finding, grading), id=f"F-{len(findings) + 1:03}"))
+        findings += (grade(finding, grading or []) for finding in outcome.findings)
+    findings.sort(key=lambda finding: finding.rank)
 
     inspection = Inspection(
+        id=inspection_id,
         created=datetime.now().astimezone().isoformat(timespec="seconds"),
         asset=asset and printable(asset),
         root="" if live else printable(root),
         model=used,
-        rules=None if rules is None else printable(Path(rules).name),
+        rules=grading,
         roi=None if region is None else str(region),
         other_files=other_files,
         inputs=inputs,
-        findings=findings,
+        findings=[replace(finding, id=f"F-{number:03}") for number, finding in enumerate(findings, 1)],
     )
-    write_results(inspection, card, illustrations if report else None, folder)
+    if (review := read_review(folder)).pictures:
+        inspection = with_review(recognise(inspection, review), review)
+    write_results(inspection, folder, report=report)
     return inspection
 
 
-def _nothing(*_: object) -> list[Illustration]:
-    return []
+def _describe(detector: Detector, model: PathLike, verify: PathLike | None, threshold: float | None) -> ModelUsed:
+    card = detector.card
+    description = f"{card.architecture} at {card.input_size} px, {card.precision}, trained on {card.training_pictures:,} pictures."
+    if scores := card.scores:
+        name, share = (
+            ("Balanced accuracy", scores.balanced_accuracy) if card.classifies_patches else ("mAP50", scores.map50)
+        )
+        description += f" {name} {100 * (share or 0):.1f} on {scores.pictures:,} others."
+    terms = [f"{title}: {text}" for title, text in (("Data", card.credit), ("Licence", card.licence)) if text]
+    return ModelUsed(
+        name=model_name(model),
+        thresholds=dict(zip(card.classes, detector.thresholds(threshold).tolist(), strict=True)),
+        not_reliably_checked=[score.name for score in card.unreliable_classes],
+        verified_by=None if verify is None else model_name(verify),
+        description=description,
+        validation=scores.classes if scores else [],
+        notes=[*card.limits, *terms],
+    )
 
 
 def _outcomes(
-    examiner: Examiner[Illustration], root: Path, paths: Sequence[Path], live: LiveSource | None, progress: Progress
-) -> Iterator[Outcome[Illustration]]:
+    examiner: Examiner, root: Path, paths: Sequence[Path], live: LiveSource | None, progress: Progress
+) -> Iterator[Outcome]:
     """The photos, several at a time, and then the videos, one by one."""
 
     def name(path: Path) -> str:

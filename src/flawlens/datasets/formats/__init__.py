@@ -6,9 +6,11 @@ from pathlib import Path
 
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike
+from flawlens.core.results_folder import FINDINGS, REVIEW
 from flawlens.datasets.dataset import UNSPLIT, Dataset
 from flawlens.datasets.folder import Folder, holds_labels
-from flawlens.datasets.formats import classes, coco, labelme, voc, yolo
+from flawlens.datasets.formats import classes, coco, labelme, reviewed, voc, yolo
+from flawlens.media.sources import is_picture, walk
 
 _OWN_SUFFIX = {"yolo": ".txt", "voc": ".xml", "labelme": ".json"}
 
@@ -28,6 +30,8 @@ def read_dataset(data: PathLike) -> Dataset:
             return coco.read_index(path)
         raise FlawlensError(f"{data} is neither a YOLO .yaml nor a COCO .json. Name the data set's folder.")
 
+    if (path / REVIEW).is_file() or ((path / FINDINGS).is_file() and not any(map(is_picture, walk(path)))):
+        return reviewed.read(path)
     folder = Folder(path)
     # A folder that was converted holds two formats. An index states the splits, so it comes first.
     for read in (yolo.read_indexed, coco.read, voc.read, labelme.read, yolo.read_bare, classes.read):

@@ -1,0 +1,26 @@
+import sys
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+
+def review(
+    results: Annotated[str, typer.Argument(metavar="DIR", help="A folder that `inspect` wrote.")],
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="By default any that is free.")] = 0,
+    browser: Annotated[bool, typer.Option(help="Open the page, when run from a terminal.")] = True,
+) -> None:
+    """Confirm, reject and correct findings in a browser, and draw those that were missed."""
+    import threading
+    import webbrowser
+
+    from flawlens.serving.review import ReviewServer
+
+    with ReviewServer(results, port) as server:
+        print(f"Review: {server.url}", flush=True)
+        print("Each decision is saved at once. Press Ctrl-C when you are done.", file=sys.stderr)
+        if browser and sys.stdout.isatty():
+            threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
+        with suppress(KeyboardInterrupt):
+            server.serve_forever()
+        server.writing.acquire()  # lets a decision that is being written finish

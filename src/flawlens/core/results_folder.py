@@ -1,0 +1,39 @@
+"""The files that `inspect` and `review` keep in a folder, and reading them back."""
+
+import re
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from flawlens.core.errors import FlawlensError
+from flawlens.core.findings import FINDINGS_FORMAT, Inspection
+from flawlens.core.review import REVIEW_FORMAT, Review
+from flawlens.core.text import read_text, reading
+
+FINDINGS, REVIEW, REPORT, PICTURES = "findings.json", "review.json", "report.html", "report_files"
+CUTOUT_NAME = re.compile(r"[0-9a-f]{20}\.jpg")  # of the files in PICTURES
+
+Stored = TypeVar("Stored")
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+def read_inspection(folder: Path) -> Inspection:
+    if not (folder / FINDINGS).is_file():
+        raise FlawlensError(f"There is no {FINDINGS} in {folder}. Name a folder that `flawlens inspect` wrote.")
+    return _read(folder / FINDINGS, Inspection, FINDINGS_FORMAT)
+
+
+def read_review(folder: Path) -> Review:
+    return _read(folder / REVIEW, Review, REVIEW_FORMAT) if (folder / REVIEW).exists() else Review()
+
+
+def _read(path: Path, kind: type[Stored], newest: int) -> Stored:
+    with reading(path, msgspec.DecodeError):
+        text = read_text(path)
+        if msgspec.json.decode(text, type=_Version).format > newest:
+            raise FlawlensError(f"{path} was written by a newer Flawlens. Upgrade Flawlens to use it.")
+        return msgspec.json.decode(text, type=kind)

@@ -1,0 +1,58 @@
+"""What all pages share: templates that escape every value, and the words for sizes and counts."""
+
+import base64
+import hashlib
+from functools import cache
+from pathlib import Path
+
+import jinja2
+
+from flawlens.core.files import replacing
+from flawlens.core.findings import Box, Size
+
+
+@cache
+def templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("flawlens.reporting"),
+        autoescape=jinja2.select_autoescape(disabled_extensions=("js", "css"), default=True),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"counted": counted, "size": size_text, "within": within, "sha256": _sha256}
+    return environment
+
+
+def write_page(path: Path, template: str, **values: object) -> None:
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(templates().get_template(template).generate(values))
+
+
+def data_uri(jpeg: bytes) -> str:
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def size_text(size: Size) -> str:
+    if size.mm is None:
+        return "{} \N{MULTIPLICATION SIGN} {} px".format(*size.px)
+    sides = " \N{MULTIPLICATION SIGN} ".join(f"{side:.0f}" if side >= 100 else f"{side:.3g}" for side in size.mm)
+    return f"{'about ' * size.approximate}{sides} mm"
+
+
+def within(box: Box, window: Box) -> str:
+    """CSS that puts an element on a box, inside one that shows the window."""
+    left, top, right, bottom = window
+    width, height = right - left, bottom - top
+    return (
+        f"left:{(box[0] - left) / width:.2%};top:{(box[1] - top) / height:.2%};"
+        f"width:{(box[2] - box[0]) / width:.2%};height:{(box[3] - box[1]) / height:.2%}"
+    )
+
+
+def _sha256(script: str) -> str:
+    return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()

@@ -1,0 +1,1 @@
+"""Servers, over the workflows."""

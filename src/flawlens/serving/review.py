@@ -1,0 +1,103 @@
+"""The review page's server. Only this computer can reach it, and only a page that knows its secret address."""
+
+import secrets
+import threading
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import msgspec
+
+from flawlens.core.errors import FlawlensError
+from flawlens.core.files import PathLike
+from flawlens.core.results_folder import PICTURES
+from flawlens.inspection.deciding import Action
+from flawlens.media.images import encode_jpeg, read_image, rescale
+from flawlens.reporting.report import Report
+from flawlens.workflows.reviewing import decide, open_review
+
+LARGEST_REQUEST = 100_000  # bytes
+LARGEST_SIDE = 12_000  # pixels that a browser is sent
+HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class ReviewServer(ThreadingHTTPServer):
+    def __init__(self, results: PathLike, port: int = 0) -> None:
+        self.folder = Path(results)
+        self.inspection = open_review(results)
+        self.prefix = f"/{secrets.token_urlsafe(24)}/"
+        self.writing = threading.Lock()
+        super().__init__(("127.0.0.1", port), _Handler)
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.server_port}{self.prefix}"
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: ReviewServer
+    timeout = 30
+
+    def do_GET(self) -> None:
+        server = self.server
+        match self._route():
+            case [""]:
+                with server.writing:
+                    server.inspection = open_review(server.folder)
+                self._send(Report(server.inspection, server.folder).review_page().encode(), "text/html; charset=utf-8")
+            case [folder, name] if folder == PICTURES and name.removesuffix(".jpg").isalnum():
+                self._send((server.folder / PICTURES / name).read_bytes(), "image/jpeg")
+            case ["photo", place] if place.isdecimal() and int(place) < len(server.inspection.inputs):
+                pixels = read_image(server.inspection.file_of(server.inspection.inputs[int(place)]))
+                self._send(encode_jpeg(rescale(pixels, min(1, LARGEST_SIDE / max(pixels.shape))), 95), "image/jpeg")
+            case _:
+                self._refuse(HTTPStatus.NOT_FOUND, "Open the address that `flawlens review` printed.")
+
+    def do_POST(self) -> None:
+        length = self.headers.get("Content-Length", "")
+        match self._route():
+            case ["decide", inspection_id] if length.isdecimal() and int(length) <= LARGEST_REQUEST:
+                action: Action = msgspec.json.decode(self.rfile.read(int(length)), type=Action)
+                with self.server.writing:
+                    inspection = self.server.inspection = decide(self.server.folder, inspection_id, action)
+                changes = Report(inspection, self.server.folder).changes(action.path)
+                self._send(msgspec.json.encode(changes), "application/json")
+            case _:
+                self._refuse(HTTPStatus.NOT_FOUND, "Open the address that `flawlens review` printed.")
+
+    def handle_one_request(self) -> None:
+        try:
+            super().handle_one_request()
+        except ConnectionError:  # the browser has moved on
+            pass
+        except (FlawlensError, OSError, msgspec.DecodeError) as error:
+            self._refuse(HTTPStatus.BAD_REQUEST, str(error))
+
+    def _route(self) -> list[str] | None:
+        """The parts of the path after the secret. Another site's page fails on its Host, its Origin or the secret."""
+        own = f"127.0.0.1:{self.server.server_port}"
+        prefix, rest = self.path[: len(self.server.prefix)], self.path[len(self.server.prefix) :]
+        ours = self.headers.get("Host") == own and self.headers.get("Origin") in (None, f"http://{own}")
+        return (
+            rest.split("/") if ours and secrets.compare_digest(prefix.encode(), self.server.prefix.encode()) else None
+        )
+
+    def _refuse(self, status: HTTPStatus, message: str) -> None:
+        self._send(message.encode(errors="replace"), "text/plain; charset=utf-8", status)
+
+    def _send(self, body: bytes, kind: str, status: HTTPStatus = HTTPStatus.OK) -> None:
+        self.send_response(status)
+        for name, value in (HEADERS | {"Content-Type": kind, "Content-Length": str(len(body))}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: object) -> None:
+        """Each line would hold the secret."""
