@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from flawlens.core.detections import Detections
     from flawlens.core.errors import FlawlensError
+    from flawlens.workflows.compare import compare
     from flawlens.workflows.demo import demo
     from flawlens.workflows.evaluate import evaluate
+    from flawlens.workflows.explain import explain
     from flawlens.workflows.inspect import inspect
     from flawlens.workflows.list_models import list_models
     from flawlens.workflows.load import load
@@ -22,8 +24,10 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 __all__ = [
     "Detections",
     "FlawlensError",
+    "compare",
     "demo",
     "evaluate",
+    "explain",
     "inspect",
     "list_models",
     "load",

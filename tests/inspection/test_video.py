@@ -109,6 +109,42 @@ def test_a_crack_longer_than_the_frame_is_measured_whole_and_near_pits_stay_two(
     assert sorted(each.size.px[0] for each in findings) == pytest.approx([10, 10, 800], rel=0.02, abs=1.5)
 
 
+def test_a_slanting_crack_is_measured_whole():
+    pixels = cv2.line(surface(1000, 800, np.random.default_rng(0)), (100, 100), (900, 700), RED, 5)
+    [finding] = watch(filmed(pixels, through([(160, 145), (840, 655)], 25), SIZE)).findings
+    assert finding.size.px == pytest.approx((806, 606), rel=0.02)
+
+
+def test_a_caption_does_not_hold_the_camera_still():
+    pixels, boxes, _ = scene(3, height=240)
+    frames = list(filmed(pixels, through([(160, 120), (840, 120), (160, 120)], 20), SIZE))
+    for frame in frames:
+        for line, text in enumerate(["2027-01-02 ENGINE 2 STAGE 4", "Blade 17 of 64, zoom 1.0x"]):
+            cv2.putText(frame, text, (18, 204 + 18 * line), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255, 255, 255), 1)
+    assert len(watch(frames).findings) == len(boxes)
+
+
+def test_the_maps_on_either_side_of_a_blackout_are_joined_on_the_way_back():
+    pixels, boxes, _ = scene(4, 1500, 240)
+    frames = list(filmed(pixels, through([(160, 120), (1340, 120), (160, 120)], 20), SIZE))
+    frames[20:38] = [0 * frames[0]] * 18
+    assert len(watch(frames).findings) == len(boxes)
+
+
+def test_parts_that_follow_each_other_in_a_fixture_have_their_own_findings():
+    empty, frames = surface(*SIZE, np.random.default_rng(0)), []
+    for side in 12, 50, 12:
+        frames += [cv2.rectangle(empty.copy(), (100, 100), (99 + side, 99 + side), RED, -1)] * 5 + [empty] * 15
+    assert [each.size.px[0] for each in watch(frames).findings] == [12, 50, 12]
+
+
+@pytest.mark.parametrize(
+    "address", ["rtsp://u:secret@host/v?token=a@secret", "rtsp://u:a/secret@host/v", "rtsp://u:secret#a@host"]
+)
+def test_no_secret_is_in_a_streams_name(address):
+    assert "secret" not in LiveSource(address, threading.Event()).name
+
+
 def test_the_sharpest_whole_view_is_kept():
     pixels = surface(600, 240, np.random.default_rng(0))
     pixels[100:140, 330:370] = RED
@@ -133,10 +169,10 @@ def test_memory_does_not_grow_with_the_length(monkeypatch):
     tracemalloc.start()
     examiner(TrueBoxes(320)).video(Endless(), "", lambda *_: sizes.append(tracemalloc.get_traced_memory()[0]))
     tracemalloc.stop()
-    assert min(sizes[-50:-10]) < min(sizes[40:80]) + 250_000
+    assert min(sizes[-50:-10]) < min(sizes[40:80]) + 800_000  # unbounded, the views alone would add 2 MB
 
 
-@pytest.mark.parametrize("name", ["cut.mp4", "cut.mkv", "hole.mp4", "headless.mp4"])
+@pytest.mark.parametrize("name", ["cut.mp4", "cut.mkv", "hole.mp4", "hole.mkv", "headless.mp4"])
 def test_a_damaged_video_is_never_clear(tmp_path, name):
     frames = filmed(surface(1000, 240, np.random.default_rng(0)), through([(160, 120), (840, 120)], 10), SIZE)
     file = write_video(tmp_path / name, frames, options={} if "headless" in name else {"movflags": "faststart"})

@@ -46,11 +46,11 @@ def test_the_loss_smooths_the_labels_and_a_patch_without_one_is_normal():
     batch = Batch(torch.empty(0), torch.empty(0), torch.tensor([[0], [-1]]))
     targets = torch.tensor([[0.9, 0, 0], [0, 0, 0.9]]) + 0.1 / 3
     expected = -(targets * logits[:, 0].log_softmax(1)).sum(1).mean()
-    torch.testing.assert_close(patch_loss(PatchPrediction(None, logits, None), batch, 0.1)["class"], expected)
+    torch.testing.assert_close(patch_loss(PatchPrediction(None, logits, None, []), batch, 0.1)["class"], expected)
 
 
 def test_doubt_between_two_defects_does_not_make_a_patch_normal():
-    scores = PatchPrediction(None, torch.tensor([[[0.35, 0.25, 0.4]]]).log(), None).scores()
+    scores = PatchPrediction(None, torch.tensor([[[0.35, 0.25, 0.4]]]).log(), None, []).scores()
     torch.testing.assert_close(scores, torch.tensor([[[0.6, 0.6 * 25 / 35]]]))
 
 

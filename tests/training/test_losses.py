@@ -16,7 +16,7 @@ def untrained_prediction():
     centres, strides = cell_geometry([torch.zeros(1, 1, side, side) for side in (16, 8, 4)])
     boxes = boxes_around(centres, 2 * strides.expand(1, -1, 4)).requires_grad_()
     logits = torch.full((1, len(centres), 2), -4.0, requires_grad=True)
-    return GridPrediction(boxes, logits, torch.zeros(1), centres, strides)
+    return GridPrediction(boxes, logits, torch.zeros(1), [], centres, strides)
 
 
 def batch_of(boxes, class_id):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+import flawlens
 from flawlens.models.architectures import build
 from flawlens.models.parts.refinement import to_corners
 from flawlens.training.batches import Batch, Batches
@@ -12,6 +13,7 @@ from flawlens.training.losses.denoising import hinted_labels, make_hints
 from flawlens.training.losses.hungarian import unite
 from flawlens.training.pictures import Picture
 from flawlens.training.recipes import recipe_named
+from tests.support import drawn_plates, write_yolo
 
 SWITCHES = ("mdsc", "ppsformer", "mfadpn")
 ROWS = [dict(zip(SWITCHES, values, strict=True)) for values in itertools.product([True, False], repeat=3)]
@@ -75,3 +77,11 @@ def test_dense_o2o_packs_more_labels_into_a_sample_and_then_stops():
     )
     assert early > 3 and late == 1
     assert max(batches.at(step, 0.2).class_id.shape[1] for step in range(12)) == 8  # two mosaics of four
+
+
+def test_a_transformer_goes_through_train_and_comes_out_as_a_model(tmp_path):
+    data = write_yolo(tmp_path / "data", drawn_plates(train=8, val=4))
+    run = flawlens.train(data, arch="deim-n", input_size=64, epochs=1, out=tmp_path / "run")
+    assert (run.card.needs_nms, run.card.fixed_input) == (False, True)
+    assert "could not" not in run.card.precision_reason
+    assert len(flawlens.load(run)(data / "val" / "images" / "plate_008.png", threshold=0.001)) > 0

@@ -55,7 +55,7 @@ def test_patches_are_grey_squares_that_stay_with_their_photo(tmp_path):
             flawlens.write_patches(data, out)
 
 
-@pytest.mark.parametrize("layout", ["{name}", "{split}/{name}", "{name}/{split}/more"])
+@pytest.mark.parametrize("layout", ["{name}", "{split}/{name}", "{name}/{split}", "data/{split}/images/{name}"])
 def test_a_folder_for_each_class(tmp_path, layout):
     for name in "crack", "Good":
         for split in "train", "valid":
@@ -67,6 +67,29 @@ def test_a_folder_for_each_class(tmp_path, layout):
     assert sorted(boxes) == [[], [], [[0, 0, 40, 30]], [[0, 0, 40, 30]]]
     with pytest.raises(flawlens.FlawlensError, match="needs boxes"):
         flawlens.train(tmp_path, out=tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    ("folders", "cause"),
+    [
+        ("a/good a/crack b/good b/crack", "unclear"),
+        ("train/crack val/Crack", "case"),
+        ("train/img train/mask", "No labels"),
+    ],
+)
+def test_folders_that_are_not_plainly_classes_are_refused(tmp_path, folders, cause):
+    for folder in folders.split():
+        save(tmp_path / folder / "a.png", np.zeros((30, 40), np.uint8))
+    with pytest.raises(flawlens.FlawlensError, match=cause):
+        read_dataset(tmp_path)
+
+
+def test_other_data_is_scored_whole_and_a_clean_split_is_kept(classifier, tmp_path):
+    unsplit = write_labelme(tmp_path / "unsplit", {"photos": drawn_plates(12, 0, columns=2)["train"]})
+    scores = flawlens.evaluate(unsplit, classifier)
+    assert (scores.split, scores.pictures.defective) == ("all", 9)
+    plates = {"train": drawn_plates(4, 0)["train"], "val": {"sound": draw_plate([], 1)}}
+    assert flawlens.write_patches(write_labelme(tmp_path / "data", plates), tmp_path / "out")["val"] == {"normal": 3}
 
 
 def test_the_scores_are_the_papers_means_with_normal_as_a_class():

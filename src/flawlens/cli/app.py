@@ -5,9 +5,11 @@ from typing import Annotated
 
 import typer
 
+from flawlens.cli.compare import compare
 from flawlens.cli.data import data
 from flawlens.cli.demo import demo
 from flawlens.cli.evaluate import evaluate
+from flawlens.cli.explain import explain
 from flawlens.cli.inspect import inspect
 from flawlens.cli.models import models
 from flawlens.cli.review import review
@@ -16,7 +18,7 @@ from flawlens.cli.train import train
 from flawlens.core.errors import FlawlensError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, inspect, review, train, evaluate, models):
+for command in (demo, inspect, review, compare, train, evaluate, explain, models):
     app.command()(command)
 app.add_typer(data, name="data")
 

@@ -34,7 +34,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, text
 
 def print_inspection(inspection: Inspection, out: str, report: bool) -> None:
     standing = [finding for finding in inspection.findings if finding.stands]
-    doubtful = sum(finding.doubtful for finding in standing)
+    doubtful = sum(finding.in_doubt for finding in standing)
     findings = f"{len(standing)}, {doubtful} of them doubtful" if doubtful else len(standing)
     print(
         f"Findings: {findings}. Inputs: {inspection.count('findings')} with findings, "
@@ -43,6 +43,8 @@ def print_inspection(inspection: Inspection, out: str, report: bool) -> None:
     if inspection.rules and standing:
         counts = Counter(finding.severity or 0 for finding in standing)
         print("By severity:", ", ".join(f"{key or 'no rule'}: {counts[key]}" for key in sorted(counts, reverse=True)))
+        if any(not each.severity and not each.size.mm for each in standing):
+            print("Rules in millimetres need a scale, such as --mm-per-px.")
     remarked = [entry for entry in inspection.inputs if entry.reason]
     for entry in remarked[:REASONS_SHOWN]:
         print(f"  {entry.path}: {entry.reason}")

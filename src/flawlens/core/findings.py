@@ -75,7 +75,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     id: str = ""
     class_name: str = msgspec.field(name="class")
     confidence: float
-    doubtful: bool = False  # seen only in places that could not be assessed
+    doubtful: bool = False  # seen only in places that could not be assessed, or in few of the frames that showed it
     size: Size
     severity: Severity | None = None  # None if there are no rules, or none covers it
     action: str | None = None
@@ -91,10 +91,13 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
         return self.review not in ("rejected", "merged")
 
     @property
+    def in_doubt(self) -> bool:
+        return self.doubtful and self.review != "confirmed"
+
+    @property
     def rank(self) -> tuple[bool, float, bool, float]:
         """Sorts the worst first. One that no rule covers may be the worst."""
-        doubtful = self.doubtful and self.review != "confirmed"
-        return not self.stands, -(self.severity or math.inf), doubtful, -self.confidence
+        return not self.stands, -(self.severity or math.inf), self.in_doubt, -self.confidence
 
 
 class ModelUsed(msgspec.Struct, frozen=True):

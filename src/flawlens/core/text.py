@@ -42,6 +42,8 @@ def reading(place: object, *errors: type[Exception]) -> Iterator[None]:
     complaints: tuple[type[Exception], ...] = (ValueError, *errors)
     try:
         yield
+    except OSError as error:
+        raise FlawlensError(f"{place} cannot be read: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise FlawlensError(f"{place} is not UTF-8 text. Save it as UTF-8.") from error
     except complaints as error:

@@ -11,7 +11,10 @@ from flawlens.media.sources import is_picture, walk
 
 MANY_NAMESAKES = 16
 PICTURE_FOLDERS = ("images", "jpegimages")
-CLEAN_FOLDERS = frozenset({"clean", "good", "ok", "normal", "negative", "negatives", "background", "backgrounds"})
+_CLEAN = (
+    "clean good ok normal sound negative negatives background backgrounds no_defect no-defect defect_free defect-free"
+)
+CLEAN_FOLDERS = frozenset(_CLEAN.split())
 _BESIDE_A_SPLIT = frozenset({"obj", "data", "set", "split", "img", "imgs", "image", "images", "labels", "annotations"})
 _LABEL_PATTERNS = {".txt": rb"\A\W*\d+\s+-?[\d.]+\s+-?[\d.]", ".xml": rb"<bndbox", ".json": rb'"shapes"\s*:\s*\[\s*{'}
 

@@ -24,7 +24,9 @@ TRIES = 30  # at finding room for one
 
 def write_patches(splits: Mapping[str, Sequence[Sample]], classes: Sequence[str], folder: Path) -> None:
     """Write `folder`/SPLIT/CLASS/*.png. A patch stays in the split of its photo."""
-    names = [*_folder_names(classes), NORMAL]
+    labelled = [sample for samples in splits.values() for sample in samples if len(sample.boxes)]
+    names = {index: _folder_name(classes[index]) for sample in labelled for index in sample.class_id.tolist()}
+    names[-1] = NORMAL
     for split, samples in splits.items():
 
         def cut(job: tuple[int, Sample, Ints, Ints], split: str = split) -> None:
@@ -38,7 +40,7 @@ def write_patches(splits: Mapping[str, Sequence[Sample]], classes: Sequence[str]
                 name = f"{number:05}-{sample.path.stem[:40]}@{left},{top},{right - left}x{bottom - top}.png"
                 write_bytes(place / name, cv2.imencode(".png", grey)[1].tobytes())
 
-        for _ in map_in_order(cut, _choose_windows(samples), cores()):
+        for _ in map_in_order(cut, _choose_windows(samples, labelled), cores()):
             pass
 
 
@@ -48,20 +50,22 @@ def source_side(patch: Sample) -> int:
     return max(map(int, written.groups())) if written else patch.long_side
 
 
-def _folder_names(classes: Sequence[str]) -> list[str]:
-    for name in classes:
-        if name.lower() in CLEAN_FOLDERS:
-            raise FlawlensError(f"Patches in a folder called {name!r} would count as sound. Rename that class.")
+def _folder_name(name: str) -> str:
+    if name.lower() in CLEAN_FOLDERS:
+        raise FlawlensError(f"Patches in a folder called {name!r} would count as sound. Rename that class.")
     # What a file system or the reader of folders would not keep is written as in a URL.
     unsafe = re.compile(r'[\x00-\x1f%/\\:*?"<>|]|^[.@_$]|[. ]$')
-    return [unsafe.sub(lambda found: f"%{ord(found[0]):02X}", name) for name in classes]
+    return unsafe.sub(lambda found: f"%{ord(found[0]):02X}", name)
 
 
-def _choose_windows(samples: Sequence[Sample]) -> Iterator[tuple[int, Sample, Ints, Ints]]:
+def _choose_windows(samples: Sequence[Sample], labelled: Sequence[Sample]) -> Iterator[tuple[int, Sample, Ints, Ints]]:
     """Each photo's number and windows, with their classes; -1 is normal. Those are as large as the defects' are."""
     on_defects = [windows_around(sample.boxes, sample.width, sample.height) for sample in samples]
     lengths = sides(np.concatenate(on_defects).astype(float)).max(axis=1)
     wanted = NORMAL_FOR_EACH * np.bincount(np.concatenate([sample.class_id for sample in samples])).max(initial=0)
+    if labelled and not wanted:  # a split of clean photos takes its sizes from the others
+        others = np.concatenate([windows_around(each.boxes, each.width, each.height) for each in labelled])
+        lengths, wanted = sides(others.astype(float)).max(axis=1), NORMAL_FOR_EACH * len(samples)
     rng = np.random.default_rng(0)
     counts = np.bincount(np.resize(rng.permutation(len(samples)), wanted), minlength=len(samples))
     for number, (sample, windows, count) in enumerate(zip(samples, on_defects, counts.tolist(), strict=True)):

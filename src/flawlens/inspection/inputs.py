@@ -11,10 +11,12 @@ from flawlens.core.arrays import Pixels
 from flawlens.core.errors import UnreadablePictureError
 from flawlens.core.findings import Finding, Input, Sighting, Status
 from flawlens.core.parallel import cores, map_in_order
+from flawlens.inspection.aligning import Landmarks, find_landmarks
 from flawlens.inspection.assessing import Assessment, Assessor
-from flawlens.inspection.camera import Camera, Landmarks, find_landmarks
+from flawlens.inspection.camera import Camera
 from flawlens.inspection.findings import measure, photo_findings, whole_pixels
-from flawlens.inspection.tracking import Glimpse, Track, Tracker
+from flawlens.inspection.track import Glimpse, Track
+from flawlens.inspection.tracking import Tracker
 from flawlens.media.images import has_more_pages, read_image
 from flawlens.media.metadata import read_metadata
 from flawlens.media.sources import UNDECODED_SUFFIXES
@@ -99,7 +101,7 @@ class Examiner:
             seconds=round(frame.time, 3),
             mm_per_px=self.mm_per_px,
         )
-        findings = [_finding(track, entry, self.assess.detector.card.classes) for track in tracker.tracks]
+        findings = [_finding(track, entry, self.assess.detector.card.classes) for track in tracker.finish()]
         return Outcome(entry, findings)
 
     def _frames(self, source: VideoFile | LiveSource) -> Iterator[tuple[Frame, Assessment, Landmarks]]:
@@ -119,11 +121,10 @@ def _finding(track: Track, entry: Input, classes: list[str]) -> Finding:
     """The best view comes first, then the first and the last."""
     glimpses = {id(each): each for each in (track.best, track.first, track.last)}.values()
     sightings = [_sighting(entry.path, each) for each in glimpses]
-    sound, whole, _ = track.rank
     return Finding(
         class_name=classes[track.class_id],
         confidence=round(track.confidence, 4),
-        doubtful=not sound,
-        size=measure(sightings[0].box if whole else track.extent.tolist(), entry),
+        doubtful=track.doubtful,
+        size=measure(whole_pixels(track.extent.tolist()), entry),
         sightings=sightings,
     )

@@ -1,49 +1,29 @@
 """Linking the boxes of a video's frames into one track for each physical defect."""
 
-from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from flawlens.core.arrays import Floats, Ints, Pixels
+from flawlens.core.arrays import Flags, Floats, Pixels
 from flawlens.core.boxes import area, enclose, intersect, iou
+from flawlens.inspection.aligning import carry
 from flawlens.inspection.assessing import Assessment
-from flawlens.inspection.camera import Pose, carry
+from flawlens.inspection.camera import Pose
+from flawlens.inspection.track import Glimpse, Track, corners, likeness_at
 from flawlens.media.video import Frame
 
-SLACK = 0.01  # of the frame's long side: the error allowed in where a defect is expected
+# These two are shares of the frame's long side.
+SLACK = 0.01  # the error allowed in where a defect is expected
+EDGE = 0.02  # a box that ends so near to the edge may be cut by it
 SAME_DEFECT = 0.4  # of the smaller of a box and the place where its track is expected
 SAME_DEFECT_OTHER_CLASS = 0.5  # IoU
-PIECE = 0.8  # a box with this share inside a defect that the frame has already shown is a piece of it
+PIECE = 0.7  # a box with this share inside a defect of its class is a piece of it
 RECENT = 1.0  # seconds. For so long a lost camera is taken to have stood still
+GONE = 0.3  # seconds for which a defect's place must look otherwise, and be empty, for the part to have been changed
 SHARPER = 1.1  # a view replaces the best so far by this factor, so that few are encoded
 MOST_REMEMBERED = 2000  # tracks that can still be continued
-
-
-class Glimpse(NamedTuple):
-    time: float
-    box: Floats
-    confidence: float
-
-
-@dataclass(eq=False)
-class Track:
-    first: Glimpse
-    last: Glimpse
-    best: Glimpse  # the sharpest view, from among those in sound frames and of all of the defect if there are any
-    map: int = -1
-    places: Floats = field(default_factory=lambda: np.zeros((2, 4, 2)))  # corners on the map: of all of it; last seen
-    extent: Floats = field(default_factory=lambda: np.zeros(4))  # all of it that has been seen, in a frame's pixels
-    rank: tuple[bool, bool, float] = (False, False, -1)  # of the best view: sound, whole, sharpness
-    votes: Counter[int] = field(default_factory=Counter)  # the confidences, summed by class
-    confidence: float = 0
-
-    @property
-    def class_id(self) -> int:
-        return max(self.votes, key=self.votes.__getitem__)
+OUTWARDS = np.array([-1, -1, 1, 1])
 
 
 class Tracker:
@@ -54,44 +34,72 @@ class Tracker:
         self._open: dict[Track, None] = {}  # the most recently seen last
 
     def update(self, frame: Frame, pose: Pose, seen: Assessment) -> None:
-        found, window = seen.found, np.array(seen.window, float)
-        if not len(found):
-            return
-        slack = SLACK * max(frame.pixels.shape[:2]) * np.array([-1, -1, 1, 1])
+        if pose.bridge:
+            for track in self._open:
+                if track.pose.map == pose.bridge[0]:
+                    track.move_to(pose, pose.bridge[1])
+        found, window, side = seen.found, np.array(seen.window, float), max(frame.pixels.shape[:2])
+        slack, inner = SLACK * side * OUTWARDS, window - EDGE * side * OUTWARDS
         tracks, expected = self._expected(pose, frame.time, window + slack)
-        owners = _assign(found.xyxy, found.class_id, tracks, intersect(expected, window + slack), slack)
-        cut = (np.abs(found.xyxy - window) <= np.maximum(2, np.abs(slack) / 2)).any(axis=1)
+        same_class = found.class_id[:, None] == np.array([track.class_id for track in tracks], int)
+
+        def continues(row: int, column: int) -> bool:
+            """With no map to go by, as after a cut, it must also look the same."""
+            track = tracks[column]
+            return track.pose.map == pose.map or track.looks_like(frame.pixels, corners(found.xyxy[row]))
+
+        owners = _assign(found.xyxy, same_class, intersect(expected, window + slack), slack, continues)
         for row, owner in owners.items():
             glimpse = Glimpse(frame.time, found.xyxy[row].astype(float), float(found.confidence[row]))
+            likeness, whole = likeness_at(frame.pixels, corners(glimpse.box)), _holds(inner, glimpse.box)
             if owner is None:
-                track = Track(glimpse, glimpse, glimpse, extent=glimpse.box)
-                self.tracks.append(track)
-            else:
-                track = tracks[owner]
-                # What lies beyond the edge of this frame is known from the frames before.
-                beyond = np.abs(glimpse.box - window) <= np.abs(slack)
-                track.extent = np.where(beyond, enclose(np.stack([expected[owner, 0], glimpse.box])), glimpse.box)
-            track.last, track.map = glimpse, pose.map
-            track.places = carry(
-                np.stack([track.extent, glimpse.box])[:, [[0, 1], [2, 1], [2, 3], [0, 3]]], pose.to_map
-            )
-            track.votes[int(found.class_id[row])] += glimpse.confidence  # type: ignore[assignment]
-            track.confidence = max(track.confidence, glimpse.confidence)
-            self._consider(track, frame, sound=not seen.doubtful[row], whole=not cut[row])
+                places = carry(np.stack([corners(glimpse.box)] * 2), pose.to_map)
+                self.tracks.append(Track(glimpse, glimpse, glimpse, pose, places, likeness))
+            track = self.tracks[-1] if owner is None else tracks[owner]
+            track.place(glimpse.box, pose, window, whole=whole)
+            track.last, track.likeness, track.last_whole, track.changed_since = glimpse, likeness, whole, None
+            track.votes[int(found.class_id[row])] += glimpse.confidence
+            track.confidence, track.seen = max(track.confidence, glimpse.confidence), track.seen + 1
+            self._consider(track, frame, sound=not seen.doubtful[row], whole=whole)
             self._open[track] = self._open.pop(track, None)
+
+        for column in set(range(len(tracks))).difference(owners.values()):
+            if tracks[column].pose.map == pose.map and _holds(inner, expected[column, 1]):
+                self._missed(tracks[column], frame, pose, assessed=seen.status != "not_assessable")
         while len(self._open) > MOST_REMEMBERED:
             del self._open[next(iter(self._open))]
 
+    def finish(self) -> list[Track]:
+        """The tracks, without those that turned out to be pieces of a surer one."""
+        ranked = sorted(self._open, key=lambda track: (track.doubtful, -track.confidence))
+        boxes = np.array([enclose(track.places[0]) for track in ranked]).reshape(-1, 4)
+        kinds = np.array([(track.pose.map, track.class_id) for track in ranked])
+        kept = np.ones(len(ranked), bool)
+        for row, box in enumerate(boxes):
+            surer = boxes[:row][kept[:row] & (kinds[:row] == kinds[row]).all(axis=1)]
+            kept[row] = not (area(intersect(surer, box)) >= PIECE * area(box)).any()
+        pieces = {track for track, whole in zip(ranked, kept, strict=True) if not whole}
+        return [track for track in self.tracks if track not in pieces]
+
     def _expected(self, pose: Pose, time: float, window: Floats) -> tuple[list[Track], Floats]:
         """The tracks that should be in view, and their two places as boxes [T, 2, 4] of this frame."""
-        mapped = [track for track in self._open if track.map == pose.map]
-        adrift = [track for track in self._open if track.map != pose.map and time - track.last.time <= RECENT]
-        corners = carry(np.array([track.places for track in mapped]).reshape(-1, 2, 4, 2), np.linalg.inv(pose.to_map))
-        still = np.array([(track.extent, track.last.box) for track in adrift]).reshape(-1, 2, 4)
-        boxes = np.concatenate([np.concatenate([corners.min(axis=2), corners.max(axis=2)], axis=2), still])
+        mapped = [track for track in self._open if track.pose.map == pose.map]
+        adrift = [track for track in self._open if track.pose.map != pose.map and time - track.last.time <= RECENT]
+        points = carry(np.array([track.places for track in mapped]).reshape(-1, 2, 4, 2), np.linalg.inv(pose.to_map))
+        still = np.array([[track.last.box] * 2 for track in adrift]).reshape(-1, 2, 4)
+        boxes = np.concatenate([np.concatenate([points.min(axis=2), points.max(axis=2)], axis=2), still])
         rows = np.flatnonzero(area(intersect(boxes, window)).any(axis=1))
         tracks = mapped + adrift
         return [tracks[row] for row in rows], boxes[rows]
+
+    def _missed(self, track: Track, frame: Frame, pose: Pose, *, assessed: bool) -> None:
+        """Either the model overlooked it, or it is not there: the next part may have a defect in the same place."""
+        if not track.last_whole or track.looks_like(frame.pixels, carry(track.places[1], np.linalg.inv(pose.to_map))):
+            track.unseen, track.changed_since = track.unseen + assessed, None
+        elif track.changed_since is None:
+            track.changed_since = frame.time
+        elif frame.time - track.changed_since >= GONE:
+            del self._open[track]
 
     def _consider(self, track: Track, frame: Frame, *, sound: bool, whole: bool) -> None:
         if (sound, whole) < track.rank[:2]:
@@ -103,18 +111,18 @@ class Tracker:
 
 
 def _assign(
-    boxes: Floats, class_id: Ints, tracks: list[Track], expected: Floats, slack: Floats
+    boxes: Floats, same_class: Flags, expected: Floats, slack: Floats, continues: Callable[[int, int], bool]
 ) -> dict[int, int | None]:
     """For each box its track, or None for a new one. A mere piece of a defect is left out."""
     roomy, places = (boxes + slack)[:, None, None], expected + slack
     overlap = iou(roomy, places).max(axis=2)
     shared = (area(intersect(roomy, places)) / np.maximum(np.minimum(area(roomy), area(places)), 1e-9)).max(axis=2)
-    same_class = class_id[:, None] == np.array([track.class_id for track in tracks], int)
     allowed = np.where(same_class, shared >= SAME_DEFECT, overlap >= SAME_DEFECT_OTHER_CLASS)
     owners: dict[int, int | None] = {}
     taken: list[int] = []
-    for row, column in sorted(np.argwhere(allowed).tolist(), key=lambda pair: -(overlap + same_class)[*pair]):
-        if row not in owners and column not in taken:
+    fit = overlap + same_class
+    for row, column in sorted(np.argwhere(allowed).tolist(), key=lambda pair: -fit[*pair]):
+        if row not in owners and column not in taken and continues(row, column):
             owners[row] = column
             taken.append(column)
     inside = area(intersect(boxes[:, None], expected[taken, 0])) >= PIECE * area(boxes)[:, None]
@@ -122,7 +130,11 @@ def _assign(
     return dict.fromkeys(np.flatnonzero(~pieces).tolist()) | owners
 
 
+def _holds(outer: Floats, box: Floats) -> bool:
+    return bool(((outer - box) * OUTWARDS >= 0).all())
+
+
 def _sharpness(pixels: Pixels, box: Floats) -> float:
-    left, top, right, bottom = np.maximum(box + np.array([-4, -4, 4, 4]), 0).astype(int).tolist()
+    left, top, right, bottom = np.maximum(box + 4 * OUTWARDS, 0).astype(int).tolist()
     grey = cv2.cvtColor(pixels[top:bottom, left:right], cv2.COLOR_RGB2GRAY)
     return float(cv2.meanStdDev(cv2.Laplacian(grey, cv2.CV_16S, ksize=3))[1].item())

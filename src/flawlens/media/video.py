@@ -4,9 +4,11 @@ import os
 import re
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 import cv2
 
@@ -33,7 +35,17 @@ def is_video(path: Path) -> bool:
 def is_live(source: object) -> bool:
     """A camera's number or device, or a stream's address. A file or folder of that name comes first."""
     text = str(source)
-    return bool(re.fullmatch(r"/dev/video\d+|\w\w+://.+", text)) or (text.isdecimal() and not Path(text).exists())
+    return bool(re.fullmatch(r"/dev/video\d+|\w\w+://.+", text)) or (
+        text in map(str, range(64)) and not Path(text).exists()
+    )
+
+
+def _without_secrets(address: str) -> str:
+    """A password with an unescaped / ? or # runs on into what looks like the path, so then nothing is kept."""
+    parts = urlsplit(address)
+    if "@" in parts.path or ("@" in address and "@" not in parts.netloc):
+        return f"{parts.scheme}://stream"
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()
 
 
 class VideoFile:
@@ -61,7 +73,7 @@ class VideoFile:
     def _frames(self, capture: cv2.VideoCapture) -> Iterator[Frame]:
         stated, rate = capture.get(cv2.CAP_PROP_FRAME_COUNT), capture.get(cv2.CAP_PROP_FPS)
         count = failures = 0
-        moment = longest_step = 0.0
+        moment, steps = 0.0, Counter[int]()  # how often each step between frames came, in ms
         while capture.isOpened() and failures < FAILURES_AT_THE_END:
             read, bgr = capture.read()
             if not read:
@@ -70,20 +82,27 @@ class VideoFile:
             if failures:
                 self.fault, failures = self.fault or f"The video is damaged after {moment:.1f} s.", 0
             before, moment = moment, max(moment, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
-            count, longest_step = count + 1, max(longest_step, moment - before)
+            count += 1
+            steps[round(1000 * (moment - before))] += 1
             yield Frame(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB, dst=bgr), moment)
         if not count:
             raise UnreadablePictureError(self.path, "The file is damaged, cut short or not a video.")
-        # Some formats state a duration, from which the count is only an estimate. So both must fall short.
-        if count < stated - 1 and rate > 0 and moment + 3 * longest_step < stated / rate:
+        # Some formats state a duration, from which the count is only an estimate. So the times must fall short too.
+        if count >= stated - 1 or rate <= 0:
+            return
+        usual = steps.most_common(1)[0][0]
+        steady = sum(times for step, times in steps.items() if abs(step - usual) <= 1 + usual / 5) >= 0.9 * (count - 1)
+        if moment + 3 * (usual if steady else max(steps)) / 1000 < stated / rate:
             self.fault = f"The video is cut short or damaged: {moment:.1f} s of {stated / rate:.1f} could be read."
+        elif steady and max(steps) > 3.5 * usual:
+            self.fault = self.fault or f"The video is damaged or skips: {max(steps) / 1000:.1f} s have no frames."
 
 
 class LiveSource:
     """Iterate for the newest frame, until `stop` is set or the source ends. `dropped` counts those passed over."""
 
     def __init__(self, source: str, stop: threading.Event) -> None:
-        self.name = f"camera {source}" if source.isdecimal() else re.sub(r"(?<=://).*@|[?#].*", "", source)
+        self.name = f"camera {source}" if source.isdecimal() else _without_secrets(source)
         self.fault: str | None = None
         self.dropped = 0
         self._source, self._stop = source, stop

@@ -56,13 +56,13 @@ class DeimN(Network):
 
     def forward(self, images: Tensor, hints: Hints | None = None) -> QueryPrediction:
         levels = self.backbone(images)
-        proposals, stages = self.decoder(self.encoder(levels), hints)
+        proposals, stages = self.decoder(maps := self.encoder(levels), hints)
         hinted = []
         if hints:
             hinted = [stage[: len(hints.group)] for stage in stages]
             stages = [stage[len(hints.group) :] for stage in stages]
         boxes = to_corners(stages[-1].boxes) * images.new_tensor(sides_of(images)[::-1] * 2)
-        return QueryPrediction(boxes, stages[-1].logits, levels[1], proposals, stages, hinted)
+        return QueryPrediction(boxes, stages[-1].logits, levels[1], maps, proposals, stages, hinted)
 
     def class_layers(self) -> list[nn.Module]:
         return self.decoder.class_layers()

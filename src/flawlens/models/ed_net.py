@@ -135,7 +135,7 @@ class EdNet(Network):
         hidden = self.dense(levels[-1])[:, None]
         logits = torch.cat([self.defects(hidden), self.normal(hidden)], dim=2).float()
         whole = torch.zeros_like(logits[..., :1]) + logits.new_tensor([0, 0, PATCH_SIDE, PATCH_SIDE])
-        return PatchPrediction(whole, logits, levels[1])
+        return PatchPrediction(whole, logits, levels[1], levels[-1:])
 
     def class_layers(self) -> list[nn.Module]:
         return [self.defects]

@@ -88,10 +88,11 @@ class FlawNet(Network):
 
     def forward(self, images: Tensor) -> GridPrediction:
         levels = self.backbone(images)
-        logits, distances = zip(*(head(x) for head, x in zip(self.heads, self.neck(levels), strict=True)), strict=True)
+        maps = list(self.neck(levels))
+        logits, distances = zip(*(head(x) for head, x in zip(self.heads, maps, strict=True)), strict=True)
         centres, strides = cell_geometry(logits)
         boxes = boxes_around(centres, cells(distances).clamp(max=6).exp() * strides)
-        return GridPrediction(boxes, cells(logits), levels[0], centres, strides)
+        return GridPrediction(boxes, cells(logits), levels[0], maps, centres, strides)
 
     def class_layers(self) -> list[nn.Module]:
         return [head.classes for head in self.heads if isinstance(head, Head)]

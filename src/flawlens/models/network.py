@@ -10,6 +10,7 @@ class Prediction:
     boxes: Tensor  # [B, A, 4] as left, top, right, bottom, in input pixels
     logits: Tensor  # [B, A, classes]
     features: Tensor  # [B, C, H, W], the map that the exported embedding summarises
+    maps: list[Tensor]  # the last convolutional maps, which heat maps are drawn from
 
     def scores(self) -> Tensor:
         """[B, A, classes], from 0 to 1."""

@@ -89,6 +89,7 @@ class Yolo11n(Network):
             boxes=boxes_around(centres, distances * strides),
             logits=torch.cat([level.logits for level in levels], dim=1),
             features=features,
+            maps=maps,
             centres=centres,
             strides=strides,
             bins=torch.cat([level.bins for level in levels], dim=1),

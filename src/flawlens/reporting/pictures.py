@@ -1,4 +1,4 @@
-"""The pictures of a report, as files. Outlines are laid over them by the page, so the pixels stay as they were taken."""
+"""A report's pictures, as files. Outlines are laid over them by the page, so the pixels stay as they were taken."""
 
 import hashlib
 from collections.abc import Collection, Sequence

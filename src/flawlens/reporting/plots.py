@@ -27,7 +27,7 @@ _STYLE = {
 
 
 def plot_training(losses: Curves, scores: Curves, path: Path) -> None:
-    with _figure(path, 10, 4) as figure:
+    with figure_in(path, 10, 4) as figure:
         titles = "Training loss", "Validation score of the averaged weights"
         for axes, title, curves in zip(figure.subplots(1, 2, sharex=True), titles, (losses, scores), strict=True):
             for name, points in curves.items():
@@ -39,7 +39,7 @@ def plot_training(losses: Curves, scores: Curves, path: Path) -> None:
 
 
 def plot_precision_recall(evaluation: Evaluation, path: Path) -> None:
-    with _figure(path, 8, 5) as figure:
+    with figure_in(path, 8, 5) as figure:
         axes = figure.subplots()
         lines, names = [], []
         for score in evaluation.classes:
@@ -59,7 +59,7 @@ def plot_confusion(evaluation: Evaluation, path: Path) -> None:
     names = [score.name for score in evaluation.classes]
     patches = isinstance(evaluation, PatchEvaluation)
     side = min(4.5 + 0.45 * len(names), 24)
-    with _figure(path, side, side - 0.5) as figure:
+    with figure_in(path, side, side - 0.5) as figure:
         axes = figure.subplots()
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         for (row, column), count in np.ndenumerate(counts):
@@ -76,7 +76,7 @@ def plot_confusion(evaluation: Evaluation, path: Path) -> None:
 
 
 @contextmanager
-def _figure(path: Path, width: float, height: float) -> Iterator[Figure]:
+def figure_in(path: Path, width: float, height: float) -> Iterator[Figure]:
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
         figure = Figure((width, height), dpi=110, layout="constrained")
         yield figure

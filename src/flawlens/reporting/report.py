@@ -91,6 +91,9 @@ class Report:
         for entry in inspection.inputs:
             statuses[_folder(entry)][entry.status] += 1
         standing = sorted((each for each in inspection.findings if each.stands), key=lambda each: each.rank)
+        to_do = defaultdict(list)
+        for finding in standing:
+            to_do[finding.severity, finding.action, finding.class_name].append(finding.in_doubt)
         places = range(len(inspection.inputs)) if reviewing else {each.place for each in shown}
         return {
             "inspection": inspection,
@@ -99,7 +102,7 @@ class Report:
             "groups": {name: groups.get(name, []) for name in [*groups, *sorted(statuses)]},
             "statuses": statuses,
             "standing": standing,
-            "to_do": Counter((each.severity, each.action, each.class_name) for each in standing),
+            "to_do": to_do,
             "classes": list(
                 dict.fromkeys([*inspection.model.thresholds, *(each.class_name for each in inspection.findings)])
             ),

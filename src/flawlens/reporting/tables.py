@@ -11,11 +11,11 @@ from flawlens.core.files import replacing
 from flawlens.core.findings import Input, Inspection
 
 _PLACE = "taken latitude longitude altitude"
-FINDING_COLUMNS = (
-    "id class confidence doubtful severity action path time left top right bottom "
-    f"width_px height_px width_mm height_mm size_approximate {_PLACE} review merged_into comment"
-).split()
-INPUT_COLUMNS = f"path status reason findings width_px height_px mm_per_px frames dropped_frames seconds {_PLACE} fully_reviewed".split()
+_SIZE = "width_px height_px width_mm height_mm size_approximate"
+_FINDING = "id class confidence doubtful severity action path time left top right bottom"
+FINDING_COLUMNS = f"{_FINDING} {_SIZE} {_PLACE} review merged_into comment".split()
+_INPUT = "path status reason findings width_px height_px mm_per_px frames dropped_frames seconds"
+INPUT_COLUMNS = f"{_INPUT} {_PLACE} fully_reviewed".split()
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from flawlens.core.arrays import Flags, Floats
+from flawlens.core.box_index import BoxIndex
 from flawlens.core.boxes import area, intersect
 from flawlens.core.detections import Detections
 from flawlens.runtime.judging import Fault, sharpness
@@ -40,8 +41,11 @@ class Coverage:
         if not self.sound or len(self.sound) == sum(map(len, self.levels)):
             return np.full(len(found), not self.sound)
         seen = Detections.concatenate([view.found for view in self.sound])
-        rows = zip(found.xyxy, found.class_id, strict=True)
-        return np.array([not _mostly_shared(seen.xyxy[seen.class_id == each], box).any() for box, each in rows], bool)
+        index, doubts = BoxIndex(seen.xyxy, self.levels[-1][0].side), np.ones(len(found), bool)
+        for row, box in enumerate(found.xyxy):
+            near = seen[index.near(box)]
+            doubts[row] = not _mostly_shared(near.xyxy[near.class_id == found.class_id[row]], box).any()
+        return doubts
 
 
 def cover(views: Sequence[View], least_sharpness: float) -> Coverage:
@@ -83,7 +87,7 @@ def _suits(level: Sequence[View]) -> bool:
 
 
 def _near_miss(view: View, level: Sequence[View]) -> bool:
-    return len(level) > 1 and view.verdict.strangeness < CLEARLY_STRANGE
+    return len(level) > 1 and view.verdict.fault != "blurred" and view.verdict.strangeness < CLEARLY_STRANGE
 
 
 def _mostly_shared(boxes: Floats, box: Floats) -> Flags:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from flawlens.core.arrays import Flags, Floats
+from flawlens.core.box_index import BoxIndex
 from flawlens.core.boxes import area, enclose, intersect, sides
 from flawlens.core.detections import Detections
 
@@ -17,22 +18,22 @@ ASTRAY = 0.2  # of a piece's ends from the line
 
 def join_cracks(found: Detections, cut: Flags, tile: float, piece_share: float) -> Detections:
     """`found` is ranked, and `cut` says which of it reached a seam."""
-    boxes, left = found.xyxy.copy(), np.ones(len(found), bool)
+    boxes, left, index = found.xyxy.copy(), np.ones(len(found), bool), BoxIndex(found.xyxy, tile)
+    reach = GAP * tile * np.array([-1, -1, 1, 1])
+
+    def next_stretch(row: int) -> int | None:
+        near = index.near(boxes[row] + reach)
+        near = near[left[near] & (near != row) & (found.class_id[near] == found.class_id[row])]
+        share = found.confidence[near] / found.confidence[row]
+        touching = area(intersect(boxes[near], boxes[row] + reach * cut[near, None])) > 0
+        inside = area(intersect(boxes[near], boxes[row])) >= area(boxes[near])  # a weak one may add nothing
+        near = near[touching & (share <= 1 / piece_share) & ((share >= piece_share) | inside)]
+        return next((other for other in near.tolist() if _in_line(boxes[[row, other]], tile)), None)
+
     for row in np.flatnonzero(cut & (sides(boxes).max(axis=1) >= STRETCH * tile)).tolist():
-        share = found.confidence / found.confidence[row]
-        others = (found.class_id == found.class_id[row]) & (share <= 1 / piece_share)
-        others[row], growing = False, left[row]
-        while growing:
-            near = area(intersect(boxes, boxes[row] + GAP * tile * cut[:, None] * np.array([-1, -1, 1, 1]))) > 0
-            near &= (share >= piece_share) | (
-                area(intersect(boxes, boxes[row])) >= area(boxes)
-            )  # weak ones add nothing
-            rows = (
-                each for each in np.flatnonzero(left & others & near).tolist() if _in_line(boxes[[row, each]], tile)
-            )
-            if growing := (other := next(rows, None)) is not None:
-                boxes[min(row, other)], left[max(row, other)] = enclose(boxes[[row, other]]), False
-                others[other], row = False, min(row, other)
+        while left[row] and (other := next_stretch(row)) is not None:
+            row, other = sorted((row, other))
+            boxes[row], left[other] = enclose(boxes[[row, other]]), False
     return replace(found, xyxy=boxes)[left]
 
 

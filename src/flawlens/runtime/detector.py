@@ -73,11 +73,13 @@ class Detector:
             raise FlawlensError(f"The threshold must be between 0 and 1, not {threshold}.")
         return np.full(len(self.card.classes), float(threshold))
 
+    def padded(self, tile: Pixels) -> Pixels:
+        """A tile as the network takes it. Grey beside a thin strip would make it unfamiliar, hence the mirror."""
+        return pad(tile, self.card.input_size) if self.card.fixed_input else pad(tile, STRIDE, mirror=True)
+
     def _detect_tile(self, tile: Pixels, floor: float, may_be_stitched: bool) -> tuple[Detections, Verdict, Floats]:
         height, width = tile.shape[:2]
-        # Grey beside a thin strip would be much of the input, and make it unfamiliar.
-        padded = pad(tile, self.card.input_size) if self.card.fixed_input else pad(tile, STRIDE, mirror=True)
-        outputs = self.engine(padded[None])
+        outputs = self.engine(self.padded(tile)[None])
         weakest = max(floor * VOTER_SHARE, LOWEST_CONFIDENCE)
         found = candidates(outputs.boxes[0], outputs.scores[0], weakest, self.card.classes)
         found = replace(found, xyxy=np.clip(found.xyxy, 0, np.array([width, height] * 2, np.float32)))
@@ -85,4 +87,4 @@ class Detector:
         if self.card.needs_nms:
             found = suppress(found)
         embedding = outputs.embedding[0]
-        return found[found.confidence >= floor], judge(tile, embedding, self.card.familiar, may_be_stitched), embedding
+        return found[found.confidence >= floor], judge(tile, embedding, self.card, may_be_stitched), embedding

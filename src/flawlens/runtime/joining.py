@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from flawlens.core.arrays import Flags, Floats
-from flawlens.core.boxes import area, enclose, intersect, iou, sides
+from flawlens.core.box_index import BoxIndex
+from flawlens.core.boxes import area, enclose, intersect, iou
 from flawlens.core.detections import Detections
 from flawlens.runtime.cracks import join_cracks
 from flawlens.runtime.tiling import View
@@ -52,13 +53,15 @@ def join(views: Sequence[View]) -> Detections:
         some_cut.append(cut[pieces].any())
         all_cut.append(cut[pieces].all())
     found = replace(found[np.array(leaders)], xyxy=np.stack(joined))
-    kept = np.array([not (scrap and _within_another(found, row)) for row, scrap in enumerate(all_cut)])
-    return join_cracks(found[kept], np.array(some_cut)[kept], float(sides(views[0].window).max()), PIECE_SHARE)
+    index = BoxIndex(found.xyxy, views[0].side)
+    kept = np.array([not (scrap and _within_another(found, row, index)) for row, scrap in enumerate(all_cut)])
+    return join_cracks(found[kept], np.array(some_cut)[kept], views[0].side, PIECE_SHARE)
 
 
-def _within_another(found: Detections, row: int) -> bool:
+def _within_another(found: Detections, row: int, index: BoxIndex) -> bool:
     """Whether a more confident finding of its class, which comes before it, holds it."""
-    others = found.xyxy[:row][found.class_id[:row] == found.class_id[row]]
+    near = index.near(found.xyxy[row])
+    others = found.xyxy[near[(near < row) & (found.class_id[near] == found.class_id[row])]]
     return bool((area(intersect(others, found.xyxy[row])) >= SCRAP * area(found.xyxy[row])).any())
 
 
@@ -75,13 +78,15 @@ def _cut(view: View, picture: Floats) -> Flags:
 def _links(views: Sequence[View]) -> dict[int, list[int]]:
     """For each box, numbered through all views, the boxes of other views that show the same defect."""
     windows = np.stack([view.window for view in views])
+    index = BoxIndex(windows, views[0].side)
     first_row = np.cumsum([0, *(len(view.found) for view in views)]).tolist()
     links: dict[int, list[int]] = defaultdict(list)
     for i, view in enumerate(views):
-        shared = intersect(windows[i], windows[:i])
-        for j in np.flatnonzero(area(shared)).tolist():
+        for j in index.near(view.window).tolist():
+            if j >= i or not area(shared := intersect(view.window, windows[j])):
+                continue
             a, b = view.found, views[j].found
-            agreement = iou(intersect(a.xyxy, shared[j])[:, None], intersect(b.xyxy, shared[j]))
+            agreement = iou(intersect(a.xyxy, shared)[:, None], intersect(b.xyxy, shared))
             agreement *= a.class_id[:, None] == b.class_id
             for row, column in np.argwhere(agreement >= AGREEING_IOU).tolist():
                 links[first_row[i] + row].append(first_row[j] + column)

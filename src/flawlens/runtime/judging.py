@@ -8,13 +8,14 @@ import cv2
 import numpy as np
 
 from flawlens.core.arrays import Floats, Pixels
-from flawlens.core.familiar import Familiar
+from flawlens.core.card import Card
 
 Fault = Literal["black", "blown out", "plain", "blurred", "unfamiliar"]
 
 BLACK, WHITE = 20, 250  # grey levels; 12 bits stored in 16 stay below BLACK
 NEARLY_ALL = 0.99
 PLAIN = 3  # grey levels between neighbouring blocks of 8 x 8 pixels, nearly everywhere
+TELLING = 30  # squared grey levels
 LINES = 40  # rows, and columns, that are read for sharpness
 
 
@@ -24,7 +25,7 @@ class Verdict(NamedTuple):
     detail: tuple[float, float] = (0.0, 0.0)  # see `_detail`
 
 
-def judge(tile: Pixels, embedding: Floats, familiar: Familiar | None, may_be_stitched: bool) -> Verdict:
+def judge(tile: Pixels, embedding: Floats, card: Card, may_be_stitched: bool) -> Verdict:
     """A tile that is like the training pictures is sound, even if they were plain or soft."""
     height, width = tile.shape[:2]
     rows, columns = (
@@ -33,10 +34,15 @@ def judge(tile: Pixels, embedding: Floats, familiar: Familiar | None, may_be_sti
     )
     if _blank(rows) and (fault := _blank(cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY))):
         return Verdict(fault, np.inf)
-    verdict = Verdict(
-        None, familiar.strangeness(embedding, may_be_stitched) if familiar else 0.0, _detail(rows, columns)
-    )
-    if not familiar or verdict.strangeness <= 1:
+    verdict = Verdict(detail=_detail(rows, columns))
+    if not (familiar := card.familiar):
+        return verdict
+    # The statistics of a small tile, such as a narrow region, scatter more.
+    allowance = min(1, 2 * height * width / card.input_size**2) ** 0.25
+    verdict = verdict._replace(strangeness=allowance * familiar.strangeness(embedding, may_be_stitched))
+    if tile_sharpness(verdict) < familiar.least_tile_sharpness:
+        return verdict._replace(fault="blurred")
+    if verdict.strangeness <= 1:
         return verdict
     blurred = sharpness([verdict]) < familiar.least_sharpness
     return verdict._replace(fault="plain" if _plain(tile) else "blurred" if blurred else "unfamiliar")
@@ -46,6 +52,11 @@ def sharpness(verdicts: Iterable[Verdict]) -> float:
     """Of some tiles together. It is 0.25 if they are wholly smooth, whatever their contrast and their noise."""
     fine, coarse = map(sum, zip(*(verdict.detail for verdict in verdicts), strict=True))
     return math.sqrt(max(fine, 0) / coarse) if coarse > 0 else math.inf
+
+
+def tile_sharpness(verdict: Verdict) -> float:
+    """Infinite if the tile alone has too little contrast to tell."""
+    return sharpness([verdict]) if verdict.detail[1] >= TELLING else math.inf
 
 
 def _detail(rows: Pixels, columns: Pixels) -> tuple[float, float]:

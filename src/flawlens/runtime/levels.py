@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from flawlens.core.box_index import BoxIndex
 from flawlens.core.boxes import area, enclose, intersect, iou
 from flawlens.core.detections import Detections
 from flawlens.runtime.coverage import Coverage
@@ -23,18 +24,20 @@ def merge_levels(coverage: Coverage) -> Detections:
         found, scale = join(level), level[0].scale
         if scale not in believed:
             found = replace(found, confidence=UNSUITED * found.confidence)
-        merged = found if merged is None else _merge(merged, found, 1 / scale)
+        merged = found if merged is None else _merge(merged, found, 1 / scale, level[0].side / 2)
     assert merged is not None
     return merged
 
 
-def _merge(fine: Detections, coarse: Detections, coarse_pixel: float) -> Detections:
+def _merge(fine: Detections, coarse: Detections, coarse_pixel: float, cell: float) -> Detections:
     """Whichever gives way passes on its confidence, so no threshold loses a defect that one scale reported."""
     kept, taken, confidence = np.ones(len(fine), bool), [], fine.confidence.copy()
+    index = BoxIndex(roomy := fine.xyxy + coarse_pixel * np.array([-1, -1, 1, 1]), cell)
     for row in np.argsort(-coarse.confidence, kind="stable").tolist():
         box, sure = coarse.xyxy[row], coarse.confidence[row]
-        rows = np.flatnonzero(kept & (fine.class_id == coarse.class_id[row]))
-        boxes = fine.xyxy[rows] + coarse_pixel * np.array([-1, -1, 1, 1])
+        rows = index.near(box)
+        rows = rows[kept[rows] & (fine.class_id[rows] == coarse.class_id[row])]
+        boxes = roomy[rows]
         inside = area(intersect(boxes, box)) >= SAME_DEFECT_SHARE * np.minimum(area(boxes), area(box))
         rows = rows[inside | (iou(boxes, box) >= SAME_DEFECT_IOU)]
         strong = rows[fine.confidence[rows] >= FINER_WINS * sure]

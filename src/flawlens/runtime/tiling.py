@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from flawlens.core.arrays import Floats, Pixels
+from flawlens.core.boxes import sides
 from flawlens.core.card import Card
 from flawlens.core.detections import Detections
 from flawlens.core.errors import FlawlensError
@@ -35,6 +36,10 @@ class View:
     verdict: Verdict = field(default_factory=Verdict)
     embedding: Floats = field(default_factory=lambda: np.zeros(0))
 
+    @property
+    def side(self) -> float:
+        return float(sides(self.window).max())
+
 
 def parse_tiling(tile: str | int) -> Tiling:
     if tile == "auto":
@@ -54,16 +59,18 @@ def choose_scales(card: Card, long_side: int, tile: Tiling, mm_per_px: float | N
     if tile != "auto":
         return [whole, card.input_size / tile] if tile < long_side else [whole]
 
-    if mm_per_px and card.mm_per_px:
-        zoom = min(mm_per_px / card.mm_per_px, COARSEST)
+    zoom = min(mm_per_px / card.mm_per_px, COARSEST) if mm_per_px and card.mm_per_px else None
+    much_larger = long_side > MUCH_LARGER * card.picture_size.high
+    if card.classifies_patches:  # windows of the sizes that its patches had in their photos
+        longest, shortest = (
+            min(side / (zoom or 1), long_side) for side in (card.defect_size.high, card.defect_size.low)
+        )
+        return _steps(card.input_size / longest, card.input_size / shortest) if much_larger else [whole]
+    if zoom:
         scales = [scale * zoom for scale in choose_scales(card, round(card.picture_size.median), "auto")]
         return [whole if whole < scale <= NEARLY_FITS * whole else scale for scale in scales]
 
     # A much larger photo either shows more of the part or shows it in more detail, so both are tried.
-    much_larger = long_side > MUCH_LARGER * card.picture_size.high
-    if card.classifies_patches and much_larger:  # windows of the sizes that its patches had in their photos
-        longest, shortest = (min(side, long_side) for side in (card.defect_size.high, card.defect_size.low))
-        return _steps(card.input_size / longest, card.input_size / shortest)
     if card.crop_scale is None:
         return _steps(whole, card.input_size / card.picture_size.median) if much_larger else [whole]
     fine = card.crop_scale

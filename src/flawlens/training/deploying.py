@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from flawlens.core.arrays import Pixels
 from flawlens.core.card import Card
+from flawlens.core.errors import FlawlensError
 from flawlens.core.parallel import cores
 from flawlens.datasets.dataset import Sample
 from flawlens.evaluation.patches import score_patches
@@ -49,7 +50,11 @@ def deploy(
     graph = to_onnx(network, card.input_size)
     fp32 = _try(graph, card, val)
     for attempt in range(CALIBRATIONS):
-        int8 = _try(quantise(graph, _calibration_examples(batches, attempt)), card, val)
+        try:
+            int8 = _try(quantise(graph, _calibration_examples(batches, attempt)), card, val)
+        except FlawlensError:
+            precision, reason = "fp32", "The engine could not run it in INT8."
+            break
         precision, reason = choose_precision(fp32, int8)
         if precision == "int8" or int8.seconds >= fp32.seconds:
             break

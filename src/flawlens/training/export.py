@@ -70,7 +70,18 @@ def to_onnx(network: Network, input_size: int) -> onnx.ModelProto:
             opset_version=OPSET,
             dynamo=False,
         )
-    return onnx.load_from_string(content.getvalue())
+    return _unshared(onnx.load_from_string(content.getvalue()))
+
+
+def _unshared(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The exporter stores equal weights once, behind Identity nodes, which the quantiser takes for activations."""
+    stored = {tensor.name: tensor for tensor in model.graph.initializer}
+    for node in [node for node in model.graph.node if node.op_type == "Identity" and node.input[0] in stored]:
+        own = model.graph.initializer.add()
+        own.CopyFrom(stored[node.input[0]])
+        own.name = node.output[0]
+        model.graph.node.remove(node)
+    return model
 
 
 def write_model(graph: onnx.ModelProto, card: Card, path: Path) -> None:

@@ -16,7 +16,7 @@ from flawlens.core.parallel import cores, map_in_order
 from flawlens.datasets.dataset import Sample
 from flawlens.media.images import pad
 from flawlens.runtime.detector import Detector
-from flawlens.runtime.judging import sharpness
+from flawlens.runtime.judging import sharpness, tile_sharpness
 from flawlens.runtime.tiling import choose_scales
 from flawlens.training.pictures import Picture
 
@@ -33,6 +33,7 @@ class _Seen(NamedTuple):
     sample: Sample
     tiles: Floats  # the embeddings of some of them
     sharpness: float
+    softest_tile: float
 
 
 def fit_familiar(
@@ -54,7 +55,8 @@ def fit_familiar(
         tiles = np.stack([view.embedding for level in levels for view in level])
         kept = (np.arange(len(tiles)) == 0) | (rng.permutation(len(tiles)) < MOST_OF_ONE)
         softest = min(sharpness(view.verdict for view in level) for level in levels)
-        return _Seen(sample, tiles[kept], min(softest, 1))
+        softest_tile = min(tile_sharpness(view.verdict) for level in levels for view in level)
+        return _Seen(sample, tiles[kept], min(softest, 1), min(softest_tile, 1))
 
     wanted = max(FEWEST, min(FITTED, FITTED * 224**2 // card.input_size**2))
     fitted = _enough(map_in_order(see, enumerate(itertools.cycle(_shuffled(train))), cores(), cores()), wanted)
@@ -71,7 +73,9 @@ def fit_familiar(
     )
     softest = min(float(np.percentile([each.sharpness for each in seen], 1)) for seen in (fitted, validated))
     stitched = None if card.classifies_patches else _fit_stitched(detector, pictures, max(FEWEST, wanted // 2))
-    return Familiar(_limited(gaussian, MARGIN * usual), stitched, round(softest / BLUR_MARGIN, 3))
+    softest_tile = min(softest, *(each.softest_tile for each in (*fitted, *validated)))
+    least = (round(each / BLUR_MARGIN, 3) for each in (softest, softest_tile))
+    return Familiar(_limited(gaussian, MARGIN * usual), stitched, *least)
 
 
 def _fit_stitched(detector: Detector, pictures: Sequence[Picture], count: int) -> Gaussian:

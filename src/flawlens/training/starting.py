@@ -42,7 +42,10 @@ def architecture_for(request: Request, checkpoint: Path | None) -> str:
     if checkpoint:
         return load_checkpoint(checkpoint)[0].plan.architecture
     if request.weights:
-        return load_weights(request.weights)[0].architecture
+        source = load_weights(request.weights)[0].architecture
+        if request.architecture not in (None, source):
+            raise FlawlensError(f"The model to start from is a {source}, not a {request.architecture}.")
+        return source
     # A paper's recipe has the name of its architecture, which it trains unless another is asked for.
     return request.architecture or (request.recipe if request.recipe in ARCHITECTURES else DEFAULT_ARCHITECTURE)
 
@@ -54,8 +57,6 @@ def begin(
     limits = request.limits
     if request.weights:
         source, source_network = load_weights(request.weights)
-        if request.architecture not in (None, source.architecture):
-            raise FlawlensError(f"The model to start from is a {source.architecture}, not a {request.architecture}.")
         if not _agree(source.architecture, request.options, source.options):
             raise FlawlensError("The model to start from has other options. Leave out --option, and they are kept.")
         options = source.options

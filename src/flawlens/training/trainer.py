@@ -69,6 +69,8 @@ def _describe(card: Card, train: Sequence[Sample], val: Sequence[Sample], epochs
     if card.crop_scale:
         mixed = ", mixed with whole pictures" if card.whole_pictures else ""
         limits.append(f"Trained on {card.input_size} px crops at {card.crop_scale:.2f} of full size{mixed}.")
+    if card.classifies_patches:
+        limits.append("Its scores are for single patches. Slid over a photo, it sees thousands and flags far more.")
     if card.classifies_patches and not clean:
         limits.append("It has seen no normal patch, so it takes every patch for a defect.")
     elif all(len(sample.boxes) for sample in val):

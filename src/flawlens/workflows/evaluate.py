@@ -1,5 +1,6 @@
 """Scoring a model.onnx on labelled pictures, through the code that inspects with it."""
 
+import dataclasses
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -37,11 +38,11 @@ def evaluate(
     `max_miss` adds the thresholds that miss at most that share; `write_model` is a new file for the model with them.
     """
     _check_target(max_miss, write_model)
-    dataset = read_dataset(data)
+    given = read_dataset(data)
     detector = load(model, verify=verify, streams=cores())
     card, reporter = detector.card, Progress(progress)
-    with data_for(card.classifies_patches, dataset) as dataset:
-        name, samples = _choose_split(dataset, split, card)
+    with data_for(card.classifies_patches, given) as dataset:
+        name, samples = _choose_split(given, dataset, split, card)
         for note in dataset.notes:
             reporter.say(note)
         samples, classes = match_classes(samples, dataset.classes, card.classes)
@@ -78,12 +79,16 @@ def _check_target(max_miss: float | None, write_model: PathLike | None) -> None:
         make_folder(Path(write_model).parent)
 
 
-def _choose_split(dataset: Dataset, name: str | None, card: Card) -> tuple[str, list[Sample]]:
-    """Unless they are asked for, the model's own training pictures are never scored."""
+def _choose_split(given: Dataset, dataset: Dataset, name: str | None, card: Card) -> tuple[str, list[Sample]]:
+    """Unless they are asked for, the model's own training pictures are never scored. `dataset` may be patches."""
     if {"train", UNSPLIT} & set(dataset.splits):
         training, val = train_and_val(dataset)
         trained_on = card.data_fingerprint == fingerprint([*training, *val], dataset.classes)
         if split_named(name) == "val" if name else trained_on:
             return "val", val
+        if dataset is not given and "val" not in given.splits:  # cutting held some out, which is undone
+            whole = "train" if "train" in given.splits else UNSPLIT
+            others = {key: samples for key, samples in dataset.splits.items() if key not in ("train", "val")}
+            dataset = dataclasses.replace(dataset, splits={whole: [*training, *val]} | others)
     name = name or next((each for each in ("val", "test") if each in dataset.splits), next(iter(dataset.splits)))
     return split_named(name) or name, dataset.split(name)

@@ -91,7 +91,8 @@ def inspect(
 
 def _describe(detector: Detector, model: PathLike, verify: PathLike | None, threshold: float | None) -> ModelUsed:
     card = detector.card
-    description = f"{card.architecture} at {card.input_size} px, {card.precision}, trained on {card.training_pictures:,} pictures."
+    description = f"{card.architecture} at {card.input_size} px, {card.precision}, "
+    description += f"trained on {card.training_pictures:,} pictures."
     if scores := card.scores:
         name, share = (
             ("Balanced accuracy", scores.balanced_accuracy) if card.classifies_patches else ("mAP50", scores.map50)

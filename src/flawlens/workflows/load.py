@@ -4,7 +4,7 @@ from pathlib import Path
 
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, printable
-from flawlens.core.run_folder import CHECKPOINT, MODEL
+from flawlens.core.run_folder import CHECKPOINT, MODEL, WEIGHTS
 from flawlens.runtime.detector import Detector
 from flawlens.runtime.engine import open_engine
 
@@ -21,7 +21,8 @@ def load(model: PathLike, *, verify: PathLike | None = None, streams: int = 1) -
         raise FlawlensError("--verify takes a patch classifier, which is an ed-net, and --model takes the detector.")
     if not verifier.card.clean_training_pictures:
         raise FlawlensError(f"{verify} has seen no normal patch, so it cannot tell a false alarm from a defect.")
-    if unknown := [name for name in engine.card.classes if name not in verifier.card.classes]:
+    unlabelled = [each.name for each in (engine.card.scores.classes if engine.card.scores else []) if not each.labelled]
+    if unknown := [name for name in engine.card.classes if name not in [*verifier.card.classes, *unlabelled]]:
         raise FlawlensError(
             f"{verify} has not learnt {', '.join(unknown)}, and would take such defects for normal. "
             "Train it on the detector's data."
@@ -53,6 +54,15 @@ def find_model(model: PathLike) -> Path:
     raise FlawlensError(
         f"There is no model {model}. Name a bundled one ({', '.join(bundled)}), a run folder or an .onnx file."
     )
+
+
+def find_weights(model: PathLike) -> Path:
+    if Path(model, WEIGHTS).is_file() and not Path(model, MODEL).exists():  # trained, but not exported
+        return Path(model, WEIGHTS)
+    weights = find_model(model).with_name(WEIGHTS)
+    if not weights.is_file():
+        raise FlawlensError(f"This needs a bundled model or a run folder with its {WEIGHTS}; {model} has none.")
+    return weights
 
 
 def model_name(model: PathLike) -> str:

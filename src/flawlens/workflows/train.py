@@ -3,6 +3,7 @@
 import itertools
 import math
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +13,12 @@ from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, make_folder
 from flawlens.core.run_folder import CHECKPOINT, MODEL, WEIGHTS
 from flawlens.datasets.dataset import Dataset, Sample
-from flawlens.datasets.formats import read_dataset
+from flawlens.datasets.formats import classes, read_dataset
 from flawlens.datasets.split import fingerprint, train_and_val
 from flawlens.evaluation.scoring import Evaluation
 from flawlens.reporting.progress import Progress
 from flawlens.workflows.extras import require_training_extra
-from flawlens.workflows.load import find_model, load
+from flawlens.workflows.load import find_weights, load
 from flawlens.workflows.write_patches import data_for
 
 
@@ -76,7 +77,7 @@ def train(
         architecture=arch,
         options=dict(options or {}),
         recipe=recipe,
-        weights=None if start_from is None else _weights_of(start_from),
+        weights=None if start_from is None else find_weights(start_from),
         pretrained=pretrained,
         input_size=input_size,
         epochs=epochs,
@@ -124,6 +125,10 @@ def _splits(dataset: Dataset, reporter: Progress) -> tuple[list[Sample], list[Sa
             ", held out from the training pictures" if samples is val and val != dataset.splits.get("val") else ""
         )
         reporter.say(f"{name.capitalize()}: {len(samples)} pictures ({clean} clean), {boxes} defects{held_out}")
+    counts = Counter(index for sample in training for index in sample.class_id.tolist())
+    reporter.say("Classes: " + ", ".join(f"{name} ({counts[index]})" for index, name in enumerate(dataset.classes)))
+    if dataset.format == classes.FORMAT and all(len(each.boxes) for each in training):
+        reporter.say("Every class is taken for a defect. If one is the sound parts, rename its folder to `normal`.")
     if kept_apart := dataset.splits.get("test"):
         reporter.say(f"Test: {len(kept_apart)} pictures, left for `flawlens evaluate --split test`")
     for note in dataset.notes:
@@ -150,12 +155,3 @@ def _run_folder(dataset: Dataset, out: PathLike | None, resume: bool) -> Path:
     if not resume and used(folder):
         raise FlawlensError(f"{folder} already holds a run. Add --resume to go on with it, or choose another --out.")
     return folder
-
-
-def _weights_of(model: PathLike) -> Path:
-    if Path(model, WEIGHTS).is_file() and not Path(model, MODEL).exists():  # trained, but not exported
-        return Path(model, WEIGHTS)
-    weights = find_model(model).with_name(WEIGHTS)
-    if not weights.is_file():
-        raise FlawlensError(f"--from needs a bundled model or a run folder with its {WEIGHTS}; {model} has none.")
-    return weights

@@ -32,7 +32,7 @@ function update(changes) {
     const before = document.getElementById(card.id);
     old.delete(before);
     if (before) before.replaceWith(card);
-    else list.querySelector(".cards").append((added = card));
+    else list.querySelector(".batch:last-child").append((added = card));
   }
   for (const card of old) card.remove();
   data.inputs[changes.input] = changes.entry;

@@ -1,0 +1,68 @@
+"""The files of a comparison: a page with each defect through time, a table, and JSON."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from flawlens.core.comparison import Comparison, Observation
+from flawlens.core.errors import UnreadablePictureError
+from flawlens.core.files import from_printable, to_json, write_bytes
+from flawlens.core.findings import Box, Inspection
+from flawlens.core.patches import windows_around
+from flawlens.media.images import read_image
+from flawlens.reporting.pages import data_uri, write_page
+from flawlens.reporting.pictures import SMALLEST_CROP, cut_jpeg
+from flawlens.reporting.tables import write_csv
+
+CROP_SIDE = 176
+MOST_CROPS = 3000  # keeps the page to about 20 MB; the defects after them are listed without pictures
+COLUMNS = [
+    "class",
+    "change",
+    "length_ratio",
+    "area_ratio",
+    "first_path",
+    "first_finding",
+    "last_path",
+    "last_finding",
+    "reason",
+]
+
+
+def write_comparison(comparison: Comparison, inspections: Sequence[Inspection], folder: Path) -> None:
+    write_bytes(folder / "comparison.json", to_json(comparison))
+    rows = []
+    for defect in comparison.defects:
+        first, last = defect.history[0], defect.history[-1]
+        ends = first.path, first.finding, last.path, last.finding
+        rows.append((defect.class_name, defect.change, defect.length_ratio, defect.area_ratio, *ends, defect.reason))
+    write_csv(folder / "comparison.csv", COLUMNS, rows)
+    counts = Counter(defect.change for defect in comparison.defects)
+    crops = _crops(comparison, inspections)
+    write_page(folder / "comparison.html", "comparison.html", comparison=comparison, counts=counts, crops=crops)
+
+
+def _crops(comparison: Comparison, inspections: Sequence[Inspection]) -> dict[tuple[int, int], tuple[str, Box]]:
+    """By the defect's place and the inspection. A defect's crops are all as large, so that growth shows."""
+    wanted: dict[tuple[int, str], list[tuple[int, Observation, int]]] = defaultdict(list)
+    count = 0
+    for place, defect in enumerate(comparison.defects):
+        if (count := count + len(defect.history)) > MOST_CROPS:
+            break
+        longest = max(max(each.box[2] - each.box[0], each.box[3] - each.box[1]) for each in defect.history)
+        for each in defect.history:
+            wanted[each.inspection, each.path].append((place, each, max(SMALLEST_CROP, longest * 3 // 2)))
+    crops = {}
+    for (number, path), observations in wanted.items():
+        with suppress(UnreadablePictureError):
+            pixels = read_image(from_printable(inspections[number].root, path))
+            for place, each, side in observations:
+                [[left, top, right, bottom]] = windows_around(
+                    np.array([each.box]), pixels.shape[1], len(pixels), side
+                ).tolist()
+                window = left, top, right, bottom
+                crops[place, number] = data_uri(cut_jpeg(pixels, window, CROP_SIDE)), window
+    return crops

@@ -1,0 +1,34 @@
+"""Comparing inspections of one asset, oldest first."""
+
+import os
+from pathlib import Path
+
+from flawlens.core.comparison import Compared, Comparison
+from flawlens.core.errors import FlawlensError
+from flawlens.core.files import PathLike, make_folder, printable
+from flawlens.core.results_folder import read_inspection
+from flawlens.inspection.comparing import follow
+from flawlens.reporting.comparison import write_comparison
+
+
+def compare(*results: PathLike, out: PathLike = "flawlens-comparison") -> Comparison:
+    """Each of `results` is a folder that `inspect` wrote. Writes comparison.html, .csv and .json in `out`."""
+    if len(results) < 2:
+        raise FlawlensError("Name two or more folders that `flawlens inspect` wrote, the oldest first.")
+    places = [Path(each).resolve() for each in results]
+    inspections, folder = [read_inspection(Path(each)) for each in results], make_folder(out)
+    common = os.path.commonpath([place.parent for place in places])
+    compared = [
+        Compared(printable(place.relative_to(common)), each.created, each.model.name)
+        for place, each in zip(places, inspections, strict=True)
+    ]
+    notes = []
+    if any(each.model != inspections[0].model for each in inspections):
+        notes.append("The inspections used different models or thresholds, which alone can make a finding come or go.")
+    latest = [max((entry.taken for entry in each.inputs if entry.taken), default=None) for each in inspections]
+    if (taken := list(filter(None, latest))) != sorted(taken):
+        raise FlawlensError("By the times in their photos, these inspections are not in order. Name the oldest first.")
+    defects, unpaired, pairs = follow(inspections)
+    comparison = Comparison(inspections=compared, pairs=pairs, notes=notes, unpaired=unpaired, defects=defects)
+    write_comparison(comparison, inspections, folder)
+    return comparison

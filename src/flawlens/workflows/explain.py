@@ -1,0 +1,103 @@
+"""Showing where in a photo each model looked."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+
+from flawlens.core.arrays import Floats, Pixels
+from flawlens.core.errors import FlawlensError
+from flawlens.core.files import PathLike, make_folder, printable
+from flawlens.media.images import read_image, rescale
+from flawlens.media.sources import find_inputs, is_picture
+from flawlens.reporting.progress import Progress
+from flawlens.runtime.detector import Detector
+from flawlens.runtime.suppression import decide
+from flawlens.runtime.tiling import choose_scales
+from flawlens.workflows.extras import require_training_extra
+from flawlens.workflows.load import find_weights, load, model_name
+
+if TYPE_CHECKING:
+    from flawlens.models.network import Network
+    from flawlens.reporting.heat_maps import Panel
+
+SHOWN_SIDE = 900  # pixels
+
+
+def explain(
+    source: PathLike | Iterable[PathLike],
+    model: PathLike | Sequence[PathLike],
+    out: PathLike = "flawlens-explained",
+    *,
+    class_name: str | None = None,
+    progress: bool = False,
+) -> list[Path]:
+    """Write a PNG for each photo, with a heat map for each model side by side. Returns the files."""
+    require_training_extra()
+    from flawlens.reporting.heat_maps import plot_heat_maps
+    from flawlens.training.checkpoints import load_weights
+
+    root, paths, _ = find_inputs(
+        [Path(each) for each in ([source] if isinstance(source, str | os.PathLike) else source)]
+    )
+    if not (photos := list(filter(is_picture, paths))):
+        raise FlawlensError("explain takes photos, and there are none among these.")
+    models = [
+        (model_name(each), load(each), load_weights(find_weights(each))[1].eval())
+        for each in ([model] if isinstance(model, str | os.PathLike) else model)
+    ]
+    for name, detector, _ in models:
+        if class_name is not None and class_name not in detector.card.classes:
+            raise FlawlensError(f"{name} has no class {class_name!r}. It has: {', '.join(detector.card.classes)}.")
+    folder, written = make_folder(out), []
+    for path in Progress(progress).track("Explaining", photos, len(photos)):
+        pixels, relative = read_image(path), path.relative_to(root)
+        shown = rescale(pixels, min(1, SHOWN_SIDE / max(pixels.shape)))
+        panels = [panel for each in models for panel in _panels(*each, pixels, shown, class_name)]
+        written.append(make_folder(folder / relative.parent) / f"{relative.name}.heat.png")
+        plot_heat_maps(printable(relative), shown, panels, written[-1])
+    return written
+
+
+def _panels(
+    name: str, detector: Detector, network: "Network", pixels: Pixels, shown: Pixels, class_name: str | None
+) -> list["Panel"]:
+    """The tiles are those of the scales at which `inspect` finds something, or else of the one that it believes."""
+    from flawlens.reporting.heat_maps import Panel
+    from flawlens.training.heat_maps import grad_cam, high_frequencies
+
+    card, thresholds = detector.card, detector.thresholds()
+    floors = np.where([class_name in (None, each) for each in card.classes], thresholds, 2)
+    found, coverage = detector.look_at(pixels, choose_scales(card, max(pixels.shape[:2]), "auto"), 0.01)
+    views = coverage.sound or coverage.levels[0]
+    active = [view for view in views if len(view.found.above(floors))]
+    likeliest = max(views, key=lambda view: view.found.above(2.0 * (floors > 1)).confidence.max(initial=0))
+    zoom = shown.shape[1] / pixels.shape[1]
+    heat, detail = np.zeros(shown.shape[:2], np.float32), None
+
+    def lay(layer: Floats, onto: Floats, window: Floats) -> None:
+        left, top, right, bottom = (window * zoom).round().astype(int).tolist()
+        if (part := onto[top:bottom, left:right]).size:
+            np.maximum(part, cv2.resize(layer, part.shape[::-1], interpolation=cv2.INTER_AREA), out=part)
+
+    def tile_of(window: Floats, scale: float) -> tuple[Pixels, tuple[slice, slice]]:
+        left, top, right, bottom = window.round().astype(int).tolist()
+        tile = rescale(pixels[top:bottom, left:right], min(scale, card.input_size / max(right - left, bottom - top)))
+        return detector.padded(tile), np.s_[: tile.shape[0], : tile.shape[1]]
+
+    for view in active or [likeliest]:
+        tile, own = tile_of(view.window, view.scale)
+        lay(grad_cam(network, tile, floors)[own], heat, view.window)
+    for view in coverage.levels[0]:
+        tile, own = tile_of(view.window, view.scale)
+        if (high := high_frequencies(network, tile)) is not None:
+            lay(high[own], detail := np.zeros_like(heat) if detail is None else detail, view.window)
+
+    found = decide(found, floors)
+    remark = "" if coverage.sound else "; not assessable"
+    title = f"{name}: {len(found)} found{remark}" if len(found) else f"{name}: none found, so its best guess{remark}"
+    panels = [Panel(title, heat, found.xyxy * zoom)]
+    return panels if detail is None else [*panels, Panel(f"{name}: high frequencies", detail)]

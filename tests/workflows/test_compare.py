@@ -1,0 +1,101 @@
+import json
+
+import cv2
+import numpy as np
+import pytest
+
+import flawlens
+from flawlens.datasets.formats import read_dataset
+from flawlens.inspection.deciding import Draw
+from flawlens.runtime.detector import Detector
+from flawlens.workflows import inspect as inspecting
+from flawlens.workflows.reviewing import decide
+from tests.scenes import RED, TrueBoxes, filmed, surface
+from tests.support import REAL_DATA, needs_real_data, run_flawlens, save
+
+
+@pytest.fixture
+def inspected(tmp_path, monkeypatch):
+    """Inspects pictures, given by their names, with the perfect detector."""
+    monkeypatch.setattr(inspecting, "load", lambda *_, **__: Detector(TrueBoxes(640)))
+
+    def inspect(week, pictures):
+        for name, pixels in pictures.items():
+            save(tmp_path / "photos" / week / name, pixels)
+        flawlens.inspect(tmp_path / "photos" / week, "steel", tmp_path / week, report=False)
+        return tmp_path / week
+
+    return inspect
+
+
+def spot(seed, boxes=(), view=(400, 300, 0, 1)):
+    pixels = surface(800, 600, np.random.default_rng(seed))
+    for left, top, right, bottom in boxes:
+        pixels[top:bottom, left:right] = RED
+    return next(filmed(pixels, [view], (560, 420)))
+
+
+def test_each_change_is_told_apart_though_the_camera_moved_and_the_names_changed(inspected, tmp_path):
+    same, vanishes, leaves_view = (300, 200, 330, 230), (500, 250, 520, 270), (125, 300, 145, 320)
+    old = {
+        "a.png": spot(1, [same, vanishes, leaves_view, (400, 400, 440, 420)]),
+        "b.png": spot(2, [same]),
+        "c.png": spot(3),
+    }
+    moved = spot(1, [same, (380, 400, 460, 420), (550, 350, 570, 370)], (430, 310, 2, 1.15))
+    new = {"b.png": moved, "a.png": spot(3), "d.png": spot(4, [same]), "e.png": 0 * moved}
+    done = run_flawlens("compare", inspected("old", old), inspected("new", new), "--out", tmp_path)
+    result = json.loads((tmp_path / "comparison.json").read_text())
+    changes = [each["change"] for each in result["defects"]]
+    assert changes == ["grown", "new", "not seen again", "unchanged", *["not compared"] * 3]
+    assert result["defects"][0]["length_ratio"] == pytest.approx(2, abs=0.1)
+    assert sorted((each["inspection"], each["path"]) for each in result["unpaired"]) == [
+        (0, "b.png"),
+        (1, "d.png"),
+        (1, "e.png"),
+    ]
+    assert (done.returncode, result["pairs"]) == (3, 2)
+    assert not any("repaired" in path.read_text() for path in tmp_path.glob("comparison.*"))
+
+
+def test_a_pit_that_vanishes_and_comes_back_is_the_same_pit(inspected, tmp_path):
+    sizes = [[(300, 200, 320, 220)], [], [(295, 195, 325, 225)]]
+    weeks = [
+        inspected(str(week), {"a.png": spot(1, boxes, (400 + 9 * week, 300, 0, 1))}) for week, boxes in enumerate(sizes)
+    ]
+    [pit] = flawlens.compare(*weeks, out=tmp_path).defects
+    assert (pit.change, [each.size and each.size.px for each in pit.history]) == ("grown", [(20, 20), None, (30, 30)])
+
+
+@pytest.mark.parametrize(("names", "pairs"), [(("x", "y"), 0), (("tooth 2", "tooth 1"), 2)])
+def test_look_alikes_are_paired_only_by_their_names(inspected, tmp_path, names, pairs):
+    def tooth(seed):
+        return cv2.add(spot(1), np.random.default_rng(seed).integers(0, 4, (420, 560, 3), np.uint8))
+
+    old = inspected("old", {"may tooth 1.png": tooth(1), "may tooth 2.png": tooth(2)})
+    new = inspected("new", {f"june {name}.png": tooth(3 + place) for place, name in enumerate(names)})
+    result = flawlens.compare(old, new, out=tmp_path)
+    assert (result.pairs, len(result.unpaired)) == (pairs, 4 - 2 * pairs)
+
+
+@needs_real_data
+def test_real_pits_are_followed_as_they_grow(tmp_path, monkeypatch):
+    """The labels stand in for a model, so that this tests the comparison alone."""
+    val = sorted(read_dataset(REAL_DATA / "screws").splits["val"], key=lambda each: each.path.name)
+    series = [[each for each in val if f"_{position}_" in each.path.name] for position in (305000, 437500, 560000)]
+
+    weeks = []
+    for week in 25, 27, 29, 31:
+        samples = [each[week] for each in series]
+        weeks.append(tmp_path / str(week))
+        monkeypatch.setattr(inspecting, "load", lambda *_, **__: Detector(TrueBoxes(1600)))
+        inspection = flawlens.inspect([each.path for each in samples], "steel", weeks[-1], threshold=1, report=False)
+        for sample in samples:
+            for box in sample.boxes.astype(int).tolist():
+                decide(weeks[-1], inspection.id, Draw(sample.path.name, "Pitting", tuple(box)))
+    result = flawlens.compare(*weeks, out=tmp_path)
+    followed = [each for each in result.defects if all(seen.finding for seen in each.history)]
+    assert (result.pairs, len(followed)) == (9, 3)
+    for pit in followed:
+        assert len({seen.path.split("_")[2] for seen in pit.history}) == 1
+        assert pit.change == "grown" and pit.length_ratio > 1.5
