@@ -110,6 +110,52 @@ def write_labelme(root, plates):
     return root
 
 
+def write_cvat(root, plates):
+    images = []
+    for split, stem, plate, width, height in each_plate(plates):
+        save(root / "images" / split / f"{stem}.png", plate.pixels)
+        boxes = "".join(
+            f'\n  <box label="{name}" xtl="{a}" ytl="{b}" xbr="{c}" ybr="{d}"/>' for name, (a, b, c, d) in plate.labels
+        )
+        images.append(f'<image name="{stem}.png" subset="{split}" width="{width}" height="{height}">{boxes}</image>\n')
+    labels = "".join(f"<label><name>{name}</name></label>" for name in CLASSES)
+    meta = f"<meta><task><labels>{labels}</labels></task></meta>"
+    write(
+        root / "annotations.xml",
+        f'<?xml version="1.0" encoding="utf-8"?>\n<annotations>{meta}\n{"".join(images)}</annotations>',
+    )
+    return root
+
+
+def write_label_studio(root, plates):
+    tasks = []
+    for split, stem, plate, width, height in each_plate(plates):
+        save(root / split / f"{stem}.png", plate.pixels)
+        results = [
+            {
+                "type": "rectanglelabels",
+                "original_width": width,
+                "original_height": height,
+                "value": {"x": 100 * a / width, "y": 100 * b / height, "rectanglelabels": [name], "rotation": 0}
+                | {"width": 100 * (c - a) / width, "height": 100 * (d - b) / height},
+            }
+            for name, (a, b, c, d) in plate.labels
+        ]
+        tasks.append({"data": {"image": f"/data/upload/1/0a1b2c3d-{stem}.png"}, "annotations": [{"result": results}]})
+    write(root / "project-1.json", json.dumps(tasks, indent=1))
+    return root
+
+
+WRITERS = {
+    "yolo": write_yolo,
+    "voc": write_voc,
+    "coco": write_coco,
+    "labelme": write_labelme,
+    "cvat": write_cvat,
+    "label studio": write_label_studio,
+}
+
+
 def make_card(**changes):
     fields = {
         "architecture": "test",

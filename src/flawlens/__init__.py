@@ -7,13 +7,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from flawlens.core.detections import Detections
     from flawlens.core.errors import FlawlensError
+    from flawlens.workflows.check_data import check_data
     from flawlens.workflows.compare import compare
+    from flawlens.workflows.convert_data import convert_data
     from flawlens.workflows.demo import demo
     from flawlens.workflows.evaluate import evaluate
     from flawlens.workflows.explain import explain
     from flawlens.workflows.inspect import inspect
     from flawlens.workflows.list_models import list_models
     from flawlens.workflows.load import load
+    from flawlens.workflows.split_data import split_data
     from flawlens.workflows.train import train
     from flawlens.workflows.write_patches import write_patches
 
@@ -21,16 +24,20 @@ if TYPE_CHECKING:
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
+__version__ = "0.1.0"
 __all__ = [
     "Detections",
     "FlawlensError",
+    "check_data",
     "compare",
+    "convert_data",
     "demo",
     "evaluate",
     "explain",
     "inspect",
     "list_models",
     "load",
+    "split_data",
     "train",
     "write_patches",
 ]

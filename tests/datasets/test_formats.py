@@ -9,6 +9,7 @@ from flawlens.datasets.formats import read_dataset
 from tests.support import (
     CLASSES,
     REAL_DATA,
+    WRITERS,
     drawn_plates,
     needs_real_data,
     save,
@@ -20,7 +21,6 @@ from tests.support import (
 )
 
 PLATES = drawn_plates(train=4, val=4, columns=2)
-WRITERS = {"yolo": write_yolo, "voc": write_voc, "coco": write_coco, "labelme": write_labelme}
 GREY = np.full((100, 200, 3), 128, np.uint8)
 
 
@@ -43,7 +43,8 @@ TRUTH = {split: {stem: plate.labels for stem, plate in named.items()} for split,
 @pytest.mark.parametrize("name", WRITERS)
 def test_every_format_gives_the_same_boxes_and_keeps_clean_pictures(tmp_path, name):
     dataset = read_dataset(WRITERS[name](tmp_path, PLATES))
-    assert (dataset.format, dataset.classes, list(dataset.notes)) == (name, CLASSES, [])
+    assert (dataset.format, dataset.classes) == (name, CLASSES)
+    assert {problem.kind for problem in dataset.problems} <= {"no_label_file"}
     assert labels_of(dataset) == TRUTH
 
 
@@ -55,7 +56,7 @@ def test_files_saved_on_windows_read_the_same(tmp_path, name):
     assert labels_of(read_dataset(tmp_path)) == TRUTH
 
 
-@pytest.mark.parametrize("name", ["voc", "coco", "labelme"])
+@pytest.mark.parametrize("name", ["voc", "coco", "labelme", "cvat", "label studio"])
 def test_a_missing_or_resized_picture_is_refused(tmp_path, name):
     picture = next(WRITERS[name](tmp_path, PLATES).rglob("plate_000.png"))
     save(picture, GREY)
@@ -66,7 +67,9 @@ def test_a_missing_or_resized_picture_is_refused(tmp_path, name):
         read_dataset(tmp_path)
 
 
-@pytest.mark.parametrize(("name", "pattern"), [("voc", "*0.xml"), ("coco", "*val*.json"), ("labelme", "*0.json")])
+@pytest.mark.parametrize(
+    ("name", "pattern"), [("voc", "*0.xml"), ("coco", "*val*.json"), ("labelme", "*0.json"), ("cvat", "*.xml")]
+)
 @pytest.mark.parametrize("kept", [0, 5, -5])
 def test_a_label_file_cut_short_never_makes_a_picture_clean(tmp_path, name, pattern, kept):
     path = next(WRITERS[name](tmp_path, PLATES).rglob(pattern))
@@ -132,7 +135,7 @@ def test_yolo_labels_that_no_picture_claims_are_not_taken_for_clean_pictures(tmp
         read_dataset(tmp_path)
     for stem in ("plate_000", "plate_003"):
         write(labels / f"{stem}.txt", "")
-    assert "renamed.txt" in read_dataset(tmp_path).notes[0]
+    assert "renamed.txt" in read_dataset(tmp_path).problems[-1].message
 
 
 def test_class_names_stay_text(tmp_path):
@@ -164,7 +167,7 @@ def test_masks_are_left_out_with_a_note_and_a_clean_folder_counts(tmp_path):
     save(tmp_path / "good" / "sound.png", GREY)
     dataset = read_dataset(tmp_path)
     assert {sample.path.parent.name for sample in dataset.split("all")} == {"JPEGImages", "good"}
-    assert "8 of the pictures" in dataset.notes[0]
+    assert [problem.kind for problem in dataset.problems].count("left_out") == 8
 
 
 def test_a_folder_without_labels_is_refused(tmp_path):

@@ -25,3 +25,14 @@ def test_no_picture_is_on_both_sides():
     samples = samples_of([[0]] * 10)
     assert split(train=samples, val=samples[:3]) == (samples[3:], samples[:3])
     assert [len(side) for side in split(train=samples, val=samples)] == [8, 2]
+
+
+def test_copies_stay_on_one_side_and_leaks_are_not_validated():
+    samples = samples_of([[0]] * 40)
+    copies = [(samples[index].path, samples[index + 1].path) for index in range(39) if index % 4 < 3]
+    train, val = train_and_val(Dataset(Path(), "yolo", ["a"], {"all": samples}, copies=copies))
+    assert len(val) == 8 and not {int(each.path.stem) // 4 for each in val} & {
+        int(each.path.stem) // 4 for each in train
+    }
+    given = {"train": samples[:30], "val": samples[30:]}
+    assert train_and_val(Dataset(Path(), "yolo", ["a"], given, copies=copies)) == (samples[:30], samples[31:])

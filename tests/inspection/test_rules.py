@@ -39,7 +39,7 @@ def test_the_most_severe_rule_wins_and_without_a_scale_a_mild_one_is_not_believe
         ("rules: [{severity: 1, min_size: 3}]", "min_size"),
         ("rules: [{severity: 1, min_mm: 3, max_mm: 2}]", "less than"),
         ("rules: [{severity: 1, severity: 5}]", "twice"),
-        ("rules:\n- severity: 1\n  min_mm: 0,5", "min_mm"),
+        ("rules:\n- severity: 1\n  min_mm: 1,500", "min_mm"),
         ("", "cannot be read"),
     ],
 )

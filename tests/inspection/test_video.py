@@ -33,7 +33,7 @@ PATHS = {
 class Frames(list):
     """A source that is already decoded."""
 
-    fault, dropped = None, 0
+    fault, dropped, digest = None, 0, str
 
 
 def watch(frames, **settings):
@@ -151,7 +151,7 @@ def test_the_sharpest_whole_view_is_kept():
     frames = list(filmed(pixels, through([(180, 120), (440, 120)], 20), SIZE))
     frames = [frame if index in (0, 7) else cv2.blur(frame, (5, 3)) for index, frame in enumerate(frames)]
     kept = []
-    [finding] = watch(frames, keep=lambda pixels, sightings: kept.append((pixels, *sightings))).findings
+    [finding] = watch(frames, keep=lambda pixels, _, sightings: kept.append((pixels, *sightings))).findings
     assert [each.time for each in finding.sightings] == [7 / 25, 0, (len(frames) - 1) / 25]
     assert kept[-1][0] is frames[7] and kept[-1][1] == finding.sightings[0]
 

@@ -117,6 +117,14 @@ def test_every_correction_by_its_key_and_the_data_set_that_results(page, serve, 
     assert len(dataset.classes) == 7
 
 
+def test_keys_typed_ahead_go_to_the_next_picture(page, serve, results):
+    page.goto(serve()[1])
+    card(page, "scratches", "B").click()
+    page.evaluate("""() => { for (const key of "cfx") press(key); }""")
+    expect(card(page, "inclusion", "B")).to_have_attribute("data-review", "rejected")
+    expect(card(page, "scratches", "B")).to_have_attribute("data-review", "confirmed")
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems forbid these names")
 def test_markup_stays_text(page, serve, results, flight):
     name = MARKUP.replace("/", "")

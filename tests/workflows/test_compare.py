@@ -58,6 +58,12 @@ def test_each_change_is_told_apart_though_the_camera_moved_and_the_names_changed
     assert not any("repaired" in path.read_text() for path in tmp_path.glob("comparison.*"))
 
 
+def test_a_defect_that_an_edge_had_cut_has_not_grown(inspected, tmp_path):
+    box = [(100, 280, 160, 320)]
+    old, new = (inspected(name, {"a.png": spot(1, box, (x, 300, 0, 1))}) for name, x in (("old", 410), ("new", 350)))
+    assert [each.change for each in flawlens.compare(old, new, out=tmp_path).defects] == ["unchanged"]
+
+
 def test_a_pit_that_vanishes_and_comes_back_is_the_same_pit(inspected, tmp_path):
     sizes = [[(300, 200, 320, 220)], [], [(295, 195, 325, 225)]]
     weeks = [

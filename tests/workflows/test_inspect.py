@@ -52,7 +52,7 @@ def test_what_cannot_be_seen_is_never_clear_and_the_rest_goes_on(photos, tmp_pat
     save(photos / "speck.png", sound[:4, :4])
     cv2.imwritemulti(str(photos / "pages.tif"), [sound, sound])
     inputs = {each.path: each for each in flawlens.inspect(photos, "steel", tmp_path / "out").inputs}
-    others = {"scratched.png": "findings", "more/sound.PNG": "clear", "pages.tif": "partial"}
+    others = {"scratched.png": "findings", "more/sound.PNG": "clear", "pages.tif": "clear", "pages.tif#2": "clear"}
     assert {name: inputs.pop(name).status for name in others} == others
     assert len(inputs) == 9
     page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")

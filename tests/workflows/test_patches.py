@@ -9,7 +9,7 @@ from flawlens.core.boxes import area, intersect
 from flawlens.datasets.drawn import draw_plate
 from flawlens.datasets.formats import read_dataset
 from flawlens.evaluation.patches import score_patches
-from flawlens.media.images import read_image
+from flawlens.media.decoding import read_image
 from flawlens.runtime.detector import Detector
 from flawlens.runtime.signature import Outputs
 from tests.support import (

@@ -76,6 +76,42 @@ def test_rejecting_what_another_was_merged_into_brings_that_one_back(out):
     assert do(out, Undo, "A/2.png", "dent").inputs[1].status == "clear"
 
 
+def test_a_rejection_stays_with_the_finding_that_it_was_made_on(out, flight):
+    scratch = finding(out, "A/1.png", "scratches")
+    decide(
+        out, read_inspection(out).id, Relabel("A/1.png", patch := finding(out, "A/1.png", "patches").id, "scratches")
+    )
+    for action in Resize("A/1.png", patch, scratch.sightings[0].box), Reject("A/1.png", patch):
+        decide(out, read_inspection(out).id, action)
+    assert (
+        flawlens.inspect(
+            flight, "steel", out, roi="200,0,400,200" if scratch.sightings[0].box[0] > 200 else "0,0,200,200"
+        )
+        .inputs[0]
+        .status
+        == "findings"
+    )
+
+
+def test_undoing_a_merge_restores_the_other_box_and_deleting_the_review_restores_all(out):
+    before = read_inspection(out)
+    box = (scratch := finding(out, "A/1.png", "scratches")).sightings[0].box
+    do(out, Merge, "A/1.png", "patches", into=scratch.id)
+    do(out, Undo, "A/1.png", "patches")
+    assert finding(out, "A/1.png", "scratches").sightings[0].box == box
+    do(out, Reject, "B/1.png", "scratches")
+    (out / "review.json").unlink()
+    assert open_review(out) == before
+
+
+def test_a_photo_that_was_replaced_is_neither_trained_on_nor_compared(out, flight, tmp_path):
+    do(out, Confirm, "B/1.png", "scratches")
+    do(out, Finish, "B/1.png")
+    save(flight / "B" / "1.png", draw_plate([], 9).pixels)
+    assert "has changed" in flawlens.check_data(out).problems[0].message
+    assert "has changed" in flawlens.compare(out, out, out=tmp_path / "change").unpaired[0].reason
+
+
 def test_a_damaged_review_is_never_overwritten(out, flight):
     write(out / "review.json", '{"format": 1, "pictures": [')
     with pytest.raises(FlawlensError, match=r"review\.json"):

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from flawlens import __version__
 from flawlens.cli.compare import compare
 from flawlens.cli.data import data
 from flawlens.cli.demo import demo
@@ -25,9 +26,7 @@ app.add_typer(data, name="data")
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(version("flawlens"))
+        print(__version__)
         raise typer.Exit
 
 

@@ -7,7 +7,7 @@ import typer
 FAILED_GATE, REFUSED, INCOMPLETE = 1, 2, 3
 
 Data = Annotated[
-    str, typer.Argument(metavar="DATA", help="A YOLO, Pascal VOC, COCO or LabelMe folder, or its .yaml or .json index.")
+    str, typer.Argument(metavar="DATA", help="A labelled folder, or its index file. The format is recognised.")
 ]
 Model = Annotated[
     str, typer.Option("--model", metavar="MODEL", help="A bundled model (steel, blade), a run folder or an .onnx file.")

@@ -10,6 +10,7 @@ from flawlens.core.files import printable, to_json
 from flawlens.core.findings import Inspection
 
 if TYPE_CHECKING:
+    from flawlens.datasets.census import Census
     from flawlens.evaluation.operating import OperatingPoint, Rate
     from flawlens.evaluation.patches import PatchEvaluation
     from flawlens.evaluation.scoring import Evaluation
@@ -56,6 +57,23 @@ def print_inspection(inspection: Inspection, out: str, report: bool) -> None:
         print(f"Not reliably checked by this model: {', '.join(inspection.model.not_reliably_checked)}")
     folder = Path(out).absolute()
     print(f"Report: {printable(folder / 'report.html')}" if report else f"Results: {printable(folder)}")
+
+
+def print_census(census: "Census") -> None:
+    from flawlens.datasets.problems import summarise
+
+    print(f"{census.images} pictures with {census.boxes} boxes, read as {census.label_format}.\n")
+    splits = census.splits.values()
+    rows = [[each.name, *each.boxes.values(), ", ".join(map(str, each.length or []))] for each in census.by_class]
+    totals = [
+        ["pictures", *(each.images for each in splits), ""],
+        ["clean pictures", *(each.clean for each in splits), ""],
+    ]
+    print_table(["", *census.splits, "px: small, typical, large"], [*rows, *totals])
+    for title, fatal in ("Must be mended before training", True), ("Worth a look", False):
+        if lines := list(summarise([each for each in census.problems if each.fatal == fatal])):
+            print(f"\n{title}:", *lines, sep="\n  ")
+    print()
 
 
 def print_evaluation(evaluation: "Evaluation") -> None:

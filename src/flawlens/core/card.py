@@ -83,6 +83,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     credit: str | None = None
     licence: str | None = None
     limits: list[str] = []
+    network_digest: str = ""  # SHA-256 of the file's graph, since damaged weights would still run
     familiar: Familiar | None = None
 
     def __post_init__(self) -> None:
@@ -106,7 +107,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
             if msgspec.json.decode(text, type=_Version).format > CARD_FORMAT:
                 raise FlawlensError(f"{source} was written by a newer Flawlens. Upgrade Flawlens to use it.")
             return msgspec.json.decode(text, type=cls)
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, RecursionError) as error:
             raise FlawlensError(f"The card in {source} is damaged: {error}") from error
 
 

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from flawlens.core.arrays import Flags, Floats, Ints
+
+if TYPE_CHECKING:
+    import supervision
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,29 @@ class Detections:
         columns = zip(*((part.xyxy, part.confidence, part.class_id) for part in parts), strict=True)
         boxes, confidence, class_id = map(np.concatenate, columns)
         return cls(boxes, confidence, class_id, parts[0].names)
+
+    @classmethod
+    def from_supervision(cls, found: "supervision.Detections", names: Sequence[str] | None = None) -> Self:
+        """Without `names`, they come from its `class_name`s. What it lacks is class 0, and confidence 1."""
+        class_id = np.zeros(len(found), np.int64) if found.class_id is None else np.array(found.class_id, np.int64)
+        confidence = np.ones(len(found)) if found.confidence is None else found.confidence
+        if names is None:
+            known = dict(zip(class_id.tolist(), map(str, found.data.get("class_name", ())), strict=False))
+            known = dict(enumerate(found.metadata.get("class_names", ()))) | known
+            names = [known.get(index, str(index)) for index in range(max([*known, *class_id], default=-1) + 1)]
+        return cls(np.array(found.xyxy, np.float32), np.array(confidence, np.float32), class_id, list(names))
+
+    def to_supervision(self) -> "supervision.Detections":
+        """Needs the `supervision` package, which Flawlens does not install."""
+        import supervision
+
+        return supervision.Detections(
+            xyxy=self.xyxy.copy(),
+            confidence=self.confidence.copy(),
+            class_id=self.class_id.copy(),
+            data={"class_name": np.array(self.names)[self.class_id]},
+            metadata={"class_names": list(self.names)},
+        )
 
     def __len__(self) -> int:
         return len(self.confidence)

@@ -1,5 +1,7 @@
 """Errors whose message is written for the user."""
 
+from pathlib import Path
+
 
 class FlawlensError(Exception):
     """A refusal. The message names the cause and, where there is one, the remedy."""
@@ -8,6 +10,6 @@ class FlawlensError(Exception):
 class UnreadablePictureError(FlawlensError):
     """A file that cannot be decoded as a picture."""
 
-    def __init__(self, path: object, reason: str) -> None:
+    def __init__(self, path: Path, reason: str) -> None:
         super().__init__(f"{path}: {reason}")
-        self.reason = reason
+        self.path, self.reason = path, reason

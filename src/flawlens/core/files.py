@@ -1,10 +1,13 @@
 """Writing files so that none is ever left half written."""
 
+import errno
 import os
 import re
 import tempfile
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -13,22 +16,31 @@ import msgspec
 from flawlens.core.errors import FlawlensError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+DRAFT, ABANDONED_SECONDS = ".flawlens-draft-", 600
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which takes the place of `path` once the block has succeeded."""
-    draft = path.with_name(f".{os.getpid()}.{path.name}")
+    draft = path.with_name(f"{DRAFT}{os.getpid()}-{threading.get_ident()}{path.suffix}")
     try:
         yield draft
         draft.replace(path)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise FlawlensError(
+                f"There is no room to write {path}. Free some space; what is finished is kept."
+            ) from error
+        raise
     finally:
         draft.unlink(missing_ok=True)
 
 
 @contextmanager
-def filling(path: Path) -> Iterator[Path]:
+def filling(path: Path, *, beside: Path) -> Iterator[Path]:
     """Yield a temporary folder, which becomes `path` once the block has succeeded. Nothing is overwritten."""
+    if path.resolve().is_relative_to(beside.resolve()):
+        raise FlawlensError(f"{path} is inside {beside}, which Flawlens never changes. Choose another --out.")
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise FlawlensError(f"{path} is already there, and is not an empty folder. Choose another --out.")
     path = path.resolve()
@@ -71,6 +83,10 @@ def make_folder(path: PathLike) -> Path:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
+        for draft in folder.glob(f"{DRAFT}*"):  # a kill leaves its draft behind
+            with suppress(FileNotFoundError):
+                if time.time() - draft.stat().st_mtime > ABANDONED_SECONDS:
+                    draft.unlink()
     except OSError as error:
         raise FlawlensError(f"Cannot write in the folder {folder}: {error.strerror}. Choose another --out.") from error
     return folder

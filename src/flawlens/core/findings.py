@@ -40,7 +40,8 @@ class Input(msgspec.Struct, frozen=True):
     frames: int | None = None  # these three are for video
     dropped_frames: int | None = None
     seconds: float | None = None
-    review_entry: int | None = None  # its place among the pictures of review.json
+    page: int = 1  # of a TIFF. After the first, the path ends in # and this
+    digest: str = ""  # of the file's content
     fully_reviewed: bool = False
 
 
@@ -125,7 +126,7 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
     findings: list[Finding]
 
     def file_of(self, entry: Input) -> Path:
-        return from_printable(self.root, entry.path)
+        return from_printable(self.root, entry.path.removesuffix(f"#{entry.page}" * (entry.page > 1)))
 
     def count(self, status: Status) -> int:
         return sum(entry.status == status for entry in self.inputs)

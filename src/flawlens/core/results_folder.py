@@ -32,7 +32,7 @@ def read_review(folder: Path) -> Review:
 
 
 def _read(path: Path, kind: type[Stored], newest: int) -> Stored:
-    with reading(path, msgspec.DecodeError):
+    with reading(path):
         text = read_text(path)
         if msgspec.json.decode(text, type=_Version).format > newest:
             raise FlawlensError(f"{path} was written by a newer Flawlens. Upgrade Flawlens to use it.")

@@ -21,12 +21,13 @@ class Decision(msgspec.Struct, kw_only=True):
     time: float | None = None
     verdict: Verdict | None = None
     merged_into: int | None = None  # the number of another decision on this picture
+    other_was: Box | None = None  # that one's box before the merge
     comment: str | None = None
 
 
 class PictureReview(msgspec.Struct, kw_only=True):
-    path: str  # where it was last seen
-    digest: str  # SHA-256 of the file. The next flight has other photos under the same names
+    path: str  # where it lay at the last decision
+    digest: str  # of the file. The next flight has other photos under the same names
     finished: bool = False  # it has been searched for what the model missed
     decisions: list[Decision] = []
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from flawlens.core.arrays import Floats, Ints, Pixels
 from flawlens.core.errors import FlawlensError
-from flawlens.media.images import picture_size, read_image
+from flawlens.datasets.problems import DataError, Problem, Problems
+from flawlens.media.decoding import pages_of, picture_size, read_image
 
 UNSPLIT = "all"  # the split of pictures that belong to none
 _SPLIT_NAMES = {
@@ -16,6 +18,7 @@ _SPLIT_NAMES = {
     **dict.fromkeys(["val", "valid", "validation"], "val"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
+OVERHANG = 1.5  # pixels. Less is rounding, or counting from 1
 
 Label = tuple[str, Sequence[float]]  # a class name and its box
 
@@ -52,7 +55,16 @@ class Dataset:
     format: str
     classes: list[str]
     splits: Mapping[str, list[Sample]]
-    notes: Sequence[str] = ()  # about files that were left out
+    problems: Sequence[Problem] = ()
+    copies: Sequence[tuple[Path, Path]] = ()  # pairs of pictures; `audit` finds them
+
+    @cached_property
+    def samples(self) -> list[Sample]:
+        """Each picture once."""
+        return list({sample.path: sample for samples in self.splits.values() for sample in samples}.values())
+
+    def name_of(self, path: Path) -> str:
+        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
 
     def split(self, name: str) -> list[Sample]:
         if (key := split_named(name) or name) not in self.splits:
@@ -72,41 +84,55 @@ class Record:
     normalised: bool = False  # the boxes are fractions of the width and height
 
 
-def assemble(root: Path, format_name: str, records: Iterable[Record], classes: Sequence[str] | None = None) -> Dataset:
-    """Check the records against their pictures. Without a class list, the classes are sorted by name."""
+def assemble(
+    root: Path, format_name: str, records: Iterable[Record], classes: Sequence[str] | None, problems: Problems
+) -> Dataset:
+    """Check the records against their pictures. Classes that are not in the list follow it, sorted by name."""
     records = list(records)
-    if classes is None:
-        classes = sorted({name for record in records for name, _ in record.labels})
-    if "" in classes:
-        raise FlawlensError(f"A class in {root} has no name.")
-    ids = {name: index for index, name in enumerate(dict.fromkeys(classes))}
+    named = sorted({name for record in records for name, _ in record.labels})
+    ids = {name: index for index, name in enumerate(dict.fromkeys(filter(None, [*(classes or []), *named])))}
     splits: dict[str, list[Sample]] = {}
     for record in records:
-        splits.setdefault(record.split, []).append(_sample(record, ids))
-    if not splits:
+        with problems.noting(record.source or record.picture):
+            sample = _sample(record, ids, problems)
+            splits.setdefault(record.split, []).append(sample)
+    if not splits and not problems:
         raise FlawlensError(f"There are no pictures in {root}.")
-    return Dataset(root, format_name, list(ids), splits)
+    return Dataset(root, format_name, list(ids), splits, problems)
 
 
-def _sample(record: Record, ids: Mapping[str, int]) -> Sample:
+def _sample(record: Record, ids: Mapping[str, int], problems: Problems) -> Sample:
+    if any(not name for name, _ in record.labels):
+        raise FlawlensError(f"{record.source} has a box of {record.picture.name} without a class name. Give it one.")
+    if len(pages_of(record.picture)) > 1:
+        problems.note(
+            "several_pages", record.picture, f"Only the first page of {record.picture} is used. Save each alone."
+        )
     width, height = picture_size(record.picture)
     if record.labels and record.stated_size and all(record.stated_size) and record.stated_size != (width, height):
         stated = "{:g}x{:g}".format(*record.stated_size)
-        raise FlawlensError(
+        raise DataError(
+            "wrong_size",
             f"{record.source} labels a picture of {stated}, but {record.picture.name} is {width}x{height}. "
-            "It was resized or turned after labelling: use the original, or label it again."
+            "It was resized or turned after labelling: use the original, or label it again.",
         )
     frame = np.array([width, height, width, height], np.float64)
     stated_boxes = np.array([box for _, box in record.labels], np.float64).reshape(-1, 4)
-    if not np.isfinite(stated_boxes).all():
-        raise FlawlensError(f"{record.source} has a box of {record.picture.name} with a value that is not a number.")
+    if not (np.abs(stated_boxes) < 1e12).all():
+        raise FlawlensError(
+            f"{record.source} has a box of {record.picture.name} with a value that is not a number, or absurd."
+        )
     corners = np.sort((stated_boxes * frame if record.normalised else stated_boxes).reshape(-1, 2, 2), axis=1)
     low, high = corners[:, 0], corners[:, 1]
     if (outside := ((low > frame[:2]) | (high < 0)).any(axis=1)).any():
-        raise FlawlensError(
+        raise DataError(
+            "box_outside",
             f"{record.source} has a box outside {record.picture.name} ({width}x{height}): "
-            f"{corners[outside][0].ravel().round().tolist()}. Correct or remove it."
+            f"{corners[outside][0].ravel().round().tolist()}. Correct or remove it.",
         )
+    if (low < -OVERHANG).any() or (high > frame[:2] + OVERHANG).any():
+        message = f"{record.source} has a box that overhangs {record.picture.name}. It is cut to the picture."
+        problems.note("clipped_box", record.source or record.picture, message)
     # A point, or a line along an axis, still marks a defect: it becomes one pixel wide.
     low = np.clip(low, 0, frame[:2] - 1)
     high = np.clip(high, low + 1, frame[:2])

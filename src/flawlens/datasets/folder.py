@@ -6,8 +6,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path, PureWindowsPath
 
 from flawlens.core.errors import FlawlensError
+from flawlens.core.text import read_limited
 from flawlens.datasets.dataset import UNSPLIT, Record, split_named
-from flawlens.media.sources import is_picture, walk
+from flawlens.datasets.problems import DataError, Problems
+from flawlens.media.sources import UNDECODED_SUFFIXES, is_picture, walk
 
 MANY_NAMESAKES = 16
 PICTURE_FOLDERS = ("images", "jpegimages")
@@ -22,7 +24,9 @@ _LABEL_PATTERNS = {".txt": rb"\A\W*\d+\s+-?[\d.]+\s+-?[\d.]", ".xml": rb"<bndbox
 class Folder:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.files = list(walk(root))
+        self.problems = Problems()
+        self.files = [path for path in walk(root) if path.is_file() or is_picture(path)]
+        self.undecoded = [path for path in self.files if path.suffix.lower() in UNDECODED_SUFFIXES]
         self.pictures = [path for path in self.files if is_picture(path)]
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         for picture in self.pictures:
@@ -74,7 +78,11 @@ class Folder:
     def require_picture(self, near: Path, name: str) -> Path:
         if picture := self.find_picture(name, near):
             return picture
-        raise FlawlensError(f"{near} names the picture {name!r}, which is not in {self.root}. Add it, or remove that.")
+        raise DataError(
+            "missing_picture",
+            f"{near} names the picture {name!r}, which is not in {self.root}. "
+            "Copy the pictures into that folder, or remove these labels.",
+        )
 
     def picture_of(self, label_file: Path, stated_name: str) -> Path:
         """The picture of a label file. The name stated inside goes stale on renaming, so its own comes first."""
@@ -94,14 +102,24 @@ class Folder:
         They count if they lie beside labelled pictures or in a folder named for being clean. Any other
         folder may hold masks, overlays or photos that nobody has looked at.
         """
-        labelled = one_each(records)
-        homes = {picture.parent for picture in labelled}
+        records = one_each(records, self.problems)
+        labelled, homes = {record.picture for record in records}, {record.picture.parent for record in records}
+        faulty = {Path(problem.path).stem for problem in self.problems if problem.fatal}
         clean = [
             Record(picture, self.split_of(picture))
             for picture in self.pictures
-            if picture not in labelled and (picture.parent in homes or picture.parent.name.lower() in CLEAN_FOLDERS)
+            if picture not in labelled
+            and picture.stem not in faulty
+            and (picture.parent in homes or picture.parent.name.lower() in CLEAN_FOLDERS)
         ]
+        self.note_clean(clean)
         return sorted([*records, *clean], key=lambda record: record.picture)
+
+    def note_clean(self, records: Sequence[Record]) -> None:
+        if bare := [record.picture for record in records if record.source is None]:
+            message = f"Pictures with no label file count as clean: {len(bare)}, such as {bare[0]}. "
+            message += "Label any that are not."
+            self.problems.note("no_label_file", bare[0], message)
 
 
 def split_in(name: str) -> str | None:
@@ -118,12 +136,14 @@ def split_of_folder(name: str) -> str | None:
 def holds_labels(path: Path) -> bool:
     """Whether a file looks like a picture's labels, in any format, with at least one defect."""
     pattern = _LABEL_PATTERNS.get(path.suffix.lower())
-    return pattern is not None and re.search(pattern, path.read_bytes()) is not None
+    return pattern is not None and re.search(pattern, read_limited(path)) is not None
 
 
-def one_each(records: Iterable[Record]) -> dict[Path, Record]:
-    by_picture: dict[Path, Record] = {}
+def one_each(records: Iterable[Record], problems: Problems) -> list[Record]:
+    """A picture has one set of labels in a split."""
+    kept: dict[tuple[Path, str], Record] = {}
     for record in records:
-        if (other := by_picture.setdefault(record.picture, record)) is not record:
-            raise FlawlensError(f"Both {other.source} and {record.source} label {record.picture}. Remove one of them.")
-    return by_picture
+        if (other := kept.setdefault((record.picture, record.split), record)) is not record:
+            message = f"Both {other.source} and {record.source} label {record.picture}. Remove one of them."
+            problems.note("labelled_twice", record.picture, message, fatal=True)
+    return list(kept.values())

@@ -20,6 +20,7 @@ from flawlens.media.images import cut_patch
 NORMAL = "normal"
 NORMAL_FOR_EACH = 3  # normal patches for each patch of the commonest defect
 TRIES = 30  # at finding room for one
+_PLACE = re.compile(r"@\d+,\d+,([1-9]\d*)x([1-9]\d*)$")  # ends a patch's name
 
 
 def write_patches(splits: Mapping[str, Sequence[Sample]], classes: Sequence[str], folder: Path) -> None:
@@ -44,9 +45,13 @@ def write_patches(splits: Mapping[str, Sequence[Sample]], classes: Sequence[str]
             pass
 
 
+def is_cut(sample: Sample) -> bool:
+    return _PLACE.search(sample.path.stem) is not None
+
+
 def source_side(patch: Sample) -> int:
     """How long the patch was in its photo, which `write_patches` puts in its name. Else, how long it is."""
-    written = re.search(r"@\d+,\d+,([1-9]\d*)x([1-9]\d*)$", patch.path.stem)
+    written = _PLACE.search(patch.path.stem)
     return max(map(int, written.groups())) if written else patch.long_side
 
 

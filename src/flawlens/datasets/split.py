@@ -1,9 +1,11 @@
-"""Choosing the pictures to train on and those to validate on."""
+"""Choosing the pictures to train on and those to validate on, with no picture's copy on the other side."""
 
 import hashlib
 import random
+import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 import msgspec
 
@@ -12,39 +14,96 @@ from flawlens.datasets.dataset import UNSPLIT, Dataset, Sample
 
 HELD_OUT = 0.2
 
+Link = tuple[Path, Path]  # two pictures that belong on one side
+
 
 def train_and_val(dataset: Dataset) -> tuple[list[Sample], list[Sample]]:
-    """The data set's own splits or, where it has no `val`, a fifth of its training pictures held out.
+    """The data set's own splits, without the validation pictures that leak from training.
 
-    The choice depends on the data alone, so that `evaluate` finds the same pictures that `train` held out.
+    Where it has no `val`, or most of that leaks, a fifth of all is held out. The choice depends on the data alone, so
+    that `evaluate` finds the same pictures.
     """
     train = dataset.splits.get("train") or dataset.splits.get(UNSPLIT)
     if not train:
         raise FlawlensError(f"{dataset.root} has no pictures to train on. Its splits: {', '.join(dataset.splits)}.")
-    val = dataset.splits.get("val", [])
-    validated = {sample.path for sample in val}
-    if unseen := [sample for sample in train if sample.path not in validated]:
-        train = unseen
-    else:  # an index that gives one folder for both
-        val = []
-    return (train, val) if val else _hold_out(train)
+    given = dataset.splits.get("val", [])
+    validated = {sample.path for sample in given}
+    train = [sample for sample in train if sample.path not in validated]
+    val = unleaked(given, train, dataset.copies)
+    if train and 2 * len(val) > len(given):
+        return train, val
+    parts = divide([*train, *given], dataset.copies, {"val": HELD_OUT})
+    return parts["train"], parts["val"]
 
 
-def _hold_out(samples: list[Sample]) -> tuple[list[Sample], list[Sample]]:
-    """Stratified by each picture's rarest class. A class's only picture stays in training."""
+def unleaked(samples: Sequence[Sample], train: Sequence[Sample], copies: Iterable[Link]) -> list[Sample]:
+    trained = {sample.path for sample in train}
+    leaked = trained | {one for pair in copies for one, other in (pair, pair[::-1]) if other in trained}
+    return [sample for sample in samples if sample.path not in leaked]
+
+
+def divide(
+    samples: Sequence[Sample], links: Iterable[Link], shares: Mapping[str, float], seed: int = 0
+) -> dict[str, list[Sample]]:
+    """`train` and the other splits. Linked pictures stay together, and each group is stratified by its rarest class.
+
+    A class's only group stays in training.
+    """
     pictures_with = Counter(class_id for sample in samples for class_id in set(sample.class_id.tolist()))
-    strata: dict[int, list[Sample]] = defaultdict(list)
-    for sample in samples:
-        strata[min(sample.class_id.tolist(), key=pictures_with.__getitem__, default=-1)].append(sample)
-    held: set[Sample] = set()
-    for stratum in strata.values():
-        held.update(random.Random(0).sample(stratum, min(len(stratum) - 1, max(1, round(HELD_OUT * len(stratum))))))
-    return [sample for sample in samples if sample not in held], [sample for sample in samples if sample in held]
+    strata = defaultdict(list)
+    for group in _groups(samples, links):
+        present = (class_id for sample in group for class_id in sample.class_id.tolist())
+        strata[min(present, key=pictures_with.__getitem__, default=-1)].append(group)
+    places: dict[Sample, str] = {}
+    for groups in strata.values():
+        total = sum(map(len, groups))
+        random.Random(seed).shuffle(groups)
+        for split, share in shares.items():
+            chosen: list[list[Sample]] = []
+            wanted = share * total
+            for group in groups:
+                if len(group) <= 2 * wanted and len(chosen) < len(groups) - 1:  # taking it comes nearer to the share
+                    chosen.append(group)
+                    wanted -= len(group)
+            chosen = chosen or sorted(groups, key=len)[: share > 0 and len(groups) > 1]
+            places |= {sample: split for group in chosen for sample in group}
+            groups = [group for group in groups if group[0] not in places]
+    return {split: [each for each in samples if places.get(each, "train") == split] for split in ("train", *shares)}
 
 
-def fingerprint(samples: Sequence[Sample], classes: Sequence[str]) -> str:
-    """Changes if pictures or labels are added, removed or edited, but not if their folder moves."""
-    digest = hashlib.sha256(msgspec.json.encode(list(classes)))
-    for sample in samples:
-        digest.update(ascii((sample.path.name, sample.boxes.tolist(), sample.class_id.tolist())).encode())
+def links_by_name(dataset: Dataset, pattern: str) -> list[Link]:
+    """Pictures whose paths give the same match, or the same groups if the pattern has any, belong together."""
+    try:
+        expression = re.compile(pattern)
+    except re.error as error:
+        raise FlawlensError(
+            f"--group-by takes a regular expression, such as '^[^_]+'. In {pattern!r}: {error}."
+        ) from error
+    firsts: dict[object, Path] = {}
+    links = []
+    for path in (sample.path for sample in dataset.samples):
+        if not (found := expression.search(path.name) or expression.search(dataset.name_of(path))):
+            raise FlawlensError(
+                f"--group-by {pattern!r} does not match {dataset.name_of(path)}, so its group is unknown."
+            )
+        links.append((firsts.setdefault(found.groups() or found[0], path), path))
+    return links
+
+
+def _groups(samples: Sequence[Sample], links: Iterable[Link]) -> list[list[Sample]]:
+    group_of = {sample.path: [sample] for sample in samples}
+    for link in links:
+        if all(path in group_of for path in link) and group_of[link[0]] is not group_of[link[1]]:
+            small, large = sorted((group_of[path] for path in link), key=len)
+            large += small
+            group_of |= {sample.path: large for sample in small}
+    return list({id(group): group for group in group_of.values()}.values())
+
+
+def fingerprint(dataset: Dataset) -> str:
+    """Changes if pictures or labels to train or validate on are added, removed or edited, but not if they move."""
+    digest = hashlib.sha256(msgspec.json.encode(list(dataset.classes)))
+    for split in ("train" if "train" in dataset.splits else UNSPLIT, "val"):
+        for sample in dataset.splits.get(split, []):
+            digest.update(ascii((sample.path.name, sample.boxes.tolist(), sample.class_id.tolist())).encode())
     return digest.hexdigest()

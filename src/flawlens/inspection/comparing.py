@@ -18,11 +18,12 @@ from flawlens.inspection.aligning import carry, find_landmarks
 from flawlens.inspection.findings import whole_pixels
 from flawlens.inspection.pairing import Picture, pair_pictures
 from flawlens.inspection.region import Region
-from flawlens.media.images import read_image
+from flawlens.media.inputs import read_input
 
 THUMBNAIL, LANDMARKS = 800, 1000
 SLACK = 0.01  # of the picture's long side: the error allowed in the alignment
 SAME_DEFECT = 0.3  # of the smaller box
+ASSESSED = 0.9  # of a box
 GROWN, FEWEST_PIXELS = 1.15, 4  # a side must grow by both, since two boxes on one defect differ by chance
 
 
@@ -36,12 +37,13 @@ class _Visit:
     to_latest: Floats = field(default_factory=lambda: np.eye(3))
 
     def shows(self, box: Floats) -> Floats | None:
-        """A box of the latest picture in this one, if its middle was assessed here."""
+        """A box of the latest picture in this one, if it was assessed here."""
         own = _carried(box, np.linalg.inv(self.to_latest))
         middle = own.reshape(2, 2).mean(axis=0)
-        places = np.array([self.window, *self.entry.gaps])
-        inside, *in_gaps = ((places[:, :2] <= middle) & (middle <= places[:, 2:])).all(axis=1)
-        return intersect(own, self.window) if inside and not any(in_gaps) else None
+        gaps = np.array(self.entry.gaps).reshape(-1, 4)
+        in_gap = ((gaps[:, :2] <= middle) & (middle <= gaps[:, 2:])).all(axis=1).any()
+        part = intersect(own, self.window)
+        return part if area(part) >= ASSESSED * area(own) and not in_gap else None
 
 
 @dataclass
@@ -50,7 +52,7 @@ class _Trail:
 
     findings: dict[int, Finding]
     box: Floats  # when it was last seen
-    first_sides: Floats
+    first_box: Floats
 
 
 @dataclass
@@ -113,11 +115,9 @@ def _read(inspection: Inspection, entry: Input) -> Picture | str:
     if entry.status == "not_assessable":
         return f"It was not assessable. {entry.reason}"
     try:
-        pixels = read_image(inspection.file_of(entry))
+        pixels = read_input(inspection, entry)
     except UnreadablePictureError as error:
         return error.reason
-    if pixels.shape[:2] != (entry.height, entry.width):
-        return "The file has changed since it was inspected."
     return Picture(entry.path, find_landmarks(pixels, None, THUMBNAIL, LANDMARKS))
 
 
@@ -134,7 +134,7 @@ def _move(spot: _Spot, matrix: Floats, picture: Picture) -> None:
         visit.to_latest = matrix @ visit.to_latest
     for trail in spot.trails:
         trail.box = _carried(trail.box, matrix)
-        trail.first_sides = sides(_carried(np.append([0, 0], trail.first_sides), matrix))
+        trail.first_box = _carried(trail.first_box, matrix)
 
 
 def _extend(spot: _Spot, findings: Sequence[Finding], number: int) -> None:
@@ -159,7 +159,7 @@ def _extend(spot: _Spot, findings: Sequence[Finding], number: int) -> None:
                 trail.findings[number], trail.box = findings[column], boxes[column]
                 claimed.add(column)
     spot.trails += [
-        _Trail({number: finding}, box, sides(box))
+        _Trail({number: finding}, box, box)
         for column, (finding, box) in enumerate(zip(findings, boxes, strict=True))
         if column not in claimed
     ]
@@ -192,7 +192,10 @@ def _conclude(trail: _Trail, spot: _Spot, reason: str | None) -> Defect:
         return Defect(class_name=name, change="not compared", reason=reason, history=history)
     if now not in trail.findings or len(trail.findings) == 1:
         return Defect(class_name=name, change="new" if now in trail.findings else "not seen again", history=history)
-    was, became = trail.first_sides, sides(trail.box)
+    # Only what both pictures showed is measured, or a defect that an edge had cut would seem to grow.
+    first = next(visit for visit in spot.visits if visit.inspection == min(trail.findings))
+    both = intersect(_carried(first.window, first.to_latest), spot.visits[-1].window)
+    was, became = (np.maximum(sides(intersect(box, both)), 1) for box in (trail.first_box, trail.box))
     grown = ((became >= GROWN * was) & (became >= was + FEWEST_PIXELS)).any()
     longer, larger = float(became.max() / was.max()), float(became.prod() / was.prod())
     change: Change = "grown" if grown and max(longer, larger) >= GROWN else "unchanged"

@@ -104,12 +104,16 @@ def _judge(
     action: Confirm | Reject | Undo | Relabel | Resize, decision: Decision, picture: PictureReview, entry: Input
 ) -> None:
     """Correcting a finding confirms it."""
+    was_merged = decision.verdict == "merged"
+    for whole in (each for each in picture.decisions if each.number == decision.merged_into and decision.other_was):
+        if whole.mark.box == _around(decision.mark.box, decision.other_was):  # unless it has been resized since
+            whole.mark = replace(whole.mark, box=decision.other_was)
     decision.verdict, decision.merged_into = "rejected" if isinstance(action, Reject) else "confirmed", None
     if isinstance(action, Relabel):
         decision.mark = replace(decision.mark, class_name=action.name.strip())
     elif isinstance(action, Resize):
         decision.mark = replace(decision.mark, box=_inside(action.box, entry))
-    elif isinstance(action, Undo):
+    elif isinstance(action, Undo) and (decision.proposed or not was_merged):
         decision.verdict, decision.mark = None, decision.proposed or decision.mark
         if not (decision.proposed and decision.comment):
             picture.decisions.remove(decision)
@@ -123,11 +127,15 @@ def _merge(part: Decision, whole: Decision, picture: PictureReview) -> None:
     if part is whole or whole.verdict == "merged":
         raise FlawlensError("Choose another finding of this picture to merge it into, one that is not merged itself.")
     if part.time == whole.time:  # boxes of two frames cannot be added up
-        whole.mark = replace(whole.mark, box=whole_pixels(enclose(np.array([part.mark.box, whole.mark.box])).tolist()))
+        part.other_was, whole.mark = whole.mark.box, replace(whole.mark, box=_around(part.mark.box, whole.mark.box))
     whole.verdict = "confirmed"
     for each in picture.decisions:
         if each is part or each.merged_into == part.number:
             each.verdict, each.merged_into = "merged", whole.number
+
+
+def _around(*boxes: Box | None) -> Box:
+    return whole_pixels(enclose(np.array(boxes)).tolist())
 
 
 def _inside(box: Box, entry: Input) -> Box:

@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from flawlens.core.arrays import Pixels
 from flawlens.core.errors import UnreadablePictureError
 from flawlens.core.findings import Finding, Input, Sighting, Status
@@ -17,7 +15,8 @@ from flawlens.inspection.camera import Camera
 from flawlens.inspection.findings import measure, photo_findings, whole_pixels
 from flawlens.inspection.track import Glimpse, Track
 from flawlens.inspection.tracking import Tracker
-from flawlens.media.images import has_more_pages, read_image
+from flawlens.media.decoding import read_image
+from flawlens.media.inputs import digest_of
 from flawlens.media.metadata import read_metadata
 from flawlens.media.sources import UNDECODED_SUFFIXES
 from flawlens.media.video import Frame, LiveSource, VideoFile
@@ -33,16 +32,16 @@ class Outcome:
 class Examiner:
     assess: Assessor
     mm_per_px: float | None
-    keep: Callable[[Pixels, Sequence[Sighting]], None]  # takes the pictures of findings, while the pixels are there
+    keep: Callable[[Pixels, str, Sequence[Sighting]], None]  # takes the pictures of findings, by their file's digest
 
-    def photo(self, path: Path, name: str) -> Outcome:
+    def photo(self, path: Path, name: str, page: int = 0) -> Outcome:
         if path.suffix.lower() in UNDECODED_SUFFIXES:
             reason = f"Flawlens does not read {path.suffix.lower()} files. Save the pictures as JPEG, PNG or TIFF."
             return Outcome(Input(name, "not_assessable", reason))
         try:
-            pixels = read_image(path)
+            pixels, digest = read_image(path, page), digest_of(path)
         except UnreadablePictureError as error:
-            return Outcome(Input(name, "not_assessable", error.reason))
+            return Outcome(Input(name, "not_assessable", error.reason, page=page + 1))
         metadata = read_metadata(path)
         scale = self.mm_per_px or metadata.mm_per_px
         seen = self.assess(pixels, scale)
@@ -53,23 +52,27 @@ class Examiner:
             width=pixels.shape[1],
             height=pixels.shape[0],
             gaps=seen.gaps,
+            page=page + 1,
+            digest=digest,
             taken=metadata.taken,
             position=metadata.position,
             mm_per_px=scale,
             scale_approximate=scale != self.mm_per_px,
         )
-        if seen.status != "not_assessable" and has_more_pages(path):
-            entry = replace(entry, status="partial", reason="It has several pages, and only the first was inspected.")
         if findings := list(photo_findings(entry, seen)):
-            self.keep(pixels, [finding.sightings[0] for finding in findings])
+            self.keep(pixels, digest, [finding.sightings[0] for finding in findings])
         return Outcome(entry, findings)
 
     def video(self, source: VideoFile | LiveSource, name: str, on_frame: Callable[[float, int], None]) -> Outcome:
         """`on_frame(seconds, findings)` is told how far it has come."""
-        camera, tracker = Camera(), Tracker(lambda pixels, glimpse: self.keep(pixels, [_sighting(name, glimpse)]))
+        camera, tracker = (
+            Camera(),
+            Tracker(lambda pixels, glimpse: self.keep(pixels, digest, [_sighting(name, glimpse)])),
+        )
         statuses: Counter[Status] = Counter()
         first_gap = remark = frame = None
         try:
+            digest = source.digest()
             for frame, seen, landmarks in self._frames(source):
                 tracker.update(frame, camera.locate(landmarks), seen)
                 statuses[seen.status] += 1
@@ -96,6 +99,7 @@ class Examiner:
             " ".join(str(each) for each in (*faults, remark) if each) or None,
             width=frame.pixels.shape[1],
             height=frame.pixels.shape[0],
+            digest=digest,
             frames=frames,
             dropped_frames=source.dropped,
             seconds=round(frame.time, 3),

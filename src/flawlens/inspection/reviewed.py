@@ -1,10 +1,8 @@
 """Laying an inspector's decisions over what a model found."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
-from pathlib import Path, PurePath
+from pathlib import PurePath
 
 import numpy as np
 from msgspec.structs import replace
@@ -19,59 +17,41 @@ SAME_FINDING = 0.5  # IoU
 SAME_REJECTED = 0.7  # stricter, since a rejection that lands on another defect would hide it
 
 
-def digest_of(inspection: Inspection, entry: Input) -> str | None:
-    """None if the file is gone. What a camera showed is known by its inspection alone."""
-    if not inspection.root:
-        return inspection.id
-    try:
-        state = (path := inspection.file_of(entry)).stat()
-        return _digest(path, state.st_size, state.st_mtime_ns)
-    except OSError:
-        return None
-
-
-@lru_cache(maxsize=100_000)
-def _digest(path: Path, size: int, modified: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def recognise(inspection: Inspection, review: Review) -> Inspection:
-    """Say which inputs have been reviewed before: by their content, wherever they lie now, if the name is the same."""
-    by_name = defaultdict(list)
-    for place, picture in enumerate(review.pictures):
-        by_name[PurePath(picture.path).name].append((place, picture))
-    paths = {str(inspection.file_of(entry)) for entry in inspection.inputs} if by_name else set()
-    inputs = []
+def reviews_of(inspection: Inspection, review: Review) -> dict[str, PictureReview]:
+    """Each input's part of the review, by its path. A picture is known by its name and content, wherever it lies."""
+    known = defaultdict(list)
+    for picture in review.pictures:
+        known[PurePath(picture.path).name, picture.digest].append(picture)
+    found, places = {}, {place_of(inspection, entry) for entry in inspection.inputs}
     for entry in inspection.inputs:
-        if entry.review_entry is None and (namesakes := by_name.get(PurePath(entry.path).name)):
-            digest, path = digest_of(inspection, entry), str(inspection.file_of(entry))
-            same = [(place, each.path) for place, each in namesakes if each.digest == digest]
-            places = [place for place, was in same if was == path] or [place for place, was in same if was not in paths]
-            entry = replace(entry, review_entry=next(iter(places), None))
-        inputs.append(entry)
-    return replace(inspection, inputs=inputs)
+        same, place = known.get((PurePath(entry.path).name, entry.digest), []), place_of(inspection, entry)
+        if here := [each for each in same if each.path == place] or [each for each in same if each.path not in places]:
+            found[entry.path] = here[0]
+    return found
+
+
+def place_of(inspection: Inspection, entry: Input) -> str:
+    return f"{inspection.root}/{entry.path}"
 
 
 def with_review(inspection: Inspection, review: Review) -> Inspection:
-    """The inspection with these decisions, in place of any that it had. Its inputs have been through `recognise`."""
+    """The inspection with these decisions, in place of any that it had."""
     by_path: dict[str, list[Finding]] = defaultdict(list)
     for finding in inspection.findings:
         if finding.proposed or finding.decision is None:
             by_path[finding.sightings[0].path].append(_as_proposed(finding, inspection))
-    inputs, findings, used = [], [], set()
+    inputs, findings, pictures = [], [], reviews_of(inspection, review)
     for entry in inspection.inputs:
         own = by_path.get(entry.path, [])
-        if entry.review_entry is not None and entry.review_entry < len(review.pictures):
-            used.add(entry.review_entry)
-            picture = review.pictures[entry.review_entry]
+        if picture := pictures.get(entry.path):
             own = _decided(own, picture, entry, inspection)
-            entry = replace(entry, fully_reviewed=picture.finished and all(each.review for each in own))
-            if entry.status in ("findings", "clear"):
-                entry = replace(entry, status="findings" if any(each.stands for each in own) else "clear")
+        entry = replace(entry, fully_reviewed=bool(picture and picture.finished) and all(each.review for each in own))
+        if entry.status in ("findings", "clear"):
+            entry = replace(entry, status="findings" if any(each.stands for each in own) else "clear")
         inputs.append(entry)
         findings += own
-    elsewhere = sum(len(each.decisions) for place, each in enumerate(review.pictures) if place not in used)
+    used = set(map(id, pictures.values()))
+    elsewhere = sum(len(each.decisions) for each in review.pictures if id(each) not in used)
     findings.sort(key=lambda each: (each.id[0], len(each.id), each.id))
     return replace(inspection, inputs=inputs, findings=findings, decisions_elsewhere=elsewhere)
 
@@ -129,8 +109,9 @@ def _pair(found: Sequence[Finding], decisions: Sequence[Decision]) -> dict[int, 
     boxes = np.array([each.sightings[0].box for each in found], float).reshape(-1, 4)
     options = []
     for decision in decisions:
-        least = SAME_REJECTED if decision.verdict == "rejected" else SAME_FINDING
-        for mark in filter(None, (decision.proposed, decision.mark)):
+        dismissed = decision.verdict in ("rejected", "merged")
+        least = SAME_REJECTED if dismissed else SAME_FINDING
+        for mark in filter(None, (decision.proposed, None if dismissed else decision.mark)):
             overlaps = iou(boxes, np.array(mark.box, float))
             options += [
                 (mark is decision.proposed, overlaps[row], -decision.number, row)

@@ -1,8 +1,9 @@
 """Rules that give a finding a severity and an action, from its class and its length."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -19,11 +20,19 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
 
 def read_rules(path: Path, classes: Sequence[str]) -> list[Rule]:
     """A class that the model lacks is refused: if it is a misspelling, its defects would get a milder rule."""
-    with reading(path, msgspec.ValidationError):
-        rules = msgspec.convert(read_yaml(path), _File, strict=False).rules
+    with reading(path):
+        content = msgspec.convert(read_yaml(path), dict[str, Any])
+        listed = msgspec.convert(content.get("rules", []), list[dict[str, Any]])
+        rules = msgspec.convert(content | {"rules": list(map(_with_points, listed))}, _File, strict=False).rules
     if unknown := [name for rule in rules for name in rule.names if name not in classes]:
         raise FlawlensError(f"{path} has a rule for {unknown[0]!r}. The model's classes are: {', '.join(classes)}.")
     return rules
+
+
+def _with_points(rule: dict[str, Any]) -> dict[str, Any]:
+    """A decimal comma becomes a point, unless it may be one between thousands."""
+    lengths = {key: str(value) for key, value in rule.items() if key.startswith(("min_", "max_"))}
+    return rule | {key: re.sub(r"^(\d+),(\d\d?)$", r"\1.\2", value) for key, value in lengths.items()}
 
 
 def grade(finding: Finding, rules: Sequence[Rule]) -> Finding:

@@ -1,51 +1,22 @@
-"""Decoding pictures. Training, evaluating and inspecting all come through `read_image`."""
+"""Arithmetic on pictures that are in memory."""
 
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+import os
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image
 
 from flawlens.core.arrays import Pixels
 from flawlens.core.card import PADDING_GREY
-from flawlens.core.errors import FlawlensError, UnreadablePictureError
+from flawlens.core.errors import FlawlensError
 from flawlens.core.patches import PATCH_SIDE
 
-_PICTURES = ".jpg .jpeg .jpe .jfif .mpo .png .bmp .dib .tif .tiff .webp .pgm .ppm .pnm"
-PICTURE_SUFFIXES = frozenset(_PICTURES.split())
-_TIFF_SUFFIXES = (".tif", ".tiff")
-_DAMAGED = "The file is damaged, cut short or not a picture."
-
-# Failures are raised with a reason; OpenCV's own log would repeat them without naming the file.
-cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+DEPTH_SETTING = "FLAWLENS_BIT_DEPTH"
+CUT_OFF = 8  # pixels at the very top of a range, which a dark frame would not have
 
 
-def read_image(path: Path) -> Pixels:
-    """The picture as upright 8-bit RGB."""
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise UnreadablePictureError(path, f"The file cannot be read: {error.strerror}.") from error
-    if not content:
-        raise UnreadablePictureError(path, "The file is empty.")
-    try:
-        # imdecode rejects a truncated JPEG, where imread would fill the rest with grey.
-        pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH)
-    except cv2.error as error:
-        raise UnreadablePictureError(path, f"The picture cannot be decoded ({error.err}).") from error
-    if pixels is None:
-        raise UnreadablePictureError(path, _DAMAGED)
-    try:
-        return as_rgb(pixels)
-    except FlawlensError as error:
-        raise UnreadablePictureError(path, str(error)) from error
-
-
-def as_rgb(pixels: Pixels) -> Pixels:
-    """A grey, RGB or RGBA array of 8 or 16 bits as 8-bit RGB."""
+def as_rgb(pixels: Pixels, depth: int | None = None) -> Pixels:
+    """A grey, RGB or RGBA array of 8 or 16 bits as 8-bit RGB. `depth` is how many of 16 bits are used, if known."""
     if not isinstance(pixels, np.ndarray):
         raise FlawlensError(f"Give a path or an RGB NumPy array, not a {type(pixels).__name__}.")
     if pixels.dtype not in (np.uint8, np.uint16):
@@ -54,26 +25,29 @@ def as_rgb(pixels: Pixels) -> Pixels:
     if pixels.ndim not in (2, 3) or channels not in (1, 3, 4) or not pixels.size:
         raise FlawlensError(f"A picture has the shape (height, width, 3), not {pixels.shape}.")
     if pixels.dtype == np.uint16:
-        pixels = cv2.convertScaleAbs(pixels, alpha=1 / 257)
-    if channels != 3:
+        pixels = pixels[..., :3] if channels == 4 else pixels
+        pixels = (pixels >> (_depth_of(pixels, depth) - 8)).astype(np.uint8)
+    if pixels.shape[2:] != (3,):
         pixels = cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB if channels == 1 else cv2.COLOR_RGBA2RGB)
     return pixels
 
 
-def picture_size(path: Path) -> tuple[int, int]:
-    """The upright width and height, from the header alone."""
-    with header(path) as image:
-        # Pillow has already turned a TIFF's size, and would decode a whole PNG to look for a tag that it lacks.
-        tagged = image.format != "TIFF" and "exif" in image.info
-        turned = tagged and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-        return (image.height, image.width) if turned else image.size
-
-
-def has_more_pages(path: Path) -> bool:
-    """Whether it is a TIFF with pictures beyond the first, which `read_image` gives."""
-    if path.suffix.lower() not in _TIFF_SUFFIXES:
-        return False
-    return bool(cv2.imdecodemulti(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED, range=(1, 2))[1])
+def _depth_of(pixels: Pixels, stated: int | None) -> int:
+    """A dark 16-bit frame and a bright 12-bit one have the same values, so without evidence neither is assumed."""
+    brightest, setting = int(pixels.max()), os.environ.get(DEPTH_SETTING)
+    if setting and setting not in map(str, range(8, 17)):
+        raise FlawlensError(f"{DEPTH_SETTING} must be from 8 to 16, not {setting!r}.")
+    if (depth := stated or int(setting or 0)) and brightest < 2**depth:
+        return depth
+    if brightest >= 2**14 or not (pixels % 257).any():  # the second is 8 bits, stretched to 16
+        return 16
+    likely = max(10, brightest.bit_length() + brightest.bit_length() % 2)
+    if brightest == 2**likely - 1 and np.count_nonzero(pixels == brightest) >= CUT_OFF * pixels[0, 0].size:
+        return likely  # highlights are cut off at the sensor's top value
+    raise FlawlensError(
+        f"Its 16-bit values go no higher than {brightest}, so it is either very dark or has fewer bits. "
+        f"Set {DEPTH_SETTING} to your camera's number of bits, such as {likely} or 16."
+    )
 
 
 def resize(pixels: Pixels, width: int, height: int) -> Pixels:
@@ -107,14 +81,3 @@ def pad(pixels: Pixels, multiple: int, *, mirror: bool = False) -> Pixels:
 def encode_jpeg(pixels: Pixels, quality: int = 85) -> bytes:
     bgr = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
     return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
-
-
-@contextmanager
-def header(path: Path) -> Iterator[Image.Image]:
-    try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
-            yield image
-    except Image.DecompressionBombError as error:
-        raise UnreadablePictureError(path, "The picture has more than 178 megapixels. Cut it into parts.") from error
-    except (OSError, SyntaxError, ValueError) as error:
-        raise UnreadablePictureError(path, _DAMAGED) from error

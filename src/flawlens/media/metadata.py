@@ -11,7 +11,7 @@ from PIL.ExifTags import GPS, IFD, Base
 
 from flawlens.core.errors import UnreadablePictureError
 from flawlens.core.findings import Position
-from flawlens.media.images import header
+from flawlens.media.decoding import header
 
 FULL_FRAME_DIAGONAL = math.hypot(36, 24)  # mm
 

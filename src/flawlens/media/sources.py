@@ -6,11 +6,11 @@ from pathlib import Path
 
 from flawlens.core.errors import FlawlensError
 from flawlens.core.results_folder import CUTOUT_NAME, PICTURES
-from flawlens.media.images import PICTURE_SUFFIXES
+from flawlens.media.decoding import PICTURE_SUFFIXES
 from flawlens.media.video import is_video
 
 # What cameras write and Flawlens does not decode. These are listed as not assessed, never passed over.
-_UNDECODED = ".heic .heif .avif .gif .jp2 .jxl .dcm .exr .tga .psd .dng .cr2 .cr3 .nef .arw .raf .orf .rw2 .raw"
+_UNDECODED = ".avif .gif .jp2 .jxl .dcm .exr .tga .psd .dng .cr2 .cr3 .nef .arw .raf .orf .rw2 .raw"
 UNDECODED_SUFFIXES = frozenset(_UNDECODED.split())
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information")
 

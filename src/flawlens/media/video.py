@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 import threading
 import time
 from collections import Counter
@@ -14,6 +15,7 @@ import cv2
 
 from flawlens.core.arrays import Pixels
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
+from flawlens.media.inputs import digest_of
 
 _VIDEOS = ".mp4 .mov .avi .mkv .m4v .mts .m2ts .ts .mpg .mpeg .wmv .webm .flv .3gp .h264"
 VIDEO_SUFFIXES = frozenset(_VIDEOS.split())
@@ -57,13 +59,12 @@ class VideoFile:
         self.path = path
         self.fault: str | None = None
 
+    def digest(self) -> str:
+        return digest_of(self.path)
+
     def __iter__(self) -> Iterator[Frame]:
         # Given an open file, FFmpeg reads neither its name as a pattern, nor other files that its content names.
-        try:
-            file = self.path.open("rb")
-        except OSError as error:
-            raise UnreadablePictureError(self.path, f"The file cannot be read: {error.strerror}.") from error
-        with file:
+        with self.path.open("rb") as file:
             capture = cv2.VideoCapture(file, cv2.CAP_FFMPEG, [])  # type: ignore[call-overload]
             try:
                 yield from self._frames(capture)
@@ -109,6 +110,10 @@ class LiveSource:
         self._newest: Frame | None = None
         self._ended = False
         self._arrival = threading.Condition()
+
+    def digest(self) -> str:
+        """What a camera shows never comes again."""
+        return secrets.token_hex(16)
 
     def __iter__(self) -> Iterator[Frame]:
         if "://" in self._source:

@@ -1,6 +1,7 @@
 """A report's pictures, as files. Outlines are laid over them by the page, so the pixels stay as they were taken."""
 
 import hashlib
+import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -28,32 +29,33 @@ class Cutout(NamedTuple):
 class Gallery:
     """A cutout's name follows from what it shows, so the findings alone say which files a report needs."""
 
-    def __init__(self, results: Path, inspection_id: str) -> None:
-        self.folder, self._inspection_id = results / PICTURES, inspection_id
+    def __init__(self, results: Path) -> None:
+        self.folder = results / PICTURES
 
-    def cutouts(self, seen: Sighting, width: int, height: int) -> tuple[Cutout, Cutout]:
+    def cutouts(self, digest: str, seen: Sighting, width: int, height: int) -> tuple[Cutout, Cutout]:
         """The whole picture, and the crop around the box."""
         [[left, top, right, bottom]] = windows_around(np.array([seen.box]), width, height, SMALLEST_CROP).tolist()
 
         def cutout(window: Box, side: int) -> Cutout:
-            key = ascii((self._inspection_id, seen.path, seen.time, window, side)).encode()
+            key = ascii((digest, seen.path.rpartition("/")[2], seen.time, window, side)).encode()
             return Cutout(f"{hashlib.sha256(key).hexdigest()[:20]}.jpg", window, side)
 
         return cutout((0, 0, width, height), OVERVIEW_SIDE), cutout((left, top, right, bottom), CROP_SIDE)
 
-    def keep(self, pixels: Pixels, sightings: Sequence[Sighting]) -> None:
+    def keep(self, pixels: Pixels, digest: str, sightings: Sequence[Sighting]) -> None:
         self.folder.mkdir(exist_ok=True)
-        for cutout in {each for seen in sightings for each in self.cutouts(seen, pixels.shape[1], pixels.shape[0])}:
+        for cutout in {
+            each for seen in sightings for each in self.cutouts(digest, seen, pixels.shape[1], pixels.shape[0])
+        }:
             if not (self.folder / cutout.name).exists():
                 write_bytes(self.folder / cutout.name, cut_jpeg(pixels, cutout.window, cutout.side))
 
-    def sizes(self) -> dict[str, int]:
-        """The bytes of each picture that is there. Files of any other name are not Flawlens's."""
-        files = self.folder.glob("*.jpg")
-        return {file.name: file.stat().st_size for file in files if CUTOUT_NAME.fullmatch(file.name)}
+    def names(self) -> set[str]:
+        """Of the pictures that are there. Files of any other name are not Flawlens's."""
+        return set(filter(CUTOUT_NAME.fullmatch, os.listdir(self.folder))) if self.folder.is_dir() else set()  # noqa: PTH208
 
     def prune(self, needed: Collection[str]) -> None:
-        for name in self.sizes().keys() - needed:
+        for name in self.names().difference(needed):
             (self.folder / name).unlink()
         with suppress(OSError):
             self.folder.rmdir()  # if it is empty

@@ -9,10 +9,11 @@ from typing import Any
 from flawlens.core.errors import UnreadablePictureError
 from flawlens.core.findings import Finding, Input, Inspection
 from flawlens.core.results_folder import PICTURES, REPORT
-from flawlens.media.images import read_image
+from flawlens.media.inputs import read_input
 from flawlens.reporting.pages import data_uri, templates, write_page
 from flawlens.reporting.pictures import Cutout, Gallery
 
+MOST_SHOWN = 20_000  # findings, the worst. A browser struggles with more
 LARGEST_EMBEDDED = 14_000_000  # bytes of pictures. In base64 they make a file of about 20 MB, which e-mail takes
 
 
@@ -28,19 +29,18 @@ class Shown:
 class Report:
     def __init__(self, inspection: Inspection, folder: Path) -> None:
         self.inspection, self.folder = inspection, folder
-        self._gallery = Gallery(folder, inspection.id)
+        self._gallery = Gallery(folder)
         self._places = {entry.path: place for place, entry in enumerate(inspection.inputs)}
 
     def write(self) -> None:
         shown = self._shown(self.inspection.findings)
-        needed = {cutout.name for each in shown for cutout in (each.overview, each.crop)}
-        self._gallery.prune(needed)
+        self._gallery.prune({cutout.name for each in shown for cutout in (each.overview, each.crop)})
         self._cut_missing(shown)
-        sizes = self._gallery.sizes()
-        embedded = sum(sizes.values()) <= LARGEST_EMBEDDED
+        there = self._gallery.names()
+        embedded = sum((self._gallery.folder / name).stat().st_size for name in there) <= LARGEST_EMBEDDED
 
         def source(name: str) -> str:
-            if name not in sizes:
+            if name not in there:
                 return data_uri(b"")
             return data_uri((self._gallery.folder / name).read_bytes()) if embedded else f"{PICTURES}/{name}"
 
@@ -66,21 +66,28 @@ class Report:
 
     def _shown(self, findings: list[Finding]) -> list[Shown]:
         shown = []
-        for finding in sorted(findings, key=lambda each: each.rank):
+        for finding in sorted(findings, key=lambda each: each.rank)[:MOST_SHOWN]:
             entry = self.inspection.inputs[place := self._places[finding.sightings[0].path]]
-            cutouts = self._gallery.cutouts(finding.sightings[0], entry.width or 1, entry.height or 1)
-            shown.append(Shown(finding, place, entry, *cutouts))
+            overview, crop = self._gallery.cutouts(
+                entry.digest, finding.sightings[0], entry.width or 1, entry.height or 1
+            )
+            if (
+                entry.frames and not (self._gallery.folder / crop.name).exists()
+            ):  # resized, and a video is not read again
+                crop = overview
+            shown.append(Shown(finding, place, entry, overview, crop))
         return shown
 
     def _cut_missing(self, shown: list[Shown]) -> None:
-        """Such as those of a box that was drawn or resized. A video is not read again."""
-        there, missing = self._gallery.sizes(), defaultdict(list)
+        """Such as those of a box that was drawn or resized."""
+        there, missing = self._gallery.names(), defaultdict(list)
         for each in shown:
             if not (each.entry.frames or (each.crop.name in there and each.overview.name in there)):
                 missing[each.place].append(each.finding.sightings[0])
         for place, sightings in missing.items():
             with suppress(UnreadablePictureError):
-                self._gallery.keep(read_image(self.inspection.file_of(self.inspection.inputs[place])), sightings)
+                entry = self.inspection.inputs[place]
+                self._gallery.keep(read_input(self.inspection, entry), entry.digest, sightings)
 
     def _values(self, shown: list[Shown], reviewing: bool) -> dict[str, Any]:
         inspection = self.inspection

@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from flawlens.core.files import to_json, write_bytes
+import msgspec
+
+from flawlens.core.files import replacing
 from flawlens.core.findings import Inspection
 from flawlens.core.results_folder import FINDINGS, REPORT
 from flawlens.reporting.geojson import write_geojson
@@ -13,9 +15,9 @@ GEOJSON = "findings.geojson"
 
 
 def write_results(inspection: Inspection, folder: Path, *, report: bool) -> None:
-    for name in (REPORT, GEOJSON):  # earlier ones would contradict these findings
+    for name in (REPORT, GEOJSON, "findings.csv", "inputs.csv"):  # earlier ones would contradict these findings
         (folder / name).unlink(missing_ok=True)
-    write_bytes(folder / FINDINGS, to_json(inspection))
+    _write_json(inspection, folder / FINDINGS)
     write_findings(inspection, folder / "findings.csv")
     write_inputs(inspection, folder / "inputs.csv")
     if any(entry.position for entry in inspection.inputs):
@@ -25,4 +27,19 @@ def write_results(inspection: Inspection, folder: Path, *, report: bool) -> None
 
         Report(inspection, folder).write()
     else:
-        Gallery(folder, inspection.id).prune(())
+        Gallery(folder).prune(())
+
+
+def _write_json(inspection: Inspection, path: Path) -> None:
+    """An input or a finding to a line, so that the whole text is never in memory."""
+    fields = msgspec.structs.asdict(inspection)
+    lists = {name: fields.pop(name) for name in ("inputs", "findings")}
+    with replacing(path) as draft, draft.open("wb") as file:
+        file.write(msgspec.json.encode(fields).removesuffix(b"}"))
+        for name, members in lists.items():
+            file.write(b',\n"%b": [' % name.encode())
+            file.writelines(
+                b"%b\n%b" % (b"," * (row > 0), msgspec.json.encode(each)) for row, each in enumerate(members)
+            )
+            file.write(b"]")
+        file.write(b"}\n")

@@ -14,7 +14,8 @@ from flawlens.core.card import STRIDE, Card
 from flawlens.core.detections import Detections
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike
-from flawlens.media.images import as_rgb, pad, read_image
+from flawlens.media.decoding import pages_of, read_image
+from flawlens.media.images import as_rgb, pad
 from flawlens.runtime.coverage import Coverage, cover
 from flawlens.runtime.joining import PIECE_SHARE
 from flawlens.runtime.judging import Verdict, judge
@@ -48,6 +49,8 @@ class Detector:
         self, image: PathLike | Pixels, floor: float = LOWEST_CONFIDENCE, tile: str | int = "auto"
     ) -> Detections:
         """At least all that reaches `floor`. `decide` makes from it the result for any thresholds above that."""
+        if isinstance(image, str | os.PathLike) and len(pages_of(Path(image))) > 1:
+            raise FlawlensError(f"{image} has several pages. Pass one as an array, or use `flawlens.inspect`.")
         pixels = read_image(Path(image)) if isinstance(image, str | os.PathLike) else as_rgb(image)
         return self.look_at(pixels, choose_scales(self.card, max(pixels.shape[:2]), parse_tiling(tile)), floor)[0]
 

@@ -12,7 +12,8 @@ from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike
 from flawlens.core.results_folder import PICTURES
 from flawlens.inspection.deciding import Action
-from flawlens.media.images import encode_jpeg, read_image, rescale
+from flawlens.media.images import encode_jpeg, rescale
+from flawlens.media.inputs import read_input
 from flawlens.reporting.report import Report
 from flawlens.workflows.reviewing import decide, open_review
 
@@ -34,7 +35,10 @@ class ReviewServer(ThreadingHTTPServer):
         self.inspection = open_review(results)
         self.prefix = f"/{secrets.token_urlsafe(24)}/"
         self.writing = threading.Lock()
-        super().__init__(("127.0.0.1", port), _Handler)
+        try:
+            super().__init__(("127.0.0.1", port), _Handler)
+        except OSError as error:
+            raise FlawlensError(f"Port {port} cannot be used: {error.strerror}. Leave out --port.") from error
 
     @property
     def url(self) -> str:
@@ -55,7 +59,7 @@ class _Handler(BaseHTTPRequestHandler):
             case [folder, name] if folder == PICTURES and name.removesuffix(".jpg").isalnum():
                 self._send((server.folder / PICTURES / name).read_bytes(), "image/jpeg")
             case ["photo", place] if place.isdecimal() and int(place) < len(server.inspection.inputs):
-                pixels = read_image(server.inspection.file_of(server.inspection.inputs[int(place)]))
+                pixels = read_input(server.inspection, server.inspection.inputs[int(place)])
                 self._send(encode_jpeg(rescale(pixels, min(1, LARGEST_SIDE / max(pixels.shape))), 95), "image/jpeg")
             case _:
                 self._refuse(HTTPStatus.NOT_FOUND, "Open the address that `flawlens review` printed.")

@@ -74,7 +74,7 @@ def _write(path: Path, header: msgspec.Struct, tensors: dict[str, Tensor]) -> No
     packed = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     # One entry, since safetensors writes several in no fixed order.
     stored = msgspec.json.encode({"format": FORMAT} | msgspec.structs.asdict(header))
-    write_bytes(path, save(packed, {"flawlens": stored.decode()}))
+    write_bytes(path, save(packed, {"flawlens": stored.decode()}), durable=True)
 
 
 def _read(path: Path, kind: type[Header]) -> tuple[Header, dict[str, Tensor]]:

@@ -7,13 +7,15 @@ from pathlib import Path
 
 import onnx
 import torch
+from msgspec.structs import replace
 from torch import Tensor, nn
 
 from flawlens.core.arrays import Pixels
-from flawlens.core.card import CARD_KEY, Card
+from flawlens.core.card import Card
 from flawlens.core.files import write_bytes
 from flawlens.models.network import Network
 from flawlens.models.parts.conv import fold
+from flawlens.runtime.recarding import network_digest, with_card
 from flawlens.runtime.signature import Outputs
 from flawlens.training.learner import to_images
 
@@ -85,5 +87,5 @@ def _unshared(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def write_model(graph: onnx.ModelProto, card: Card, path: Path) -> None:
-    onnx.helper.set_model_props(graph, {CARD_KEY: card.to_json()})
-    write_bytes(path, graph.SerializeToString())
+    content = graph.SerializeToString()
+    write_bytes(path, with_card(content, replace(card, network_digest=network_digest(content))), durable=True)

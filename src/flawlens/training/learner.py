@@ -23,6 +23,10 @@ from flawlens.training.recipes import Recipe
 AVERAGE_DECAY = 0.999
 
 
+class DivergedError(FlawlensError):
+    pass
+
+
 def to_images(pixels: Tensor) -> Tensor:
     """uint8 pixels [B, H, W, 3] as a network's input."""
     return pixels.permute(0, 3, 1, 2).float() / 255
@@ -63,8 +67,8 @@ class Learner:
         self.optimiser.zero_grad()
         (self._loss_scale * torch.stack(list(terms.values())).sum()).backward()
         norm = torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.largest_gradient, foreach=True)
-        if not norm.isfinite():
-            raise FlawlensError(f"Training diverged at step {step}. The checkpoint keeps the last good weights.")
+        if not all(each.isfinite() for each in (norm, *terms.values())):
+            raise DivergedError(f"Training diverged at step {step}: the loss is not a number.")
         for group in self.optimiser.param_groups:
             group["lr"] = group["share"] * self.recipe.rate_at(progress)
         self.optimiser.step()

@@ -56,7 +56,7 @@ def watch(detector: Detector, val: Sequence[Sample], state: State) -> dict[str, 
     samples = random.Random(0).sample(list(val), len(val))[: state.watched or None]
     card, started, found = detector.card, time.monotonic(), []
     for sample in samples:
-        found.append(detector(sample.path, LOWEST_CONFIDENCE, "off" if card.classifies_patches else "auto"))
+        found.append(detector(sample.read(), LOWEST_CONFIDENCE, "off" if card.classifies_patches else "auto"))
         allowed = max(SHORTEST_VALIDATION, VALIDATION_SHARE * state.seconds)
         if not state.watched and time.monotonic() - started > allowed:
             break

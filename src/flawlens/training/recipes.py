@@ -156,10 +156,8 @@ RECIPES = [Recipe(), _DFELD_YOLO, _FDC_YOLO, _GSDD_NET, _DEIM_N, _PPS_MSDEIM, _E
 
 # Dense O2O is mosaic and mixup: with one query for each label, more labels in a sample are more to learn from.
 _FOR_QUERIES = Recipe(learning_rate=1e-3, batch_size=8, hold=0.4, mosaic_until=0.7, mixup=0.15, mixup_until=0.5)
-# A sliding window seldom has its defect in the middle, hence the shift.
-_FOR_PATCHES = Recipe(
-    learning_rate=5e-4, warm_up=0.1, mosaic=0, zoom_out=1.0, zoom_in=1.3, shift=0.12, quarter_turns=True, noise=4.0
-)
+# A sliding window seldom has its defect in the middle, hence the shift. Turns would hide the rolling direction.
+_FOR_PATCHES = Recipe(learning_rate=5e-4, warm_up=0.1, mosaic=0, zoom_out=1.0, zoom_in=1.3, shift=0.12, noise=4.0)
 _DEFAULTS = {"deim-n": _FOR_QUERIES, "pps-msdeim": _FOR_QUERIES, "ed-net": _FOR_PATCHES}
 
 

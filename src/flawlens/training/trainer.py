@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from flawlens.core.card import Card
-from flawlens.core.parallel import cores, map_in_order
+from flawlens.core.errors import FlawlensError
 from flawlens.core.run_folder import CHECKPOINT, MODEL, WEIGHTS
 from flawlens.datasets.dataset import Sample
 from flawlens.evaluation.scoring import Evaluation
@@ -21,7 +21,7 @@ from flawlens.training.budget import Budget
 from flawlens.training.checkpoints import save_checkpoint, save_weights
 from flawlens.training.deploying import deploy
 from flawlens.training.export import TorchEngine
-from flawlens.training.learner import Learner
+from flawlens.training.learner import DivergedError, Learner
 from flawlens.training.loop import fit, watch
 from flawlens.training.pictures import load_pictures
 from flawlens.training.run import Plan, Point, State
@@ -38,8 +38,6 @@ def carry_out(
     progress: Progress,
 ) -> Evaluation:
     """`started` is when the work began, on the monotonic clock: a budget in minutes counts from there."""
-    for _ in map_in_order(Sample.read, val, cores()):  # a damaged one must stop the run now, not at its end
-        pass
     pictures = load_pictures(train, plan.framing, folder)
     batches = Batches(*pictures, plan.framing.input_size, plan.recipe, plan.seed, square=learner.network.fixed_input)
     budget = Budget(plan, state, batches.per_epoch, started)
@@ -52,7 +50,13 @@ def carry_out(
     save()
     validate = partial(watch, Detector(TorchEngine(learner.average, plan.card(learner.network))), val, state)
     with progress.bar("Training", state.progress) as update:
-        fit(learner, batches, state, budget, validate, save, update)
+        try:
+            fit(learner, batches, state, budget, validate, save, update)
+        except DivergedError as error:
+            save_weights(folder / WEIGHTS, plan, learner.average)  # the step that failed has not reached the average
+            raise FlawlensError(
+                f"{error} The last good weights are kept: start a new run with --from {folder}."
+            ) from None
 
     progress.say("Exporting, and validating the exported file")
     save_weights(folder / WEIGHTS, plan, learner.average)

@@ -9,9 +9,11 @@ from flawlens.core.card import Card
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, make_folder, write_bytes
 from flawlens.core.parallel import cores
+from flawlens.datasets.audit import audit
 from flawlens.datasets.dataset import UNSPLIT, Dataset, Sample, split_named
 from flawlens.datasets.formats import read_dataset
-from flawlens.datasets.split import fingerprint, train_and_val
+from flawlens.datasets.problems import summarise
+from flawlens.datasets.split import fingerprint, train_and_val, unleaked
 from flawlens.evaluation.operating import operating_point
 from flawlens.evaluation.patches import score_patches
 from flawlens.evaluation.scoring import Evaluation, detect_all, match_classes, score
@@ -41,9 +43,13 @@ def evaluate(
     given = read_dataset(data)
     detector = load(model, verify=verify, streams=cores())
     card, reporter = detector.card, Progress(progress)
+    if {"train", UNSPLIT} & set(given.splits):  # to find the pictures that are held out, and those that leak
+        given = audit(given)
     with data_for(card.classifies_patches, given) as dataset:
         name, samples = _choose_split(given, dataset, split, card)
-        for note in dataset.notes:
+        for note in summarise(
+            [each for each in dataset.problems if each.kind in ("leak", "left_out", "missing_picture")]
+        ):
             reporter.say(note)
         samples, classes = match_classes(samples, dataset.classes, card.classes)
         folder = None if out is None else make_folder(out)
@@ -83,12 +89,16 @@ def _choose_split(given: Dataset, dataset: Dataset, name: str | None, card: Card
     """Unless they are asked for, the model's own training pictures are never scored. `dataset` may be patches."""
     if {"train", UNSPLIT} & set(dataset.splits):
         training, val = train_and_val(dataset)
-        trained_on = card.data_fingerprint == fingerprint([*training, *val], dataset.classes)
-        if split_named(name) == "val" if name else trained_on:
+        trained_on = card.data_fingerprint == fingerprint(dataset)
+        own_val = "val" in dataset.splits and not trained_on  # another model has not seen the training pictures' fifth
+        if (split_named(name) == "val" and not own_val) if name else trained_on:
             return "val", val
         if dataset is not given and "val" not in given.splits:  # cutting held some out, which is undone
             whole = "train" if "train" in given.splits else UNSPLIT
             others = {key: samples for key, samples in dataset.splits.items() if key not in ("train", "val")}
             dataset = dataclasses.replace(dataset, splits={whole: [*training, *val]} | others)
     name = name or next((each for each in ("val", "test") if each in dataset.splits), next(iter(dataset.splits)))
-    return split_named(name) or name, dataset.split(name)
+    name, samples = split_named(name) or name, dataset.split(name)
+    if name in ("val", "test") and not (samples := unleaked(samples, dataset.splits.get("train", []), dataset.copies)):
+        raise FlawlensError(f"Every picture of {name} is a copy of a training picture. Run `flawlens data split`.")
+    return name, samples

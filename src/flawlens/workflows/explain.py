@@ -9,9 +9,10 @@ import cv2
 import numpy as np
 
 from flawlens.core.arrays import Floats, Pixels
-from flawlens.core.errors import FlawlensError
+from flawlens.core.errors import FlawlensError, UnreadablePictureError
 from flawlens.core.files import PathLike, make_folder, printable
-from flawlens.media.images import read_image, rescale
+from flawlens.media.decoding import read_image
+from flawlens.media.images import rescale
 from flawlens.media.sources import find_inputs, is_picture
 from flawlens.reporting.progress import Progress
 from flawlens.runtime.detector import Detector
@@ -52,13 +53,19 @@ def explain(
     for name, detector, _ in models:
         if class_name is not None and class_name not in detector.card.classes:
             raise FlawlensError(f"{name} has no class {class_name!r}. It has: {', '.join(detector.card.classes)}.")
-    folder, written = make_folder(out), []
+    folder, written, unreadable = make_folder(out), [], []
     for path in Progress(progress).track("Explaining", photos, len(photos)):
-        pixels, relative = read_image(path), path.relative_to(root)
+        try:
+            pixels, relative = read_image(path), path.relative_to(root)
+        except UnreadablePictureError as error:
+            unreadable.append(str(error))
+            continue
         shown = rescale(pixels, min(1, SHOWN_SIDE / max(pixels.shape)))
         panels = [panel for each in models for panel in _panels(*each, pixels, shown, class_name)]
         written.append(make_folder(folder / relative.parent) / f"{relative.name}.heat.png")
         plot_heat_maps(printable(relative), shown, panels, written[-1])
+    if unreadable:
+        raise FlawlensError(" ".join([f"{len(written)} of {len(photos)} photos were explained.", *unreadable[:5]]))
     return written
 
 

@@ -5,10 +5,12 @@ import secrets
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from flawlens import __version__
 from flawlens.core.card import check_scale
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, make_folder, printable
@@ -18,8 +20,10 @@ from flawlens.core.results_folder import read_review
 from flawlens.inspection.assessing import Assessor
 from flawlens.inspection.inputs import Examiner, Outcome
 from flawlens.inspection.region import Region
-from flawlens.inspection.reviewed import recognise, with_review
+from flawlens.inspection.reviewed import with_review
 from flawlens.inspection.rules import grade, read_rules
+from flawlens.media.decoding import pages_of
+from flawlens.media.images import DEPTH_SETTING
 from flawlens.media.sources import find_inputs
 from flawlens.media.video import LiveSource, VideoFile, is_live, is_video
 from flawlens.reporting.pictures import Gallery
@@ -27,6 +31,7 @@ from flawlens.reporting.progress import Progress
 from flawlens.reporting.results import write_results
 from flawlens.runtime.detector import Detector
 from flawlens.runtime.tiling import parse_tiling
+from flawlens.workflows.journal import Journal, keeping_journal
 from flawlens.workflows.load import load, model_name
 
 
@@ -59,33 +64,51 @@ def inspect(
     detector = load(model, verify=verify, streams=1 if len(paths) == 1 and not is_video(paths[0]) else cores())
     used = _describe(detector, model, verify, threshold)
     grading = None if rules is None else read_rules(Path(rules), detector.card.classes)
-    folder, inspection_id = make_folder(out), secrets.token_hex(8)
+    folder, reporter = make_folder(out), Progress(progress)
     read_review(folder)  # if it is damaged, that is said before the work is done
 
-    keep = Gallery(folder, inspection_id).keep if report else lambda *_: None
-    examiner = Examiner(Assessor(detector, threshold, tiling, region), mm_per_px, keep)
-    inputs: list[Input] = []
-    findings: list[Finding] = []
-    for outcome in _outcomes(examiner, root, paths, live, Progress(progress)):
-        inputs.append(outcome.input)
-        findings += (grade(finding, grading or []) for finding in outcome.findings)
-    findings.sort(key=lambda finding: finding.rank)
-
-    inspection = Inspection(
-        id=inspection_id,
-        created=datetime.now().astimezone().isoformat(timespec="seconds"),
-        asset=asset and printable(asset),
-        root="" if live else printable(root),
-        model=used,
-        rules=grading,
-        roi=None if region is None else str(region),
-        other_files=other_files,
-        inputs=inputs,
-        findings=[replace(finding, id=f"F-{number:03}") for number, finding in enumerate(findings, 1)],
+    examiner = Examiner(
+        Assessor(detector, threshold, tiling, region), mm_per_px, Gallery(folder).keep if report else lambda *_: None
     )
-    if (review := read_review(folder)).pictures:
-        inspection = with_review(recognise(inspection, review), review)
-    write_results(inspection, folder, report=report)
+    cards = [engine.card for engine in (detector.engine, detector.verifier) if engine]
+    settings = (
+        __version__,
+        printable(root),
+        cards,
+        threshold,
+        tiling,
+        str(region),
+        mm_per_px,
+        report,
+        os.environ.get(DEPTH_SETTING),
+    )
+    with keeping_journal(folder, settings) as journal:
+        if journal.resumed:
+            reporter.say(f"Going on from an inspection that was cut off; {journal.resumed} inputs are done.")
+        inputs: list[Input] = []
+        findings: list[Finding] = []
+        for outcome in _outcomes(examiner, journal, root, paths, live, reporter):
+            inputs.append(outcome.input)
+            findings += (grade(finding, grading or []) for finding in outcome.findings)
+        findings.sort(key=lambda finding: finding.rank)
+        for place, finding in enumerate(findings):  # in place, since there may be very many
+            findings[place] = replace(finding, id=f"F-{place + 1:03}")
+
+        inspection = Inspection(
+            id=secrets.token_hex(8),
+            created=datetime.now().astimezone().isoformat(timespec="seconds"),
+            asset=asset and printable(asset),
+            root="" if live else printable(root),
+            model=used,
+            rules=grading,
+            roi=None if region is None else str(region),
+            other_files=other_files,
+            inputs=inputs,
+            findings=findings,
+        )
+        if (review := read_review(folder)).pictures:
+            inspection = with_review(inspection, review)
+        write_results(inspection, folder, report=report)
     return inspection
 
 
@@ -111,18 +134,25 @@ def _describe(detector: Detector, model: PathLike, verify: PathLike | None, thre
 
 
 def _outcomes(
-    examiner: Examiner, root: Path, paths: Sequence[Path], live: LiveSource | None, progress: Progress
+    examiner: Examiner, journal: Journal, root: Path, paths: Sequence[Path], live: LiveSource | None, progress: Progress
 ) -> Iterator[Outcome]:
     """The photos, several at a time, and then the videos, one by one."""
 
-    def name(path: Path) -> str:
-        return printable(path.relative_to(root).as_posix())
+    def name_of(path: Path, page: int = 0) -> str:
+        return printable(path.relative_to(root).as_posix()) + f"#{page + 1}" * (page > 0)
 
-    if photos := [path for path in paths if not is_video(path)]:
+    def photo(job: tuple[Path, int]) -> Outcome:
+        path, page = job
+        return journal.once(path, name := name_of(path, page), partial(examiner.photo, path, name, page))
+
+    def video(source: VideoFile | LiveSource, name: str) -> Outcome:
+        with progress.counter(name) as say:
+            return examiner.video(source, name, lambda seconds, count: say(f"{seconds:.0f} s, {count} findings"))
+
+    if photos := [(path, page) for path in paths if not is_video(path) for page in pages_of(path)]:
         # One thread more than the engine has streams, so that a decoded picture is always waiting for it.
-        outcomes = map_in_order(lambda path: examiner.photo(path, name(path)), photos, cores() + 1)
-        yield from progress.track("Inspecting", outcomes, len(photos))
-    videos = [(live, live.name)] if live else [(VideoFile(path), name(path)) for path in filter(is_video, paths)]
-    for video, title in videos:
-        with progress.counter(title) as say:
-            yield examiner.video(video, title, lambda seconds, count: say(f"{seconds:.0f} s, {count} findings"))
+        yield from progress.track("Inspecting", map_in_order(photo, photos, cores() + 1), len(photos))
+    for path in filter(is_video, paths):
+        yield journal.once(path, name_of(path), partial(video, VideoFile(path), name_of(path)))
+    if live:
+        yield video(live, live.name)

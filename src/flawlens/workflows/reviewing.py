@@ -2,15 +2,13 @@
 
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from flawlens.core.errors import FlawlensError
-from flawlens.core.files import PathLike, make_folder, printable, to_json, write_bytes
+from flawlens.core.files import PathLike, make_folder, to_json, write_bytes
 from flawlens.core.findings import Inspection
 from flawlens.core.results_folder import REVIEW, read_inspection, read_review
 from flawlens.core.review import PictureReview
 from flawlens.inspection.deciding import Action, act
-from flawlens.inspection.reviewed import digest_of, recognise, with_review
+from flawlens.inspection.reviewed import place_of, reviews_of, with_review
 from flawlens.reporting.results import write_results
 
 
@@ -24,7 +22,7 @@ def open_review(results: PathLike) -> Inspection:
             f"The pictures are no longer in {inspection.root}. Put them back, or inspect them again with "
             f"--out {results}; the decisions so far are kept."
         )
-    inspection = with_review(recognise(inspection, review), review)
+    inspection = with_review(inspection, review)
     write_results(inspection, make_folder(folder), report=True)
     return inspection
 
@@ -36,17 +34,12 @@ def decide(results: PathLike, inspection_id: str, action: Action) -> Inspection:
     if inspection.id != inspection_id:
         raise FlawlensError("This folder has been inspected again. Reload the page.")
     inspection = with_review(inspection, review)
-    place = next((place for place, entry in enumerate(inspection.inputs) if entry.path == action.path), None)
-    if place is None:
+    if (entry := next((entry for entry in inspection.inputs if entry.path == action.path), None)) is None:
         raise FlawlensError(f"{action.path} is not in this inspection.")
-    entry = inspection.inputs[place]
-    if entry.review_entry is None or entry.review_entry >= len(review.pictures):
-        digest, file = digest_of(inspection, entry), inspection.file_of(entry)
-        if digest is None:
-            raise FlawlensError(f"{printable(file)} is gone, so a decision could not be tied to it.")
-        entry = inspection.inputs[place] = replace(entry, review_entry=len(review.pictures))
-        review.pictures.append(PictureReview(path=printable(file), digest=digest))
-    act(action, inspection, entry, review.pictures[entry.review_entry or 0], review)
+    if (picture := reviews_of(inspection, review).get(entry.path)) is None:
+        review.pictures.append(picture := PictureReview(path="", digest=entry.digest))
+    picture.path = place_of(inspection, entry)
+    act(action, inspection, entry, picture, review)
     write_bytes(folder / REVIEW, to_json(review), durable=True)
     inspection = with_review(inspection, review)
     write_results(inspection, folder, report=True)

@@ -12,8 +12,10 @@ from flawlens.core.card import Card, OptionValue, check_scale
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, make_folder
 from flawlens.core.run_folder import CHECKPOINT, MODEL, WEIGHTS
+from flawlens.datasets.audit import audit
 from flawlens.datasets.dataset import Dataset, Sample
 from flawlens.datasets.formats import classes, read_dataset
+from flawlens.datasets.problems import refuse_fatal, summarise
 from flawlens.datasets.split import fingerprint, train_and_val
 from flawlens.evaluation.scoring import Evaluation
 from flawlens.reporting.progress import Progress
@@ -66,6 +68,8 @@ def train(
     reporter = Progress(progress)
     dataset = read_dataset(data)
     folder = _run_folder(dataset, out, resume)
+    reporter.say("Checking the data")
+    refuse_fatal((dataset := audit(dataset)).problems)
 
     from flawlens.models.architectures import classifies_patches
     from flawlens.training import starting
@@ -91,7 +95,7 @@ def train(
     checkpoint = folder / CHECKPOINT if resume else None
     with data_for(classifies_patches(starting.architecture_for(request, checkpoint)), dataset) as dataset:
         training, val = _splits(dataset, reporter)
-        data_fingerprint, place = fingerprint([*training, *val], dataset.classes), choose_device(device)
+        data_fingerprint, place = fingerprint(dataset), choose_device(device)
         if checkpoint:
             plan, state, learner = starting.resume(request, checkpoint, data_fingerprint, place)
         else:
@@ -118,12 +122,11 @@ def _splits(dataset: Dataset, reporter: Progress) -> tuple[list[Sample], list[Sa
         boxes, clean = sum(len(each.boxes) for each in samples), sum(not len(each.boxes) for each in samples)
         if not boxes:
             raise FlawlensError(
-                f"The {len(samples)} {name} pictures of {dataset.root} have no labelled defects. Check that the "
-                "labels lie where the format expects them, and that at least two pictures have defects."
+                f"The {len(samples)} {name} pictures of {dataset.root} have no labelled defects. It takes at least "
+                "two pictures of one class, and not copies of each other."
             )
-        held_out = (
-            ", held out from the training pictures" if samples is val and val != dataset.splits.get("val") else ""
-        )
+        given = set(dataset.splits.get("val", []))
+        held_out = ", held out from all the pictures" if samples is val and not given.issuperset(val) else ""
         reporter.say(f"{name.capitalize()}: {len(samples)} pictures ({clean} clean), {boxes} defects{held_out}")
     counts = Counter(index for sample in training for index in sample.class_id.tolist())
     reporter.say("Classes: " + ", ".join(f"{name} ({counts[index]})" for index, name in enumerate(dataset.classes)))
@@ -131,7 +134,7 @@ def _splits(dataset: Dataset, reporter: Progress) -> tuple[list[Sample], list[Sa
         reporter.say("Every class is taken for a defect. If one is the sound parts, rename its folder to `normal`.")
     if kept_apart := dataset.splits.get("test"):
         reporter.say(f"Test: {len(kept_apart)} pictures, left for `flawlens evaluate --split test`")
-    for note in dataset.notes:
+    for note in summarise(dataset.problems):
         reporter.say(note)
     return training, val
 

@@ -10,10 +10,12 @@ from pathlib import Path
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, filling
 from flawlens.datasets import patches
+from flawlens.datasets.audit import audit
 from flawlens.datasets.dataset import UNSPLIT, Dataset, Sample
 from flawlens.datasets.folder import Folder
 from flawlens.datasets.formats import classes, read_dataset, require_boxes
-from flawlens.datasets.split import train_and_val
+from flawlens.datasets.problems import refuse_fatal
+from flawlens.datasets.split import train_and_val, unleaked
 
 
 def write_patches(data: PathLike, out: PathLike) -> dict[str, dict[str, int]]:
@@ -21,9 +23,8 @@ def write_patches(data: PathLike, out: PathLike) -> dict[str, dict[str, int]]:
     dataset = read_dataset(data)
     if dataset.format == classes.FORMAT:
         raise FlawlensError(f"{data} is a folder for each class already. `train --arch ed-net` takes it as it is.")
-    if Path(out).resolve().is_relative_to(dataset.root.resolve()):
-        raise FlawlensError(f"{out} is inside the data set, which Flawlens never changes. Choose another --out.")
-    with filling(Path(out)) as draft:
+    refuse_fatal((dataset := audit(dataset)).problems)
+    with filling(Path(out), beside=dataset.root) as draft:
         written = _cut(dataset, _by_photo(dataset), draft)
     names = [*written.classes, patches.NORMAL]
     return {
@@ -39,7 +40,7 @@ def data_for(classifier: bool, dataset: Dataset) -> Iterator[Dataset]:
         yield dataset if classifier else require_boxes(dataset)
         return
     with tempfile.TemporaryDirectory() as scratch:
-        yield replace(_cut(dataset, _by_photo(dataset), Path(scratch)), root=dataset.root, notes=dataset.notes)
+        yield replace(_cut(dataset, _by_photo(dataset), Path(scratch)), root=dataset.root, problems=dataset.problems)
 
 
 def _by_photo(dataset: Dataset) -> dict[str, list[Sample]]:
@@ -47,6 +48,7 @@ def _by_photo(dataset: Dataset) -> dict[str, list[Sample]]:
     splits = {name: samples for name, samples in dataset.splits.items() if name != UNSPLIT}
     if {"train", UNSPLIT} & set(dataset.splits):
         splits["train"], splits["val"] = train_and_val(dataset)
+        splits["test"] = unleaked(splits.get("test", []), splits["train"], dataset.copies)
     return {name: samples for name, samples in splits.items() if samples}
 
 

@@ -36,7 +36,7 @@ def read(folder: Folder) -> Dataset | None:
         name = unquote(names[-1])
         labels = [] if name.lower() in CLEAN_FOLDERS else [(name, (0, 0, 1, 1))]
         records.append(Record(picture, split, labels, picture, normalised=True))
-    return assemble(folder.root, FORMAT, records)
+    return assemble(folder.root, FORMAT, records, None, folder.problems)
 
 
 def _place(picture: Path) -> tuple[str, tuple[str, ...]]:

@@ -5,10 +5,13 @@ from pathlib import Path
 
 import msgspec
 
+from flawlens.core.boxes import xywh
 from flawlens.core.errors import FlawlensError
-from flawlens.core.text import read_text, reading
+from flawlens.core.text import read_limited, read_text, reading
 from flawlens.datasets.dataset import UNSPLIT, Dataset, Label, Record, assemble
 from flawlens.datasets.folder import Folder, one_each, split_in
+from flawlens.datasets.shapes import around_points, around_rectangle
+from flawlens.datasets.writing import copy_pictures
 
 Id = int | str
 
@@ -23,7 +26,22 @@ class _Image(msgspec.Struct):
 class _Annotation(msgspec.Struct):
     image_id: Id
     category_id: Id
-    bbox: tuple[float, float, float, float]  # left, top, width, height
+    bbox: list[float] | None = None  # left, top, width, height
+    segmentation: msgspec.Raw = msgspec.Raw()  # read only if there is no box
+    attributes: msgspec.Raw = msgspec.Raw()  # CVAT puts a box's rotation here
+
+    def box(self) -> list[float]:
+        if not self.bbox:
+            polygons = msgspec.json.decode(bytes(self.segmentation) or b"[]", type=list[list[float]])
+            return around_points([value for polygon in polygons for value in polygon])
+        left, top, width, height = self.bbox
+        turned = b'"rotation"' in bytes(self.attributes)
+        angle = msgspec.json.decode(self.attributes, type=_Turn, strict=False).rotation if turned else 0
+        return around_rectangle(left + width / 2, top + height / 2, width, height, angle)
+
+
+class _Turn(msgspec.Struct):
+    rotation: float = 0
 
 
 class _Category(msgspec.Struct):
@@ -42,43 +60,46 @@ class _Index(msgspec.Struct):
 
 
 def is_index(path: Path) -> bool:
-    if path.suffix.lower() != ".json":
-        return False
-    text = read_text(path)
-    return '"images"' in text and ('"categories"' in text or '"annotations"' in text)
+    content = read_limited(path) if path.suffix.lower() == ".json" else b""
+    return b'"images"' in content and (b'"categories"' in content or b'"annotations"' in content)
 
 
-def read(folder: Folder) -> Dataset | None:
-    indexes = [path for path in folder.files if is_index(path)]
-    if not indexes:
-        return None
-    for path in folder.with_suffix(".json"):  # an index that was cut short no longer looks like one
-        if path not in indexes and any(path.parent == each.parent or path.name == each.name for each in indexes):
-            with reading(path, msgspec.DecodeError):
-                msgspec.json.decode(read_text(path))
-    return _read(folder, indexes)
-
-
-def read_index(index: Path) -> Dataset:
-    beside_pictures = index.parent.name.lower() != "annotations"
-    return _read(Folder(index.parent if beside_pictures else index.parent.parent), [index])
-
-
-def _read(folder: Folder, indexes: list[Path]) -> Dataset:
+def read(folder: Folder, indexes: list[Path] | None = None) -> Dataset | None:
+    if indexes is None:
+        if not (indexes := list(filter(is_index, folder.with_suffix(".json")))):
+            return None
+        for path in folder.with_suffix(".json"):  # an index that was cut short no longer looks like one
+            if path not in indexes and any(path.parent == each.parent or path.name == each.name for each in indexes):
+                with folder.problems.noting(path), reading(path):
+                    msgspec.json.decode(read_text(path))
     records: list[Record] = []
     categories: list[_Category] = []
     for path in indexes:
-        with reading(path, msgspec.DecodeError):
+        with folder.problems.noting(path), reading(path):
             index = msgspec.json.decode(read_text(path), type=_Index, strict=False)
-        categories += index.categories
-        records += _records(index, path, folder)
-    for split in {record.split for record in records}:
-        one_each(record for record in records if record.split == split)
+            categories += index.categories
+            records += _records(index, path, folder)
     # Ids differ between files, so classes go by name. Roboflow lists the parent of all classes as one more.
     used = {name for record in records for name, _ in record.labels}
     parents = {category.supercategory for category in categories if category.supercategory != category.name}
     classes = [category.name for category in categories if category.name in used or category.name not in parents]
-    return assemble(folder.root, "coco", records, classes)
+    return assemble(folder.root, "coco", one_each(records, folder.problems), classes, folder.problems)
+
+
+def write(dataset: Dataset, folder: Path) -> None:
+    categories = [{"id": index, "name": name} for index, name in enumerate(dataset.classes, 1)]
+    images: dict[str, list[dict[str, object]]] = defaultdict(list)
+    annotations: dict[str, list[dict[str, object]]] = defaultdict(list)
+    for number, (split, sample, copy) in enumerate(copy_pictures(dataset, "{split}", folder), 1):
+        images[split].append({"id": number, "file_name": copy.name, "width": sample.width, "height": sample.height})
+        for box, index in zip(
+            xywh(sample.boxes.astype(float)).round(3).tolist(), sample.class_id.tolist(), strict=True
+        ):
+            own = {"id": len(annotations[split]) + 1, "image_id": number, "category_id": index + 1, "bbox": box}
+            annotations[split].append(own | {"area": round(box[2] * box[3], 3), "iscrowd": 0})
+    for split in images:
+        index_file = {"info": {}, "images": images[split], "annotations": annotations[split], "categories": categories}
+        (folder / split / "_annotations.coco.json").write_bytes(msgspec.json.encode(index_file))
 
 
 def _records(index: _Index, path: Path, folder: Folder) -> list[Record]:
@@ -93,13 +114,13 @@ def _records(index: _Index, path: Path, folder: Folder) -> list[Record]:
                 f"{path} has an annotation with image_id {annotation.image_id!r} and category_id "
                 f"{annotation.category_id!r}, but does not list that image or that category."
             )
-        left, top, width, height = annotation.bbox
-        labels[annotation.image_id].append((names[annotation.category_id], [left, top, left + width, top + height]))
+        labels[annotation.image_id].append((names[annotation.category_id], annotation.box()))
 
     records = []
     stated_split = split_in(path.stem) or folder.split_of(path)
     for image in index.images:
-        picture = folder.require_picture(path, image.file_name)
-        split = folder.split_of(picture) if stated_split == UNSPLIT else stated_split
-        records.append(Record(picture, split, labels[image.id], path, (image.width or 0, image.height or 0)))
+        with folder.problems.noting(path):
+            picture = folder.require_picture(path, image.file_name)
+            split = folder.split_of(picture) if stated_split == UNSPLIT else stated_split
+            records.append(Record(picture, split, labels[image.id], path, (image.width or 0, image.height or 0)))
     return records

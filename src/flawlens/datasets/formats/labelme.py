@@ -1,6 +1,7 @@
 """LabelMe: a .json for each picture, whose shapes become the boxes around them."""
 
 import math
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -25,19 +26,29 @@ class _File(msgspec.Struct, rename="camel"):
 
 
 def read(folder: Folder) -> Dataset | None:
-    records = []
+    records, recognised = [], False
     for path in folder.with_suffix(".json"):
-        text = read_text(path)
-        # A file that is named for a picture must parse: skipping it would make that picture clean.
-        if '"shapes"' not in text and not folder.find_picture(f"{path.stem}.jpg", path):
-            continue
-        with reading(path, msgspec.DecodeError):
-            content = msgspec.json.decode(text, type=_File, strict=False)
-            labels = [_label(shape) for shape in content.shapes]
-        picture = folder.picture_of(path, content.image_path or "")
-        size = content.image_width or 0, content.image_height or 0
-        records.append(Record(picture, folder.split_of(picture), labels, path, size))
-    return assemble(folder.root, "labelme", folder.with_clean_pictures(records)) if records else None
+        with folder.problems.noting(path):
+            text = read_text(path)
+            # A file that is named for a picture must parse: skipping it would make that picture clean.
+            if '"shapes"' in text or folder.find_picture(f"{path.stem}.jpg", path):
+                recognised = True
+                records.append(_record(text, path, folder))
+    return (
+        assemble(folder.root, "labelme", folder.with_clean_pictures(records), None, folder.problems)
+        if recognised
+        else None
+    )
+
+
+def _record(text: str, path: Path, folder: Folder) -> Record:
+    with reading(path):
+        content = msgspec.json.decode(text, type=_File, strict=False)
+        labels = [_label(shape) for shape in content.shapes]
+    picture = folder.picture_of(path, content.image_path or "")
+    return Record(
+        picture, folder.split_of(picture), labels, path, (content.image_width or 0, content.image_height or 0)
+    )
 
 
 def _label(shape: _Shape) -> Label:

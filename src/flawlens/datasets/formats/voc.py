@@ -1,31 +1,75 @@
 """Pascal VOC: an .xml for each picture, with the splits in ImageSets/Main or in folders."""
 
+import math
+import re
 from dataclasses import replace
 from pathlib import Path
-from xml.etree.ElementTree import Element, ParseError
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from defusedxml import ElementTree
-
-from flawlens.core.text import read_lines, reading
+from flawlens.core.errors import FlawlensError
+from flawlens.core.text import read_lines, read_xml, reading
 from flawlens.datasets.dataset import UNSPLIT, Dataset, Label, Record, assemble, split_named
 from flawlens.datasets.folder import Folder
+from flawlens.datasets.shapes import around_points, around_rectangle, number
+from flawlens.datasets.writing import copy_pictures, lines_of
+from flawlens.media.sources import is_picture
+
+CLASS_LIST = "ImageSets/classes.txt"  # keeps their order, and those without a box
 
 
 def read(folder: Folder) -> Dataset | None:
-    records = []
+    records, recognised = [], False
     for path in folder.with_suffix(".xml"):
-        with reading(path, ParseError, LookupError):
-            annotation = ElementTree.fromstring(path.read_bytes())
-            if annotation.tag == "annotation":
-                records.append(_record(annotation, path, folder))
-    if not records:
+        with folder.problems.noting(path):
+            if (annotation := read_xml(path)).tag == "annotation":
+                recognised = True
+                with reading(path):
+                    records.append(_record(annotation, path, folder))
+    if not recognised:
         return None
-    return assemble(folder.root, "voc", _apply_lists(folder.with_clean_pictures(records), folder))
+    classes = read_lines(folder.root / CLASS_LIST) if (folder.root / CLASS_LIST).is_file() else None
+    listed = _apply_lists(folder.with_clean_pictures(records), folder)
+    return assemble(folder.root, "voc", listed, classes, folder.problems)
+
+
+def write(dataset: Dataset, folder: Path) -> None:
+    names = lines_of(dataset.classes, "VOC")
+    if any(re.search(r"[\x00-\x08\x0b-\x1f]", name) for name in dataset.classes):
+        raise FlawlensError("A class name has a control character, which XML cannot hold. Convert to COCO.")
+    (folder / "Annotations").mkdir()
+    (folder / "ImageSets" / "Main").mkdir(parents=True)
+    (folder / CLASS_LIST).write_bytes(names)
+    stems: dict[str, list[str]] = {split: [] for split in dataset.splits}
+    for split, sample, copy in copy_pictures(dataset, "JPEGImages", folder):
+        stems[split].append(copy.stem)
+        annotation = _with(Element("annotation"), filename=copy.name)
+        _with(SubElement(annotation, "size"), width=sample.width, height=sample.height, depth=3)
+        for (left, top, right, bottom), index in zip(sample.boxes.tolist(), sample.class_id.tolist(), strict=True):
+            element = _with(SubElement(annotation, "object"), name=dataset.classes[index], difficult=0)
+            edges = {"xmin": left + 1, "ymin": top + 1, "xmax": right, "ymax": bottom}
+            _with(SubElement(element, "bndbox"), **{tag: f"{round(edge, 3):.12g}" for tag, edge in edges.items()})
+        indent(annotation)
+        (folder / "Annotations" / f"{copy.stem}.xml").write_bytes(tostring(annotation, "utf-8"))
+    for split in stems.keys() - {UNSPLIT}:
+        (folder / "ImageSets" / "Main" / f"{split}.txt").write_bytes(lines_of(stems[split], "VOC"))
+
+
+def split_lists(folder: Folder) -> dict[str, Path]:
+    lists = (path for path in folder.with_suffix(".txt") if path.parent.name in ("Main", "ImageSets"))
+    return {
+        split: path for path in lists if (split := "trainval" if path.stem == "trainval" else split_named(path.stem))
+    }
+
+
+def _with(parent: Element, **children: object) -> Element:
+    for tag, value in children.items():
+        SubElement(parent, tag).text = str(value)
+    return parent
 
 
 def _record(annotation: Element, path: Path, folder: Folder) -> Record:
     picture = folder.picture_of(path, (annotation.findtext("filename") or "").strip())
-    size = float(annotation.findtext("size/width") or 0), float(annotation.findtext("size/height") or 0)
+    size = number(annotation.findtext("size/width") or "0"), number(annotation.findtext("size/height") or "0")
     labels = [_label(element) for element in annotation.findall("object")]
     split = folder.split_of(picture)
     return Record(picture, folder.split_of(path) if split == UNSPLIT else split, labels, path, size)
@@ -39,19 +83,27 @@ def _label(element: Element) -> Label:
             raise ValueError(f"an <object> has no <{tag}>")
         return value
 
-    left, top, right, bottom = (float(text(f"bndbox/{tag}")) for tag in ("xmin", "ymin", "xmax", "ymax"))
+    if element.find("robndbox") is not None:  # roLabelImg's, in radians
+        x, y, width, height, angle = (number(text(f"robndbox/{tag}")) for tag in ("cx", "cy", "w", "h", "angle"))
+        return text("name"), around_rectangle(x, y, width, height, math.degrees(angle))
+    if element.find("bndbox") is None and (polygon := element.find("polygon")) is not None:
+        return text("name"), around_points([number(each.text) for each in polygon.iter() if each.tag[0] in "xy"])
+    left, top, right, bottom = (number(text(f"bndbox/{tag}")) for tag in ("xmin", "ymin", "xmax", "ymax"))
     # VOC counts pixels from 1 and includes both ends.
     return text("name"), [min(left, right) - 1, min(top, bottom) - 1, max(left, right), max(top, bottom)]
 
 
 def _apply_lists(records: list[Record], folder: Folder) -> list[Record]:
     """Put each picture in the splits whose lists name it. A picture that no list names keeps its own."""
-    lists = {path.stem: path for path in folder.with_suffix(".txt") if path.parent.name in ("Main", "ImageSets")}
-    members = {
-        split: dict.fromkeys(folder.require_picture(path, name) for name in read_lines(path))
-        for stem, path in lists.items()
-        if (split := "trainval" if stem == "trainval" else split_named(stem))
-    }
+    members: dict[str, dict[Path, None]] = {}
+    for split, path in split_lists(folder).items():
+        members[split] = {}
+        with folder.problems.noting(path):
+            for name in read_lines(path):
+                with folder.problems.noting(path):
+                    members[split][folder.require_picture(path, name if is_picture(Path(name)) else f"{name}.jpg")] = (
+                        None
+                    )
     trainval = members.pop("trainval", {})
     members.setdefault("train", {picture: None for picture in trainval if picture not in members.get("val", {})})
     by_picture = {record.picture: record for record in records}

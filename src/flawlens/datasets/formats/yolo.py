@@ -6,13 +6,18 @@ from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+import msgspec
 import numpy as np
+import yaml
 
 from flawlens.core.boxes import enclose
 from flawlens.core.errors import FlawlensError
-from flawlens.core.text import read_lines, read_text, read_yaml, reading
-from flawlens.datasets.dataset import Dataset, Label, Record, assemble, split_named
+from flawlens.core.text import read_limited, read_lines, read_text, read_yaml, reading
+from flawlens.datasets.dataset import UNSPLIT, Dataset, Label, Record, assemble, split_named
 from flawlens.datasets.folder import PICTURE_FOLDERS, Folder, holds_labels
+from flawlens.datasets.problems import DataError
+from flawlens.datasets.shapes import number
+from flawlens.datasets.writing import copy_pictures, lines_of
 from flawlens.media.sources import is_picture, walk
 
 INDEX_SUFFIXES = (".yaml", ".yml")
@@ -21,14 +26,18 @@ _LARGEST_FRACTION = 1.5  # boxes may overhang the picture a little; far more mea
 
 
 def read_indexed(folder: Folder) -> Dataset | None:
-    indexes = [path for path in folder.with_suffix(*INDEX_SUFFIXES) if re.search(rb"names\W?\s*:", path.read_bytes())]
+    indexes = [path for path in folder.with_suffix(*INDEX_SUFFIXES) if re.search(rb"names\W?\s*:", read_limited(path))]
     indexes = [path for path in indexes if path.parent == folder.root] or indexes
     if len(indexes) > 1:
         raise FlawlensError(f"{folder.root} has several index files. Name one: {', '.join(map(str, indexes))}")
     if not indexes:
         return None
     [index] = indexes
-    return read_index(index, folder if index.parent == folder.root else Folder(index.parent))
+    if index.parent == folder.root:
+        return read_index(index, folder)
+    dataset = read_index(index, inner := Folder(index.parent))
+    folder.problems += inner.problems
+    return dataset
 
 
 def read_index(index: Path, folder: Folder) -> Dataset:
@@ -38,19 +47,42 @@ def read_index(index: Path, folder: Folder) -> Dataset:
     records, missing = [], []
     places: dict[Path, Path] = {}
     for key, entries in settings.items():
-        if (split := split_named(key)) is None or not entries:
+        if (split := UNSPLIT if key == "unsplit" else split_named(key)) is None or not entries:
             continue
         for entry in map(str, entries if isinstance(entries, list) else [entries]):
             if (place := _locate(entry, index.parent, str(settings.get("path") or ""))) is None:
                 if split != "test":  # exports name a test split even when they have none
                     missing.append(f"{key}: {entry}")
+                else:
+                    folder.problems.note("missing_split", index, f"{index} names a test split that is not there.")
             elif places.setdefault(place, Path(entry)) != Path(entry):
                 missing.append(f"{key}: {entry}")  # it was only found by taking another entry's folder for it
             else:
-                records += _records(place, split, names, index.parent)
+                records += _records(place, split, names, folder)
     if missing:
         raise FlawlensError(f"{index} names pictures that are not there ({'; '.join(missing)}). Correct the paths.")
+    folder.note_clean(records)
+    if records and "test" not in map(split_named, settings):  # a test folder that the index forgets is one all the same
+        used = {record.picture for record in records}
+        tests = [each for each in folder.pictures if each not in used and folder.split_of(each) == "test"]
+        records += [record for each in filter(_label_file, tests) for record in _record(each, "test", names, folder)]
     return _assemble(folder, records or _by_layout(folder, names), names)
+
+
+def write(dataset: Dataset, folder: Path) -> None:
+    for _, sample, copy in copy_pictures(dataset, "{split}/images", folder):
+        corners = sample.boxes.reshape(-1, 2, 2) / np.array([sample.width, sample.height])
+        rows = np.hstack([corners.mean(axis=1), corners[:, 1] - corners[:, 0]]).tolist()
+        lines = (
+            " ".join([str(index), *map("{:.8f}".format, row)]) for index, row in zip(sample.class_id, rows, strict=True)
+        )
+        (labels := copy.parent.with_name("labels")).mkdir(exist_ok=True)
+        (labels / f"{copy.stem}.txt").write_bytes(lines_of(list(lines), "YOLO"))
+    index = {"unsplit" if split == UNSPLIT else split: f"{split}/images" for split in dataset.splits}
+    names = {"nc": len(dataset.classes), "names": dataset.classes}
+    (folder / "data.yaml").write_bytes(
+        yaml.safe_dump(index | names, encoding="utf-8", allow_unicode=True, sort_keys=False)
+    )
 
 
 def read_bare(folder: Folder) -> Dataset | None:
@@ -84,14 +116,16 @@ def _by_layout(folder: Folder, names: dict[int, str]) -> list[Record]:
     lists = [path for path in folder.with_suffix(".txt") if path.parent == folder.root and split_named(path.stem)]
     lists = [path for path in lists if any(is_picture(Path(line)) for line in read_lines(path)[:1])]
     if len(lists) > 1:
-        return [record for path in lists for record in _records(path, split_named(path.stem) or "", names, folder.root)]
-    records = [_record(picture, folder.split_of(picture), names) for picture in folder.pictures]
+        return [record for path in lists for record in _records(path, split_named(path.stem) or "", names, folder)]
+    records = [
+        record for picture in folder.pictures for record in _record(picture, folder.split_of(picture), names, folder)
+    ]
     return folder.with_clean_pictures([record for record in records if record.source])
 
 
 def _assemble(folder: Folder, records: list[Record], names: dict[int, str]) -> Dataset:
     """A picture with no label file is clean, unless a label file with no picture may be its own."""
-    dataset = assemble(folder.root, "yolo", records, list(names.values()))
+    dataset = assemble(folder.root, "yolo", records, list(names.values()), folder.problems)
     claimed = {record.source for record in records}
     claimed |= {_label_file(picture) for picture in set(folder.pictures) - {record.picture for record in records}}
     if not (strays := [path for path in folder.with_suffix(".txt") if path not in claimed and holds_labels(path)]):
@@ -101,12 +135,14 @@ def _assemble(folder: Folder, records: list[Record], names: dict[int, str]) -> D
     by_stem, by_home = {path.stem: path for path in unlabelled}, {path.parent: path for path in unlabelled}
     for stray in strays:
         if picture := by_stem.get(stray.stem) or by_home.get(homes.get(stray.parent, stray.parent)):
-            raise FlawlensError(
+            message = (
                 f"{stray} has no picture, and {picture} has no label file and would count as clean. Give each "
-                f"picture's label file its name and place, or remove those without a picture ({len(strays)} here)."
+                "picture's label file its name and place, or remove those without a picture."
             )
-    note = f"Left out: {len(strays)} of the label files, such as {strays[0]}. They have no picture."
-    return replace(dataset, notes=[note])
+        else:
+            message = f"{stray} has no picture, and is left out. Add the picture, or remove it."
+        folder.problems.note("missing_picture", stray, message, fatal=picture is not None)
+    return dataset
 
 
 def _parse_index(path: Path) -> dict[str, Any]:
@@ -119,7 +155,7 @@ def _class_names(names: object, index: Path) -> dict[int, str]:
         raise FlawlensError(f"{index} has no list of class `names`.")
     with reading(index):
         pairs = names.items() if isinstance(names, dict) else enumerate(names)
-        return dict(sorted((int(key), str(name).strip()) for key, name in pairs))
+        return dict(sorted((int(key), msgspec.convert(name, str).strip()) for key, name in pairs))
 
 
 def _locate(entry: str, beside: Path, base: str) -> Path | None:
@@ -132,20 +168,20 @@ def _locate(entry: str, beside: Path, base: str) -> Path | None:
     parts = [[part for part in path.parts[bool(path.anchor) :] if part != ".."] for path in written]
     inside = [] if written[0].anchor else [beside.joinpath(*parts[0])]
     tails = [beside.joinpath(*each[start:]) for each in parts for start in range(len(each))]
-    found = next((path for path in [*inside, beside / written[0].as_posix(), *tails] if path.exists()), None)
+    found = next((path for path in [*inside, beside / written[0].as_posix(), *tails] if os.path.exists(path)), None)  # noqa: PTH110  (Path.exists raises on a name that is too long)
     return found and Path(os.path.normpath(found))
 
 
-def _records(place: Path, split: str, names: dict[int, str], root: Path) -> list[Record]:
+def _records(place: Path, split: str, names: dict[int, str], folder: Folder) -> list[Record]:
     if place.is_dir():
         pictures = [path for path in walk(place) if is_picture(path)]
     else:
         pictures = []
         for line in read_lines(place):
-            if (picture := _locate(line, place.parent, "") or _locate(line, root, "")) is None:
+            if (picture := _locate(line, place.parent, "") or _locate(line, folder.root, "")) is None:
                 raise FlawlensError(f"{place} lists {line}, which is not there. Add it, or remove the line.")
             pictures.append(picture)
-    return [_record(picture, split, names) for picture in pictures]
+    return [record for picture in pictures for record in _record(picture, split, names, folder)]
 
 
 def _label_file(picture: Path) -> Path | None:
@@ -160,22 +196,30 @@ def _label_file(picture: Path) -> Path | None:
     return next((path for path in [*places, picture.with_name(name)] if path.is_file()), None)
 
 
-def _record(picture: Path, split: str, names: dict[int, str]) -> Record:
+def _record(picture: Path, split: str, names: dict[int, str], folder: Folder) -> list[Record]:
+    """None if its labels cannot be read."""
     record = Record(picture, split, normalised=True)
     if (source := _label_file(picture)) is None:
-        return record
-    labels = []
-    for number, line in enumerate(read_text(source).splitlines(), 1):
-        if line.strip():
-            with reading(f"{source}, line {number},"):
-                labels.append(_label(line, names))
-    return replace(record, labels=labels, source=source)
+        return [record]
+    with folder.problems.noting(source):
+        labels = []
+        for count, line in enumerate(read_text(source).splitlines(), 1):
+            if line := line.partition("#")[0].strip():
+                with reading(place := f"{source}, line {count},"):
+                    labels.append(_label(line, names, place))
+        return [replace(record, labels=labels, source=source)]
+    return []
 
 
-def _label(line: str, names: dict[int, str]) -> Label:
-    class_id, *values = map(float, line.split())
+def _label(line: str, names: dict[int, str], place: str) -> Label:
+    # Beside decimal points, a comma separates; without any, it is the decimal mark.
+    class_id, *values = map(number, re.findall(r"[^\s;,]+" if "." in line else r"[^\s;]+", line))
     if class_id not in names:
-        raise ValueError(f"class {class_id:g} has no name; the names cover {min(names)} to {max(names)}")
+        raise DataError(
+            "unknown_class",
+            f"{place} cannot be used: class {class_id:g} has no name; the names cover {min(names)} to {max(names)}. "
+            "Add the missing names to the class list, in order. If the labels count from 1, put a spare name first.",
+        )
     if any(abs(value) > _LARGEST_FRACTION for value in values):
         raise ValueError("the values must be fractions of the picture, from 0 to 1, not pixels")
     if len(values) in (4, 5):  # a fifth is a confidence

@@ -3,6 +3,8 @@ shown.photo = (input) => (data.inputs[input].video ? null : `photo/${input}`);
 let saving = Promise.resolve(), unsaved = 0, failure = "";
 
 function send(action, then, input = shown.input) {
+  const moves = action.action === "finish" || action.action === "draw";
+  if (moves) waitingKeys = [];
   unsaved += 1;
   say("Saving…");
   saving = saving.then(async () => {
@@ -18,7 +20,10 @@ function send(action, then, input = shown.input) {
     }
     unsaved -= 1;
     if (!unsaved && (failure || !mode.Escape)) say(failure || "Saved.");
+    const typed = moves ? waitingKeys : [], saved = !failure;
     if (!unsaved) failure = "";
+    if (moves) waitingKeys = null;
+    if (saved) for (const key of typed) press(key);
   });
 }
 
@@ -117,13 +122,15 @@ const judge = (action) => (finding) => {
 };
 
 function turn(by) {
-  const places = Object.keys(data.inputs).map(Number).filter((place) => data.inputs[place].size[0]);
-  const place = places[places.indexOf(shown.input) + by];
-  if (place === undefined) return say("There is no further picture.");
+  const showable = (place) => data.inputs[place].size[0] && (!data.inputs[place].video || cardsOf(place).length);
+  const beyond = Object.keys(data.inputs).map(Number).filter((place) => (place - shown.input) * by > 0);
+  const place = (by > 0 ? beyond : beyond.reverse()).find(showable);
+  if (place === undefined) {
+    shown.id = null;
+    return (describe(), paint(), say("There is no further picture."));
+  }
   const own = cardsOf(place);
-  if (own.length || !data.inputs[place].video) return show(place, own.find((card) => card.dataset.review === "open") ?? own[0]);
-  shown.input = place;
-  turn(by);
+  show(place, own.find((card) => card.dataset.review === "open") ?? own[0]);
 }
 
 function merge(finding) {

@@ -105,7 +105,12 @@ for (const [key, way] of Object.entries(ARROWS)) keys[key] = () => pan(...way.ma
 // The review page puts its own in front of these while a box is being drawn.
 let mode = {};
 
+// While this is a list, keys wait in it: the picture or the finding that they are meant for is on its way.
+let waitingKeys = null;
+
 function press(key, event) {
+  if (event?.repeat && /^[cxufmdnp1-9]$/.test(key)) return;
+  if (waitingKeys && key.length === 1) return waitingKeys.push(key);
   const handler = mode[key] ?? keys[key];
   if (handler) (event?.preventDefault(), handler(event));
 }

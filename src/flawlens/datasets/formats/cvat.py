@@ -1,0 +1,64 @@
+"""CVAT for images 1.1: one .xml with an <image> for each picture."""
+
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from flawlens.core.text import read_xml, reading
+from flawlens.datasets.dataset import UNSPLIT, Dataset, Label, Record, assemble, split_named
+from flawlens.datasets.folder import Folder, one_each, split_in
+from flawlens.datasets.problems import DataError
+from flawlens.datasets.shapes import around_ellipse, around_points, around_rectangle, number
+
+
+def is_index(path: Path) -> bool:
+    with path.open("rb") as file:
+        return path.suffix.lower() == ".xml" and b"<annotations" in file.read(1000)
+
+
+def read(folder: Folder, indexes: list[Path] | None = None) -> Dataset | None:
+    if not (indexes := indexes or list(filter(is_index, folder.with_suffix(".xml")))):
+        return None
+    records: list[Record] = []
+    classes: list[str] = []
+    for path in indexes:
+        with folder.problems.noting(path):
+            export = read_xml(path)
+            if export.find("track") is not None:
+                raise DataError(
+                    "unreadable_labels", f"{path} labels a video. Export it as `CVAT for images`, with the images."
+                )
+            declared = (each for each in export.findall("meta//labels/label") if each.findtext("type") != "tag")
+            classes += filter(None, ((each.findtext("name") or "").strip() for each in declared))
+            for image in export.findall("image"):
+                with folder.problems.noting(path):
+                    records.append(_record(image, path, folder))
+    return assemble(folder.root, "cvat", one_each(records, folder.problems), classes, folder.problems)
+
+
+def _record(image: Element, path: Path, folder: Folder) -> Record:
+    with reading(f"{path}, at {image.get('name')},"):
+        labels = [_label(shape) for shape in image if shape.tag != "tag"]
+        size = number(image.get("width", "0")), number(image.get("height", "0"))
+    picture = folder.require_picture(path, image.get("name", ""))
+    stated = split_named(image.get("subset", "")) or split_in(path.stem) or folder.split_of(path)
+    return Record(picture, folder.split_of(picture) if stated == UNSPLIT else stated, labels, path, size)
+
+
+def _label(shape: Element) -> Label:
+    def values(*names: str) -> list[float]:
+        return [number(shape.get(name)) for name in names]
+
+    angle = number(shape.get("rotation", "0"))
+    if shape.tag == "box":
+        left, top, right, bottom = values("xtl", "ytl", "xbr", "ybr")
+        box = around_rectangle((left + right) / 2, (top + bottom) / 2, right - left, bottom - top, angle)
+    elif shape.tag == "ellipse":
+        box = around_ellipse(*values("cx", "cy", "rx", "ry"), angle)  # type: ignore[call-arg]
+    elif shape.tag == "mask":
+        left, top, width, height = values("left", "top", "width", "height")
+        box = [left, top, left + width, top + height]
+    elif shape.tag in ("polygon", "polyline", "points"):
+        box = around_points([float(each) for each in shape.get("points", "").replace(";", ",").split(",")])
+    else:
+        raise ValueError(f"a <{shape.tag}> cannot become a box; draw it as a box or a polygon")
+    return shape.get("label", "").strip(), box

@@ -1,0 +1,124 @@
+"""Label Studio's JSON export: a list of tasks, whose shapes are in percent of the picture."""
+
+import re
+from pathlib import Path, PureWindowsPath
+from typing import Any
+from urllib.parse import unquote
+
+import msgspec
+
+from flawlens.core.text import read_limited, read_text, reading
+from flawlens.datasets.dataset import UNSPLIT, Dataset, Label, Record, assemble
+from flawlens.datasets.folder import Folder, one_each, split_in
+from flawlens.datasets.shapes import around_ellipse, around_points, around_rectangle, middle_after_turning
+from flawlens.media.sources import is_picture
+
+_PLACES = frozenset({"x", "points", "rle", "vertices", "imageDataURL"})  # a result with one of these is a shape
+
+
+class _Value(msgspec.Struct, rename="camel"):
+    x: float | None = None
+    y: float | None = None
+    width: float | None = None
+    height: float | None = None
+    radius_x: float | None = None
+    radius_y: float | None = None
+    rotation: float = 0
+    points: list[tuple[float, float]] | None = None
+
+
+class _Result(msgspec.Struct):
+    type: str
+    id: str | int | None = None
+    value: dict[str, Any] = {}
+    original_width: float | None = None
+    original_height: float | None = None
+
+
+class _Annotation(msgspec.Struct):
+    result: list[_Result] = []
+    was_cancelled: bool = False
+    ground_truth: bool = False
+    updated_at: str | None = None
+
+
+class _Task(msgspec.Struct):
+    data: dict[str, Any]
+    annotations: list[_Annotation] = []
+
+
+def is_index(path: Path) -> bool:
+    content = read_limited(path) if path.suffix.lower() == ".json" else b""
+    return re.match(rb"[^{]*\[", content) is not None and b'"annotations"' in content and b'"result"' in content
+
+
+def read(folder: Folder, indexes: list[Path] | None = None) -> Dataset | None:
+    if not (indexes := indexes or list(filter(is_index, folder.with_suffix(".json")))):
+        return None
+    records = []
+    for path in indexes:
+        with folder.problems.noting(path):
+            with reading(path):
+                tasks = msgspec.json.decode(read_text(path), type=list[_Task], strict=False)
+            for number, task in enumerate(tasks, 1):
+                with folder.problems.noting(path), reading(f"{path}, task {number},"):
+                    records += _records(task, path, folder)
+    return assemble(folder.root, "label studio", one_each(records, folder.problems), None, folder.problems)
+
+
+def _records(task: _Task, path: Path, folder: Folder) -> list[Record]:
+    """None for a task that nobody has done: its picture is not known to be clean."""
+    if not (done := [each for each in task.annotations if not each.was_cancelled]):
+        return []
+    picture = _picture(task, path, folder)
+    if len(done) > 1:
+        advice = "The one marked as ground truth is used, or else the latest."
+        folder.problems.note("several_annotations", picture, f"{picture} was labelled {len(done)} times. {advice}")
+    results = max(reversed(done), key=lambda each: (each.ground_truth, each.updated_at or "")).result
+    regions: dict[object, _Result] = {}  # a shape and its class may be two results with one id
+    for place, result in enumerate(results):
+        regions.setdefault(result.id or (place,), result).value |= result.value
+    shapes = [each for each in regions.values() if not _PLACES.isdisjoint(each.value)]
+    labels = [label for each in shapes for label in _labels(each)]
+    size = (shapes[0].original_width or 0, shapes[0].original_height or 0) if shapes else None
+    stated = split_in(path.stem) or folder.split_of(path)
+    return [
+        Record(picture, folder.split_of(picture) if stated == UNSPLIT else stated, labels, path, size, normalised=True)
+    ]
+
+
+def _picture(task: _Task, path: Path, folder: Folder) -> Path:
+    addresses = (re.sub(r"^.*local-files/?\?d=|\?.*", "", each) for each in task.data.values() if isinstance(each, str))
+    if (name := next((unquote(each) for each in addresses if is_picture(Path(each))), None)) is None:
+        raise ValueError("its data names no picture")
+    # An upload gets eight hex digits before its name, and underscores for its spaces.
+    plain = re.sub(r"^[0-9a-f]{8}-", "", PureWindowsPath(name).name)
+    found = (folder.find_picture(each, path) for each in (name, plain, plain.replace("_", " ")))
+    return next(filter(None, found), None) or folder.require_picture(path, plain)
+
+
+def _labels(result: _Result) -> list[Label]:
+    lists = (msgspec.convert(value, list[str]) for key, value in result.value.items() if key.endswith("labels"))
+    if not (names := [name for each in lists for name in each]):
+        raise ValueError(f"a {result.type} has no class")
+    shape = msgspec.convert(result.value, _Value, strict=False)
+    # A turn keeps lengths in pixels, not in percent.
+    aspect = (result.original_width or 1) / (result.original_height or 1)
+    if shape.rotation and not (result.original_width and result.original_height):
+        raise ValueError("a turned shape comes without the size of its picture")
+    if shape.points:
+        box = around_points([(aspect * x, y) for x, y in shape.points])
+    elif shape.x is None or shape.y is None:
+        raise ValueError(f"a {result.type} cannot become a box; draw it as a rectangle or a polygon")
+    elif shape.radius_x is not None and shape.radius_y is not None:
+        box = around_ellipse(aspect * shape.x, shape.y, aspect * shape.radius_x, shape.radius_y, shape.rotation)
+    elif shape.width is not None and shape.height is not None:
+        turned = aspect * shape.width, shape.height, shape.rotation
+        box = around_rectangle(*middle_after_turning(aspect * shape.x, shape.y, *turned), *turned)
+    elif "keypoint" in result.type.lower():
+        box = around_points([aspect * shape.x, shape.y])
+    else:
+        raise ValueError(f"a {result.type} has no size")
+    return [
+        (name.strip(), [edge / 100 / per for edge, per in zip(box, (aspect, 1) * 2, strict=True)]) for name in names
+    ]

@@ -1,0 +1,159 @@
+"""From a picture's file to upright 8-bit RGB. Training, evaluating and inspecting all come through `read_image`."""
+
+import importlib
+import io
+import re
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import cv2
+import numpy as np
+import simplejpeg
+from PIL import ExifTags, Image
+from PIL.PpmImagePlugin import PpmImageFile
+
+from flawlens.core.arrays import Pixels
+from flawlens.core.errors import FlawlensError, UnreadablePictureError
+from flawlens.media.images import as_rgb
+
+_PICTURES = ".jpg .jpeg .jpe .jfif .mpo .png .bmp .dib .tif .tiff .webp .pgm .ppm .pnm .heic .heif"
+PICTURE_SUFFIXES = frozenset(_PICTURES.split())
+MOST_PIXELS, LARGEST_FILE, MOST_PAGES = 500_000_000, 2 * 2**30, 10_000
+
+_DAMAGED = "The file is damaged, cut short or not a picture."
+# Opened directly, since Image.open has a limit of its own, of 179 megapixels.
+_READERS = [
+    *((f"PIL.{name}ImagePlugin", f"{name}ImageFile") for name in ("Jpeg", "Png", "Tiff", "Bmp", "Ppm", "WebP")),
+    ("pi_heif", "HeifImageFile"),
+]
+_COMPLAINTS = (
+    OSError,
+    SyntaxError,
+    ValueError,
+    EOFError,
+    TypeError,
+    LookupError,
+    RuntimeError,
+    ArithmeticError,
+    struct.error,
+)
+_HARMLESS = re.compile(r"extraneous bytes before marker 0x(?!d[0-7])|Invalid SOS|JFIF revision|Adobe color|subsampling")
+_UPRIGHT = {2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0)}
+
+# Failures are raised with a reason; the libraries' own words would repeat them without naming the file.
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")
+
+
+def read_image(path: Path, page: int = 0) -> Pixels:
+    with header(path, page) as image:
+        if image.format == "HEIF":
+            return np.array(image.convert("RGB"))
+        if image.format == "JPEG" and image.mode in ("RGB", "L") and (pixels := _from_jpeg(path, image)) is not None:
+            return pixels
+        stated = _stated_depth(image)
+        content, flags = np.memmap(path, np.uint8, "r"), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH
+        try:
+            pages = (
+                cv2.imdecodemulti(content, flags, range=(page, page + 1))[1] if page else [cv2.imdecode(content, flags)]
+            )
+        except cv2.error as error:
+            raise UnreadablePictureError(path, _DAMAGED) from error
+    if not pages or pages[0] is None:
+        raise UnreadablePictureError(path, _DAMAGED)
+    try:
+        return as_rgb(pages[0], stated)
+    except FlawlensError as error:
+        raise UnreadablePictureError(path, str(error)) from error
+
+
+def picture_size(path: Path) -> tuple[int, int]:
+    """The upright width and height, from the header alone."""
+    with header(path) as image:
+        return (image.height, image.width) if _orientation(image) in (5, 6, 7, 8) else image.size
+
+
+def pages_of(path: Path) -> list[int]:
+    """The pages of a TIFF, without its thumbnails. Any other file, and one that cannot be read, has one."""
+    pages = [0]
+    if path.suffix.lower() in (".tif", ".tiff"):
+        with suppress(UnreadablePictureError), header(path) as image:
+            for page in range(1, MOST_PAGES + 1):
+                pages.append(page)  # so that a damaged page is listed, and then said to be damaged
+                try:
+                    image.seek(page)
+                except EOFError:
+                    return pages[:-1]
+                if image.getexif().get(ExifTags.Base.NewSubfileType, 0) & 1:
+                    pages.pop()
+    return pages
+
+
+@contextmanager
+def header(path: Path, page: int = 0) -> Iterator[Image.Image]:
+    """The picture, not yet decoded, once it is known to be within the limits."""
+    try:
+        size = path.stat().st_size
+        file = path.open("rb") if size else io.BytesIO()  # a pipe has no size, and would never open
+    except OSError as error:
+        raise UnreadablePictureError(path, f"The file cannot be read: {error.strerror}.") from error
+    with file:
+        if not 0 < size <= LARGEST_FILE:
+            raise UnreadablePictureError(path, "The file is larger than 2 GB." if size else "The file is empty.")
+        if page >= MOST_PAGES:
+            raise UnreadablePictureError(path, f"The file has more than {MOST_PAGES:,} pages. Cut it into parts.")
+        try:
+            image = _open(file)
+            if page:
+                image.seek(page)
+            if image.width * image.height > MOST_PIXELS:
+                reason = f"The picture has more than {MOST_PIXELS // 10**6} megapixels. Cut it into parts."
+                raise UnreadablePictureError(path, reason)
+            yield image
+        except (*_COMPLAINTS, Image.DecompressionBombError) as error:
+            raise UnreadablePictureError(path, _DAMAGED) from error
+
+
+def _open(file: BinaryIO) -> Image.Image:
+    for module, name in _READERS:
+        with suppress(SyntaxError, OSError):
+            file.seek(0)
+            return getattr(importlib.import_module(module), name)(file)
+    raise ValueError("no reader knows it")
+
+
+def _orientation(image: Image.Image) -> int:
+    """Pillow has already turned a TIFF or a HEIC, and would decode a whole PNG to look for a tag that it lacks."""
+    with suppress(*_COMPLAINTS):
+        if image.format not in ("TIFF", "HEIF") and "exif" in image.info:
+            return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return 1
+
+
+def _from_jpeg(path: Path, image: Image.Image) -> Pixels | None:
+    """OpenCV would fill a damaged stretch with grey and say nothing. None for a harmless quirk, which it is left to."""
+    try:
+        pixels = simplejpeg.decode_jpeg(path.read_bytes())
+    except ValueError as error:
+        surplus = re.search(r"(\d+) extraneous", str(error))
+        if _HARMLESS.search(str(error)) and not (surplus and int(surplus[1]) > 64):
+            return None
+        raise
+    across_diagonal, flip = _UPRIGHT.get(_orientation(image), (False, None))
+    pixels = cv2.transpose(pixels) if across_diagonal else pixels
+    return pixels if flip is None else cv2.flip(pixels, flip)
+
+
+def _stated_depth(image: Image.Image) -> int | None:
+    """The bits that are used of each 16, where a TIFF or a PGM says so."""
+    largest = None
+    if image.format == "TIFF":
+        largest = image.getexif().get(ExifTags.Base.MaxSampleValue)
+    elif isinstance(image, PpmImageFile) and isinstance(arguments := image.tile[0].args, tuple):
+        largest = arguments[1] if len(arguments) == 2 else None
+    bits = int(np.max(largest or 0)).bit_length()
+    return bits if 8 < bits < 16 else None

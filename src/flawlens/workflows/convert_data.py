@@ -1,0 +1,22 @@
+"""Writing a data set in another format."""
+
+from pathlib import Path
+
+from flawlens.core.errors import FlawlensError
+from flawlens.core.files import PathLike, filling
+from flawlens.datasets.census import Census, take_census
+from flawlens.datasets.dataset import Dataset
+from flawlens.datasets.formats import WRITERS, read_dataset, require_boxes
+
+
+def convert_data(data: PathLike, to: str, out: PathLike) -> Census:
+    """Copy the pictures and write their labels as `coco`, `yolo` or `voc` in `out`, which must be new or empty."""
+    return write_copy(require_boxes(read_dataset(data)), to, out)
+
+
+def write_copy(dataset: Dataset, to: str, out: PathLike) -> Census:
+    if to.lower() not in WRITERS:
+        raise FlawlensError(f"Flawlens writes {', '.join(WRITERS)}, not {to!r}.")
+    with filling(Path(out), beside=dataset.root) as draft:
+        WRITERS[to.lower()](dataset, draft)
+    return take_census(dataset)

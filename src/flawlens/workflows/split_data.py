@@ -1,0 +1,36 @@
+"""Splitting a data set afresh."""
+
+from dataclasses import replace
+
+from flawlens.core.errors import FlawlensError
+from flawlens.core.files import PathLike
+from flawlens.datasets.audit import audit
+from flawlens.datasets.census import Census
+from flawlens.datasets.formats import WRITERS, read_dataset, require_boxes
+from flawlens.datasets.problems import refuse_fatal
+from flawlens.datasets.split import HELD_OUT, divide, links_by_name
+from flawlens.workflows.convert_data import write_copy
+
+
+def split_data(
+    data: PathLike,
+    out: PathLike,
+    *,
+    val: float = HELD_OUT,
+    test: float = 0,
+    group_by: str | None = None,
+    seed: int = 0,
+    to: str | None = None,
+) -> Census:
+    """Pool all the splits, divide them again, and write a copy in `out`: in its own format if it can, else as COCO."""
+    if not (val > 0 and test >= 0 and val + test < 1):
+        raise FlawlensError("--val and --test are shares, such as 0.2, that leave some pictures for training.")
+    dataset = require_boxes(read_dataset(data))
+    by_name = links_by_name(dataset, group_by) if group_by else []
+    refuse_fatal((dataset := audit(dataset)).problems)
+    splits = divide(dataset.samples, [*dataset.copies, *by_name], {"val": val} | ({"test": test} if test else {}), seed)
+    if empty := [name for name, samples in splits.items() if not samples]:
+        raise FlawlensError(f"There are too few pictures, or groups of them, to have any in {empty[0]}.")
+    problems = [problem for problem in dataset.problems if problem.kind not in ("leak", "duplicate")]
+    own = dataset.format if dataset.format in WRITERS else "coco"
+    return write_copy(replace(dataset, splits=splits, problems=problems), to or own, out)
