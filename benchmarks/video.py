@@ -21,7 +21,7 @@ def film(photos: list[Path], size: tuple[int, int], frames: int, rate: int, path
     writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), rate, size)
     for index in range(frames):
         left = travel - abs(travel - index * height // (2 * rate) % (2 * travel))
-        writer.write(strip[:, left : left + width])
+        writer.write(strip[:, left : left + width].copy())
     writer.release()
 
 
