@@ -247,4 +247,4 @@ def test_ctrl_c_ends_a_stream_with_its_results_and_without_its_password(tmp_path
     assert process.returncode in (0, 3)
     assert [each["class"] for each in results["findings"]] == ["scratches"]
     assert results["inputs"][0]["path"] == f"http://{address}"
-    assert b"s3cret" not in said + b"".join(path.read_bytes() for path in tmp_path.iterdir())
+    assert b"s3cret" not in said + b"".join(path.read_bytes() for path in tmp_path.rglob("*.*"))

@@ -100,3 +100,45 @@ def test_the_limit_on_pixels_is_read_from_the_header(tmp_path, side, refused):
             read_image(path)
     else:
         assert picture_size(path) == (side, side)
+
+
+@pytest.mark.parametrize("kind", ["CMYK", "stray bytes", "odd scan"])
+def test_a_quirk_hides_no_damage(tmp_path, kind):
+    Image.fromarray(PLATE).convert("CMYK" if kind == "CMYK" else "RGB").save(path := tmp_path / "a.jpg", quality=95)
+    content = path.read_bytes()
+    if kind == "stray bytes":
+        content = content.replace(b"\xff\xdb", b"\x01\x02\xff\xdb", 1)
+    if kind == "odd scan":
+        content = content.replace(b"\x03\x11\x00\x3f\x00", b"\x03\x11\x00\x00\x00", 1)
+    path.write_bytes(content)
+    assert np.abs(read_image(path).astype(int) - PLATE).mean() < 2
+    path.write_bytes(content[: len(content) * 3 // 4] + b"\xff\xd9")
+    with pytest.raises(UnreadablePictureError, match="damaged"):
+        read_image(path)
+
+
+@pytest.mark.parametrize("compression", ["tiff_lzw", "tiff_adobe_deflate"])
+@pytest.mark.parametrize("pixels", [PLATE, GREY.astype(np.uint16) * 257], ids=["8", "16"])
+def test_a_hole_in_a_compressed_tiff_is_damage(tmp_path, compression, pixels):
+    Image.fromarray(pixels).save(path := tmp_path / "a.tif", compression=compression)
+    assert np.array_equal(read_image(path), PLATE)
+    content = path.read_bytes()
+    quarter = len(content) // 4
+    path.write_bytes(content[:quarter] + bytes(quarter) + content[2 * quarter :])
+    with pytest.raises(UnreadablePictureError, match="damaged"):
+        read_image(path)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_transparency_is_ignored(tmp_path, suffix):
+    Image.fromarray(np.dstack([PLATE, GREY // 2])).save(path := tmp_path / f"a.{suffix}")
+    assert np.array_equal(read_image(path), PLATE)
+
+
+@pytest.mark.parametrize("suffix", ["png", "webp"])
+def test_an_animation_is_not_taken_for_its_first_frame(tmp_path, suffix):
+    Image.fromarray(PLATE).save(
+        path := tmp_path / f"a.{suffix}", save_all=True, append_images=[Image.fromarray(~PLATE)]
+    )
+    with pytest.raises(UnreadablePictureError, match="animation"):
+        read_image(path)

@@ -44,7 +44,7 @@ def test_it_predicts_from_every_cell_of_an_oblong_picture():
     assert prediction.boxes.shape == (2, cells, 4)
     assert prediction.logits.shape == (2, cells, 3)
     assert prediction.bins.shape == (2, cells, 4, BINS)
-    assert prediction.features.shape == (2, 128, 4, 6)
+    assert prediction.features.shape == (2, 128, 8, 12)
     assert prediction.domain is None
 
 

@@ -42,7 +42,7 @@ def test_an_ablation_row_trains_by_its_papers_recipe_and_can_be_fine_tuned(drawn
 
 def test_a_papers_recipe_trains_its_own_architecture_at_its_own_size():
     asked = dict.fromkeys(Request.__annotations__) | {"recipe": "gsdd-net", "options": {}, "limits": []}
-    plan, _ = begin(Request(**asked), [make_sample([[0, 0, 50, 50]])], ["a"], "", torch.device("cpu"))
+    plan, _ = begin(Request(**asked), [make_sample([[0, 0, 50, 50]])], ["a"], "", b"", torch.device("cpu"))
     assert (plan.architecture, plan.epochs, plan.framing.input_size) == ("gsdd-net", 200, 640)
 
 

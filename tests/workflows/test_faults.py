@@ -39,7 +39,7 @@ def test_a_killed_inspection_goes_on_with_what_is_left_or_has_changed(drawn_data
         run_flawlens("inspect", photos, "--model", "steel", "--out", out, prelude=killer).returncode == -signal.SIGKILL
     )
     with (out / ".flawlens-progress.jsonl").open("ab") as journal:
-        journal.write(b'\n{"stamp": ["pla')
+        journal.write(b'\n{"input": {"pa')
     shutil.copy(photos / "plate_002.png", photos / "plate_003.png")  # it was clear
 
     examined, photo = [], Examiner.photo

@@ -20,6 +20,7 @@ from tests.support import (
     make_sample,
     run_flawlens,
     save,
+    write_coco,
     write_labelme,
 )
 
@@ -50,7 +51,7 @@ def test_patches_are_grey_squares_that_stay_with_their_photo(tmp_path):
             assert sample.read().shape == (56, 56, 3) and not np.ptp(sample.read(), axis=2).any()
     assert set(photos.values()) == {"train", "val"}
     assert sum(len(sample.boxes) for samples in written.splits.values() for sample in samples) == 15
-    for out, cause in (tmp_path / "patches", "already there"), (data / "patches", "inside the data set"):
+    for out, cause in (tmp_path / "patches", "already there"), (data / "patches", "never changes"):
         with pytest.raises(flawlens.FlawlensError, match=cause):
             flawlens.write_patches(data, out)
 
@@ -89,7 +90,7 @@ def test_other_data_is_scored_whole_and_a_clean_split_is_kept(classifier, tmp_pa
     scores = flawlens.evaluate(unsplit, classifier)
     assert (scores.split, scores.pictures.defective) == ("all", 9)
     plates = {"train": drawn_plates(4, 0)["train"], "val": {"sound": draw_plate([], 1)}}
-    assert flawlens.write_patches(write_labelme(tmp_path / "data", plates), tmp_path / "out")["val"] == {"normal": 3}
+    assert flawlens.write_patches(write_coco(tmp_path / "data", plates), tmp_path / "out")["val"] == {"normal": 3}
 
 
 def test_the_scores_are_the_papers_means_with_normal_as_a_class():

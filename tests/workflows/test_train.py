@@ -132,7 +132,7 @@ def test_a_damaged_validation_picture_stops_the_run_before_it_trains(drawn_data,
     picture.write_bytes(picture.read_bytes()[:-2000])
     with pytest.raises(FlawlensError, match="plate_070"):
         flawlens.train(tmp_path / "data", pretrained=False, out=tmp_path / "run")
-    assert not list((tmp_path / "run").iterdir())
+    assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

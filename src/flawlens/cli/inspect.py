@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from flawlens.cli.shared import FAILED_GATE, INCOMPLETE, Model, Tile, Verify
-from flawlens.core.findings import parse_gate
 
 
 def inspect(
@@ -34,6 +33,7 @@ def inspect(
 ) -> None:
     """Find defects in photos and video, and write a report."""
     from flawlens.cli.summaries import print_inspection
+    from flawlens.core.findings import parse_gate
     from flawlens.media.video import is_live
     from flawlens.workflows.inspect import inspect
 

@@ -75,7 +75,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     whole_pictures: bool = True  # trained on whole pictures, resized to input_size
     crop_scale: Positive | None = None  # trained on crops, at this many input pixels to a source pixel
     mm_per_px: Positive | None = None  # of the training pictures
-    data_fingerprint: str = ""  # lets `evaluate` recognise the data that the model was trained on
+    trained_on: bytes = b""  # six bytes of each training picture's SHA-256, so that `evaluate` leaves it out
     training_pictures: int = 0
     clean_training_pictures: int = 0
     epochs: float = 0

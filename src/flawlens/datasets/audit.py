@@ -37,7 +37,7 @@ def audit(dataset: Dataset) -> Dataset:
             signatures.append(signed)
     side_of = {sample.path: name for name, members in dataset.splits.items() for sample in members}
     found = find_copies(signatures, lambda row: samples[row].read(), [side_of[each.path] for each in samples])
-    copies = [(samples[each.first].path, samples[each.second].path) for each in found]
+    copies = [(samples[first].path, samples[second].path) for first, second in found]
     _note_copies(dataset, copies, problems)
     _note_labels(dataset, problems)
     return replace(dataset, problems=problems, copies=copies)
@@ -61,7 +61,7 @@ def _note_copies(dataset: Dataset, copies: list[tuple[Path, Path]], problems: Pr
         own, other = splits_of[path][0], splits_of[original][0]
         if own == other:
             problems.note(
-                "duplicate", path, f"{path} is a copy of {original}. That is harmless while both are in {own}."
+                "duplicate", path, f"{path} is very like {original}. That is harmless while both are in {own}."
             )
         else:
             effect = "It is not scored" if other == "train" else "Scores on the two are not independent"

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
 from flawlens.core.errors import FlawlensError
@@ -17,8 +18,15 @@ _CLEAN = (
     "clean good ok normal sound negative negatives background backgrounds no_defect no-defect defect_free defect-free"
 )
 CLEAN_FOLDERS = frozenset(_CLEAN.split())
-_BESIDE_A_SPLIT = frozenset({"obj", "data", "set", "split", "img", "imgs", "image", "images", "labels", "annotations"})
-_LABEL_PATTERNS = {".txt": rb"\A\W*\d+\s+-?[\d.]+\s+-?[\d.]", ".xml": rb"<bndbox", ".json": rb'"shapes"\s*:\s*\[\s*{'}
+_BESIDE_A_SPLIT = frozenset(
+    {"obj", "data", "set", "split", "img", "imgs", "image", "images", "labels", "annotations", "instances"}
+)
+_LABEL_PATTERNS = {
+    ".txt": rb"\A\W*\d+[\s;,]+-?[\d.,]+[\s;,]+-?[\d.]",
+    ".xml": rb"<bndbox",
+    ".json": rb'"shapes"\s*:\s*\[\s*{|"coordinates"\s*:\s*{',  # LabelMe's, or the CreateML that LabelImg writes
+}
+_NOT_PHOTOS = re.compile(r"(masks?|overlays?|segmentation(class|object)?|thumb(nail)?s?)", re.IGNORECASE)
 
 
 class Folder:
@@ -33,7 +41,13 @@ class Folder:
             self._by_stem[picture.stem.casefold()].append(picture)
             for name in picture.relative_to(root).parts[:-1]:
                 self._by_stem[f"{name}/{picture.stem.casefold()}"].append(picture)
+        self._homes = {picture.parent.name for picture in self.pictures if picture.parent != root}
         self._kinds = {(path.parent, path.suffix.lower()) for path in self.files}
+
+    @cached_property
+    def by_cleaned_name(self) -> dict[str, str]:
+        """The pictures' names, by those that a web server gives them on uploading."""
+        return {re.sub(r"[^-\w.]", "", path.name.strip().replace(" ", "_")): path.name for path in self.pictures}
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
         return [path for path in self.files if path.suffix.lower() in suffixes]
@@ -41,6 +55,23 @@ class Folder:
     def split_of(self, path: Path) -> str:
         """The split that the names of a file's folders give it, such as `valid` or `train2017`."""
         return next(filter(None, map(split_of_folder, reversed(path.relative_to(self.root).parts[:-1]))), UNSPLIT)
+
+    def split_by(self, index: Path, picture: Path) -> str:
+        """The split of a picture that an index lists. `fatigue_test.json` names one only beside a `train` or `val`."""
+        named = split_in(index.stem)
+        if named == "test" and not split_of_folder(index.stem) and not self._has_training_index:
+            named = None
+        stated = named or self.split_of(index)
+        return self.split_of(picture) if stated == UNSPLIT else stated
+
+    @cached_property
+    def _has_training_index(self) -> bool:
+        return any(split_in(path.stem) in ("train", "val") for path in self.with_suffix(".json", ".xml"))
+
+    def note_tags(self, record: Record, tags: Sequence[str]) -> None:
+        if tags and not record.labels:
+            message = f"{record.picture} is tagged {tags[0]!r} but has no shape, so it counts as clean. "
+            self.problems.note("only_tagged", record.picture, message + "If it is not, draw its defects.")
 
     def find_picture(self, name: str, near: Path) -> Path | None:
         """The picture that the label file `near` calls `name`.
@@ -58,6 +89,13 @@ class Folder:
             )
         split = self.split_of(near)
         candidates = [path for path in candidates if split == UNSPLIT or self.split_of(path) in (split, UNSPLIT)]
+        # A namesake in a folder of masks is another picture. So is one elsewhere, if the named folder is here.
+        if (home := named.parent.name) in self._homes and not split_of_folder(home):
+            candidates = [path for path in candidates if home in path.relative_to(self.root).parts]
+        elif len(self._homes) > 1:
+            candidates = [
+                path for path in candidates if path.parent == near.parent or not _NOT_PHOTOS.fullmatch(path.parent.name)
+            ]
         if len(candidates) <= 1:
             return candidates[0] if candidates else None
 
@@ -88,7 +126,8 @@ class Folder:
         """The picture of a label file. The name stated inside goes stale on renaming, so its own comes first."""
         agree = PureWindowsPath(stated_name).stem == label_file.stem
         own_name = stated_name if agree and is_picture(Path(stated_name)) else f"{label_file.stem}.jpg"
-        picture = self.find_picture(own_name, label_file) or self.require_picture(label_file, stated_name or own_name)
+        found = (self.find_picture(name, label_file) for name in (own_name, f"{label_file.stem}.jpg"))
+        picture = next(filter(None, found), None) or self.require_picture(label_file, stated_name or own_name)
         if picture.parent != label_file.parent and (picture.parent, label_file.suffix.lower()) in self._kinds:
             raise FlawlensError(
                 f"{label_file} has no picture beside it, and the folder of {picture} has labels of its own. "

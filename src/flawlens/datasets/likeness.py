@@ -6,7 +6,7 @@ of two signatures then gives their correlation at every angle, and the magnitude
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import cv2
 import numpy as np
@@ -27,12 +27,6 @@ IDENTICAL, CLOSER, SAME_GRAIN = 0.99, 6, 0.9
 Signature = NDArray[np.complexfloating[Any, Any]]  # [RINGS, HARMONICS], of length 1
 
 
-class Copy(NamedTuple):
-    first: int
-    second: int
-    correlation: float
-
-
 def signature(pixels: Pixels, times: int = 1) -> Signature:
     """`times` makes it so much finer."""
     side, count = times * SIDE, times * RINGS
@@ -46,14 +40,16 @@ def signature(pixels: Pixels, times: int = 1) -> Signature:
     return (series / max(float(np.linalg.norm(series)), 1e-3)).astype(np.complex64)
 
 
-def find_copies(signatures: Sequence[Signature], read: Callable[[int], Pixels], sides: Sequence[str]) -> list[Copy]:
+def find_copies(
+    signatures: Sequence[Signature], read: Callable[[int], Pixels], sides: Sequence[str]
+) -> list[tuple[int, int]]:
     """Each pair once. A picture with very many copies is paired with some of them, which links them all.
 
     A pair whose `sides` differ costs a picture its place in validation, so it is also looked at closely.
     """
     if len(signatures) < 2:
         return []
-    series, rng, copies = np.stack(signatures), np.random.default_rng(0), {}
+    series, rng, copies = np.stack(signatures), np.random.default_rng(0), set()
     grain = lru_cache(256)(lambda row: signature(read(row), CLOSER))
 
     def closely(one: int, other: int) -> float:
@@ -65,13 +61,14 @@ def find_copies(signatures: Sequence[Signature], read: Callable[[int], Pixels], 
         if alike.any() and len(series) >= FEWEST_FOR_THAT:
             strangers = series[rng.choice(len(series), STRANGERS, replace=False)]
             if np.sort(_correlations(series[row], strangers))[-3] > FIXED_CAMERA:
-                alike = np.zeros_like(alike)
-                for place in (each for each in np.argsort(-scores)[:2] if scores[each] >= IDENTICAL):
+                alike, misses = np.zeros_like(alike), 0
+                for place in np.argsort(-scores):
+                    if scores[place] < IDENTICAL or misses == 2:
+                        break
                     alike[place] = closely(row, int(others[place])) >= SAME_GRAIN
-        for other, score in zip(others[alike].tolist(), scores[alike].tolist(), strict=True):
-            copies[min(row, other), max(row, other)] = min(score, 1.0)
-    pairs = (pair for pair in sorted(copies) if sides[pair[0]] == sides[pair[1]] or closely(*pair) >= CLOSE_COPY)
-    return [Copy(*pair, copies[pair]) for pair in pairs]
+                    misses += not alike[place]
+        copies |= {(min(row, other), max(row, other)) for other in others[alike].tolist()}
+    return [pair for pair in sorted(copies) if sides[pair[0]] == sides[pair[1]] or closely(*pair) >= CLOSE_COPY]
 
 
 def _shortlists(series: Signature) -> Iterator[Ints]:

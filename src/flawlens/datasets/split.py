@@ -1,13 +1,10 @@
 """Choosing the pictures to train on and those to validate on, with no picture's copy on the other side."""
 
-import hashlib
 import random
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-
-import msgspec
 
 from flawlens.core.errors import FlawlensError
 from flawlens.datasets.dataset import UNSPLIT, Dataset, Sample
@@ -20,8 +17,7 @@ Link = tuple[Path, Path]  # two pictures that belong on one side
 def train_and_val(dataset: Dataset) -> tuple[list[Sample], list[Sample]]:
     """The data set's own splits, without the validation pictures that leak from training.
 
-    Where it has no `val`, or most of that leaks, a fifth of all is held out. The choice depends on the data alone, so
-    that `evaluate` finds the same pictures.
+    Where it has no `val`, or most of that leaks, a fifth of all is held out. The choice depends on the data alone.
     """
     train = dataset.splits.get("train") or dataset.splits.get(UNSPLIT)
     if not train:
@@ -98,12 +94,3 @@ def _groups(samples: Sequence[Sample], links: Iterable[Link]) -> list[list[Sampl
             large += small
             group_of |= {sample.path: large for sample in small}
     return list({id(group): group for group in group_of.values()}.values())
-
-
-def fingerprint(dataset: Dataset) -> str:
-    """Changes if pictures or labels to train or validate on are added, removed or edited, but not if they move."""
-    digest = hashlib.sha256(msgspec.json.encode(list(dataset.classes)))
-    for split in ("train" if "train" in dataset.splits else UNSPLIT, "val"):
-        for sample in dataset.splits.get(split, []):
-            digest.update(ascii((sample.path.name, sample.boxes.tolist(), sample.class_id.tolist())).encode())
-    return digest.hexdigest()

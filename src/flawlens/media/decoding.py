@@ -2,7 +2,6 @@
 
 import importlib
 import io
-import re
 import struct
 import warnings
 from collections.abc import Iterator
@@ -12,13 +11,14 @@ from typing import BinaryIO
 
 import cv2
 import numpy as np
-import simplejpeg
 from PIL import ExifTags, Image
 from PIL.PpmImagePlugin import PpmImageFile
+from PIL.TiffImagePlugin import TiffImageFile
 
 from flawlens.core.arrays import Pixels
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
 from flawlens.media.images import as_rgb
+from flawlens.media.jpeg import decode_strictly
 
 _PICTURES = ".jpg .jpeg .jpe .jfif .mpo .png .bmp .dib .tif .tiff .webp .pgm .ppm .pnm .heic .heif"
 PICTURE_SUFFIXES = frozenset(_PICTURES.split())
@@ -41,7 +41,8 @@ _COMPLAINTS = (
     ArithmeticError,
     struct.error,
 )
-_HARMLESS = re.compile(r"extraneous bytes before marker 0x(?!d[0-7])|Invalid SOS|JFIF revision|Adobe color|subsampling")
+_PAGED = (".tif", ".tiff", ".heic", ".heif")
+_EIGHT_BITS = ("1", "L", "LA", "P", "PA", "RGB", "RGBA", "CMYK")
 _UPRIGHT = {2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0)}
 
 # Failures are raised with a reason; the libraries' own words would repeat them without naming the file.
@@ -51,9 +52,13 @@ warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")
 
 def read_image(path: Path, page: int = 0) -> Pixels:
     with header(path, page) as image:
+        if image.format in ("PNG", "WEBP") and getattr(image, "is_animated", False):
+            raise UnreadablePictureError(path, "The file is an animation. Save it as a video, or each frame alone.")
         if image.format == "HEIF":
             return np.array(image.convert("RGB"))
-        if image.format == "JPEG" and image.mode in ("RGB", "L") and (pixels := _from_jpeg(path, image)) is not None:
+        if image.format == "JPEG" and (pixels := decode_strictly(path.read_bytes())) is not None:
+            return _upright(pixels, _orientation(image))
+        if isinstance(image, TiffImageFile) and (pixels := _from_tiff(image)) is not None:
             return pixels
         stated = _stated_depth(image)
         content, flags = np.memmap(path, np.uint8, "r"), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH
@@ -78,9 +83,9 @@ def picture_size(path: Path) -> tuple[int, int]:
 
 
 def pages_of(path: Path) -> list[int]:
-    """The pages of a TIFF, without its thumbnails. Any other file, and one that cannot be read, has one."""
+    """The pages of a TIFF or HEIC, without its thumbnails. Any other file, and one that cannot be read, has one."""
     pages = [0]
-    if path.suffix.lower() in (".tif", ".tiff"):
+    if path.suffix.lower() in _PAGED:
         with suppress(UnreadablePictureError), header(path) as image:
             for page in range(1, MOST_PAGES + 1):
                 pages.append(page)  # so that a damaged page is listed, and then said to be damaged
@@ -134,16 +139,19 @@ def _orientation(image: Image.Image) -> int:
     return 1
 
 
-def _from_jpeg(path: Path, image: Image.Image) -> Pixels | None:
-    """OpenCV would fill a damaged stretch with grey and say nothing. None for a harmless quirk, which it is left to."""
-    try:
-        pixels = simplejpeg.decode_jpeg(path.read_bytes())
-    except ValueError as error:
-        surplus = re.search(r"(\d+) extraneous", str(error))
-        if _HARMLESS.search(str(error)) and not (surplus and int(surplus[1]) > 64):
-            return None
-        raise
-    across_diagonal, flip = _UPRIGHT.get(_orientation(image), (False, None))
+def _from_tiff(image: TiffImageFile) -> Pixels | None:
+    """None for more than 8 bits, which are left to OpenCV. Up to 8, it would pass over damage and apply the alpha."""
+    tags = image.tag_v2
+    if image.mode not in _EIGHT_BITS or np.max(tags.get(ExifTags.Base.BitsPerSample, 1)) > 8:
+        return None
+    # Allocated here, or Pillow's limit on pixels would apply.
+    image.im = Image.new(image.mode, (tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength])).im
+    image.load()
+    return as_rgb(np.array(image if image.mode in ("L", "RGB", "RGBA") else image.convert("RGB")))
+
+
+def _upright(pixels: Pixels, orientation: int) -> Pixels:
+    across_diagonal, flip = _UPRIGHT.get(orientation, (False, None))
     pixels = cv2.transpose(pixels) if across_diagonal else pixels
     return pixels if flip is None else cv2.flip(pixels, flip)
 

@@ -30,6 +30,7 @@ class Weights(msgspec.Struct):
     classes: list[str]
     credit: str | None
     licence: str | None
+    trained_on: bytes
 
 
 def save_checkpoint(path: Path, plan: Plan, state: State, tensors: dict[str, Tensor]) -> None:
@@ -45,7 +46,8 @@ def save_weights(path: Path, plan: Plan, network: Network) -> None:
     tensors = {
         name: x.half() if x.is_floating_point() and x.ndim > 1 else x for name, x in network.state_dict().items()
     }
-    _write(path, Weights(plan.architecture, plan.options, plan.classes, plan.credit, plan.licence), tensors)
+    header = Weights(plan.architecture, plan.options, plan.classes, plan.credit, plan.licence, plan.trained_on)
+    _write(path, header, tensors)
 
 
 def load_weights(path: Path) -> tuple[Weights, Network]:

@@ -19,6 +19,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     minutes: float | None
     seed: int
     data_fingerprint: str
+    trained_on: bytes
     mm_per_px: float | None = None
     credit: str | None = None
     licence: str | None = None
@@ -35,7 +36,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
             needs_nms=network.needs_nms,
             fixed_input=network.fixed_input,
             classifies_patches=network.classifies_patches,
-            data_fingerprint=self.data_fingerprint,
+            trained_on=self.trained_on,
             mm_per_px=self.mm_per_px,
             credit=self.credit,
             licence=self.licence,

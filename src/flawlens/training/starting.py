@@ -9,6 +9,7 @@ import torch
 from flawlens.core.card import Options
 from flawlens.core.errors import FlawlensError
 from flawlens.datasets.dataset import Sample
+from flawlens.datasets.marks import united
 from flawlens.models.architectures import ARCHITECTURES, build, classifies_patches, default_options, parse_options
 from flawlens.training.checkpoints import carry_over, load_checkpoint, load_weights
 from flawlens.training.framing import choose_framing, frame_patches
@@ -51,7 +52,12 @@ def architecture_for(request: Request, checkpoint: Path | None) -> str:
 
 
 def begin(
-    request: Request, samples: Sequence[Sample], classes: list[str], data_fingerprint: str, device: torch.device
+    request: Request,
+    samples: Sequence[Sample],
+    classes: list[str],
+    data_fingerprint: str,
+    trained_on: bytes,
+    device: torch.device,
 ) -> tuple[Plan, Learner]:
     architecture = architecture_for(request, None)
     limits = request.limits
@@ -59,7 +65,7 @@ def begin(
         source, source_network = load_weights(request.weights)
         if not _agree(source.architecture, request.options, source.options):
             raise FlawlensError("The model to start from has other options. Leave out --option, and they are kept.")
-        options = source.options
+        options, trained_on = source.options, trained_on + source.trained_on
         if terms := [
             text for text in (source.credit, source.licence) if text not in (None, request.credit, request.licence)
         ]:
@@ -84,6 +90,7 @@ def begin(
         minutes=request.minutes,
         seed=request.seed or 0,
         data_fingerprint=data_fingerprint,
+        trained_on=united(trained_on),
         mm_per_px=request.mm_per_px,
         credit=request.credit,
         licence=request.licence,

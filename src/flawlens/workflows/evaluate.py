@@ -1,6 +1,5 @@
 """Scoring a model.onnx on labelled pictures, through the code that inspects with it."""
 
-import dataclasses
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,8 +11,9 @@ from flawlens.core.parallel import cores
 from flawlens.datasets.audit import audit
 from flawlens.datasets.dataset import UNSPLIT, Dataset, Sample, split_named
 from flawlens.datasets.formats import read_dataset
+from flawlens.datasets.marks import marked
 from flawlens.datasets.problems import summarise
-from flawlens.datasets.split import fingerprint, train_and_val, unleaked
+from flawlens.datasets.split import train_and_val, unleaked
 from flawlens.evaluation.operating import operating_point
 from flawlens.evaluation.patches import score_patches
 from flawlens.evaluation.scoring import Evaluation, detect_all, match_classes, score
@@ -43,10 +43,11 @@ def evaluate(
     given = read_dataset(data)
     detector = load(model, verify=verify, streams=cores())
     card, reporter = detector.card, Progress(progress)
-    if {"train", UNSPLIT} & set(given.splits):  # to find the pictures that are held out, and those that leak
+    if _trainable(given):  # to find the pictures that leak
         given = audit(given)
-    with data_for(card.classifies_patches, given) as dataset:
-        name, samples = _choose_split(given, dataset, split, card)
+    name, samples = _choose_split(given, split, card)
+    with data_for(card.classifies_patches, given, {"val": samples}) as dataset:
+        samples = samples if dataset is given else dataset.samples
         for note in summarise(
             [each for each in dataset.problems if each.kind in ("leak", "left_out", "missing_picture")]
         ):
@@ -85,20 +86,28 @@ def _check_target(max_miss: float | None, write_model: PathLike | None) -> None:
         make_folder(Path(write_model).parent)
 
 
-def _choose_split(given: Dataset, dataset: Dataset, name: str | None, card: Card) -> tuple[str, list[Sample]]:
-    """Unless they are asked for, the model's own training pictures are never scored. `dataset` may be patches."""
-    if {"train", UNSPLIT} & set(dataset.splits):
-        training, val = train_and_val(dataset)
-        trained_on = card.data_fingerprint == fingerprint(dataset)
-        own_val = "val" in dataset.splits and not trained_on  # another model has not seen the training pictures' fifth
-        if (split_named(name) == "val" and not own_val) if name else trained_on:
-            return "val", val
-        if dataset is not given and "val" not in given.splits:  # cutting held some out, which is undone
-            whole = "train" if "train" in given.splits else UNSPLIT
-            others = {key: samples for key, samples in dataset.splits.items() if key not in ("train", "val")}
-            dataset = dataclasses.replace(dataset, splits={whole: [*training, *val]} | others)
-    name = name or next((each for each in ("val", "test") if each in dataset.splits), next(iter(dataset.splits)))
-    name, samples = split_named(name) or name, dataset.split(name)
-    if name in ("val", "test") and not (samples := unleaked(samples, dataset.splits.get("train", []), dataset.copies)):
-        raise FlawlensError(f"Every picture of {name} is a copy of a training picture. Run `flawlens data split`.")
+def _choose_split(dataset: Dataset, name: str | None, card: Card) -> tuple[str, list[Sample]]:
+    """Unless their split is named, neither the model's own training pictures nor their copies are scored."""
+    splits, name = dataset.splits, name and (split_named(name) or name)
+    seen = marked(dataset.samples, card.trained_on)
+    if name is None:
+        held_out = "val" in splits or (seen and _trainable(dataset))
+        name = "val" if held_out else "test" if "test" in splits else next(iter(splits))
+    if name not in ("val", "test"):
+        return name, dataset.split(name)
+    if name == "val" and "val" not in splits and not seen and _trainable(dataset):
+        return name, train_and_val(dataset)[1]
+    own = splits.get(name, []) if name == "val" and seen else dataset.split(name)
+    samples = unleaked(own, seen or _trainable(dataset), dataset.copies)
+    if name == "val" and seen and 2 * len(samples) <= len(own):  # training made a split of its own
+        samples = unleaked(list(dict.fromkeys([*_trainable(dataset), *own])), seen, dataset.copies)
+    if not samples:
+        raise FlawlensError(
+            f"Every picture that could be scored as {name} is a training picture, or a copy of one. Add others, or "
+            "run `flawlens data split` and train again. To score training pictures, name their split."
+        )
     return name, samples
+
+
+def _trainable(dataset: Dataset) -> list[Sample]:
+    return dataset.splits.get("train") or dataset.splits.get(UNSPLIT, [])

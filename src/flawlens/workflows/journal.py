@@ -9,32 +9,25 @@ from typing import BinaryIO
 
 import msgspec
 
+from flawlens.core.errors import UnreadablePictureError
 from flawlens.inspection.inputs import Outcome
+from flawlens.media.inputs import digest_of
 
 JOURNAL = ".flawlens-progress.jsonl"
 
 
-class _Done(msgspec.Struct):
-    stamp: tuple[str, int, int]  # the input's name, and its file's size and time of change
-    outcome: Outcome
-
-
 class Journal:
-    def __init__(self, file: BinaryIO, done: dict[tuple[str, int, int], Outcome]) -> None:
+    def __init__(self, file: BinaryIO, done: dict[str, Outcome]) -> None:
         self.resumed = len(done)
         self._file, self._done, self._writing = file, done, threading.Lock()
 
     def once(self, path: Path, name: str, examine: Callable[[], Outcome]) -> Outcome:
-        try:
-            state = path.stat()
-        except OSError:
-            return examine()
-        stamp = name, state.st_size, state.st_mtime_ns
-        if (outcome := self._done.pop(stamp, None)) is None:
-            outcome = examine()
-            if outcome.input.width:  # one that could not be read gets another try
-                with self._writing:
-                    self._file.write(b"\n" + msgspec.json.encode(_Done(stamp, outcome)))
+        with suppress(UnreadablePictureError):
+            if (outcome := self._done.pop(name, None)) and outcome.input.digest == digest_of(path):
+                return outcome
+        if (outcome := examine()).input.width:  # one that could not be read gets another try
+            with self._writing:
+                self._file.write(b"\n" + msgspec.json.encode(outcome))
         return outcome
 
 
@@ -46,8 +39,8 @@ def keeping_journal(folder: Path, settings: object) -> Iterator[Journal]:
     with suppress(FileNotFoundError), path.open("rb") as lines:
         for line in lines if lines.readline().strip() == heading else ():
             with suppress(ValueError, msgspec.DecodeError):  # a kill may have cut a line short
-                entry = msgspec.json.decode(line, type=_Done)
-                done[entry.stamp] = entry.outcome
+                outcome = msgspec.json.decode(line, type=Outcome)
+                done[outcome.input.path] = outcome
     with path.open("ab" if done else "wb", buffering=0) as file:
         if not done:
             file.write(heading)

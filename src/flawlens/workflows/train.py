@@ -15,13 +15,14 @@ from flawlens.core.run_folder import CHECKPOINT, MODEL, WEIGHTS
 from flawlens.datasets.audit import audit
 from flawlens.datasets.dataset import Dataset, Sample
 from flawlens.datasets.formats import classes, read_dataset
+from flawlens.datasets.marks import fingerprint, marks_of
 from flawlens.datasets.problems import refuse_fatal, summarise
-from flawlens.datasets.split import fingerprint, train_and_val
+from flawlens.datasets.split import train_and_val
 from flawlens.evaluation.scoring import Evaluation
 from flawlens.reporting.progress import Progress
 from flawlens.workflows.extras import require_training_extra
 from flawlens.workflows.load import find_weights, load
-from flawlens.workflows.write_patches import data_for
+from flawlens.workflows.write_patches import by_photo, data_for
 
 
 @dataclass(frozen=True)
@@ -93,13 +94,16 @@ def train(
         limits=list(limits),
     )
     checkpoint = folder / CHECKPOINT if resume else None
-    with data_for(classifies_patches(starting.architecture_for(request, checkpoint)), dataset) as dataset:
+    trained_on = marks_of(train_and_val(dataset)[0])  # the photos, even if patches are cut from them
+    with data_for(
+        classifies_patches(starting.architecture_for(request, checkpoint)), dataset, by_photo(dataset)
+    ) as dataset:
         training, val = _splits(dataset, reporter)
-        data_fingerprint, place = fingerprint(dataset), choose_device(device)
+        data_fingerprint, place = fingerprint([*training, *val], dataset.classes), choose_device(device)
         if checkpoint:
             plan, state, learner = starting.resume(request, checkpoint, data_fingerprint, place)
         else:
-            plan, learner = starting.begin(request, training, dataset.classes, data_fingerprint, place)
+            plan, learner = starting.begin(request, training, dataset.classes, data_fingerprint, trained_on, place)
             state = State()
         reporter.say(plan.framing.describe())
         evaluation = carry_out(plan, state, learner, training, val, make_folder(folder), started, reporter)

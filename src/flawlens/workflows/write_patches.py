@@ -25,7 +25,7 @@ def write_patches(data: PathLike, out: PathLike) -> dict[str, dict[str, int]]:
         raise FlawlensError(f"{data} is a folder for each class already. `train --arch ed-net` takes it as it is.")
     refuse_fatal((dataset := audit(dataset)).problems)
     with filling(Path(out), beside=dataset.root) as draft:
-        written = _cut(dataset, _by_photo(dataset), draft)
+        written = _cut(dataset, by_photo(dataset), draft)
     names = [*written.classes, patches.NORMAL]
     return {
         split: dict(Counter(names[each.class_id.max(initial=-1)] for each in samples))
@@ -34,16 +34,16 @@ def write_patches(data: PathLike, out: PathLike) -> dict[str, dict[str, int]]:
 
 
 @contextmanager
-def data_for(classifier: bool, dataset: Dataset) -> Iterator[Dataset]:
-    """The data set as a model takes it. A classifier gets what `write_patches` gives, while the block lasts."""
+def data_for(classifier: bool, dataset: Dataset, splits: Mapping[str, list[Sample]]) -> Iterator[Dataset]:
+    """The data set as a model takes it. A classifier gets the patches of `splits`, while the block lasts."""
     if not classifier or dataset.format == classes.FORMAT:
         yield dataset if classifier else require_boxes(dataset)
         return
     with tempfile.TemporaryDirectory() as scratch:
-        yield replace(_cut(dataset, _by_photo(dataset), Path(scratch)), root=dataset.root, problems=dataset.problems)
+        yield replace(_cut(dataset, splits, Path(scratch)), root=dataset.root, problems=dataset.problems)
 
 
-def _by_photo(dataset: Dataset) -> dict[str, list[Sample]]:
+def by_photo(dataset: Dataset) -> dict[str, list[Sample]]:
     """The photos are split before they are cut, or pieces of one would be on both sides."""
     splits = {name: samples for name, samples in dataset.splits.items() if name != UNSPLIT}
     if {"train", UNSPLIT} & set(dataset.splits):

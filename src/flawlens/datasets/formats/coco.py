@@ -8,8 +8,8 @@ import msgspec
 from flawlens.core.boxes import xywh
 from flawlens.core.errors import FlawlensError
 from flawlens.core.text import read_limited, read_text, reading
-from flawlens.datasets.dataset import UNSPLIT, Dataset, Label, Record, assemble
-from flawlens.datasets.folder import Folder, one_each, split_in
+from flawlens.datasets.dataset import Dataset, Label, Record, assemble
+from flawlens.datasets.folder import Folder, one_each
 from flawlens.datasets.shapes import around_points, around_rectangle
 from flawlens.datasets.writing import copy_pictures
 
@@ -115,12 +115,14 @@ def _records(index: _Index, path: Path, folder: Folder) -> list[Record]:
                 f"{annotation.category_id!r}, but does not list that image or that category."
             )
         labels[annotation.image_id].append((names[annotation.category_id], annotation.box()))
+    boxes = [box for each in labels.values() for _, box in each]
+    if boxes and all(edge <= 1.01 for box in boxes for edge in box):
+        raise FlawlensError(f"The boxes in {path} are fractions of the picture. COCO's are in pixels: export it again.")
 
     records = []
-    stated_split = split_in(path.stem) or folder.split_of(path)
     for image in index.images:
         with folder.problems.noting(path):
             picture = folder.require_picture(path, image.file_name)
-            split = folder.split_of(picture) if stated_split == UNSPLIT else stated_split
+            split = folder.split_by(path, picture)
             records.append(Record(picture, split, labels[image.id], path, (image.width or 0, image.height or 0)))
     return records

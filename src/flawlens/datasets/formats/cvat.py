@@ -4,8 +4,8 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from flawlens.core.text import read_xml, reading
-from flawlens.datasets.dataset import UNSPLIT, Dataset, Label, Record, assemble, split_named
-from flawlens.datasets.folder import Folder, one_each, split_in
+from flawlens.datasets.dataset import Dataset, Label, Record, assemble, split_named
+from flawlens.datasets.folder import Folder, one_each
 from flawlens.datasets.problems import DataError
 from flawlens.datasets.shapes import around_ellipse, around_points, around_rectangle, number
 
@@ -39,9 +39,11 @@ def _record(image: Element, path: Path, folder: Folder) -> Record:
     with reading(f"{path}, at {image.get('name')},"):
         labels = [_label(shape) for shape in image if shape.tag != "tag"]
         size = number(image.get("width", "0")), number(image.get("height", "0"))
-    picture = folder.require_picture(path, image.get("name", ""))
-    stated = split_named(image.get("subset", "")) or split_in(path.stem) or folder.split_of(path)
-    return Record(picture, folder.split_of(picture) if stated == UNSPLIT else stated, labels, path, size)
+    name, subset = image.get("name", ""), image.get("subset", "")
+    picture = folder.find_picture(f"{subset}/{name}", path) or folder.require_picture(path, name)
+    record = Record(picture, split_named(subset) or folder.split_by(path, picture), labels, path, size)
+    folder.note_tags(record, [tag.get("label", "") for tag in image.findall("tag")])
+    return record
 
 
 def _label(shape: Element) -> Label:

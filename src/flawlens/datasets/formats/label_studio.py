@@ -8,8 +8,8 @@ from urllib.parse import unquote
 import msgspec
 
 from flawlens.core.text import read_limited, read_text, reading
-from flawlens.datasets.dataset import UNSPLIT, Dataset, Label, Record, assemble
-from flawlens.datasets.folder import Folder, one_each, split_in
+from flawlens.datasets.dataset import Dataset, Label, Record, assemble
+from flawlens.datasets.folder import Folder, one_each
 from flawlens.datasets.shapes import around_ellipse, around_points, around_rectangle, middle_after_turning
 from flawlens.media.sources import is_picture
 
@@ -81,19 +81,19 @@ def _records(task: _Task, path: Path, folder: Folder) -> list[Record]:
     shapes = [each for each in regions.values() if not _PLACES.isdisjoint(each.value)]
     labels = [label for each in shapes for label in _labels(each)]
     size = (shapes[0].original_width or 0, shapes[0].original_height or 0) if shapes else None
-    stated = split_in(path.stem) or folder.split_of(path)
-    return [
-        Record(picture, folder.split_of(picture) if stated == UNSPLIT else stated, labels, path, size, normalised=True)
-    ]
+    record = Record(picture, folder.split_by(path, picture), labels, path, size, normalised=True)
+    choices = (msgspec.convert(each.value.get("choices", []), list[str]) for each in results)
+    folder.note_tags(record, [choice for each in choices for choice in each])
+    return [record]
 
 
 def _picture(task: _Task, path: Path, folder: Folder) -> Path:
     addresses = (re.sub(r"^.*local-files/?\?d=|\?.*", "", each) for each in task.data.values() if isinstance(each, str))
-    if (name := next((unquote(each) for each in addresses if is_picture(Path(each))), None)) is None:
-        raise ValueError("its data names no picture")
-    # An upload gets eight hex digits before its name, and underscores for its spaces.
-    plain = re.sub(r"^[0-9a-f]{8}-", "", PureWindowsPath(name).name)
-    found = (folder.find_picture(each, path) for each in (name, plain, plain.replace("_", " ")))
+    if len(names := {unquote(each) for each in addresses if is_picture(Path(each))}) != 1:
+        raise ValueError("its data names several pictures; give each a task" if names else "its data names no picture")
+    [name] = names
+    plain = re.sub(r"^[0-9a-f]{8}-", "", PureWindowsPath(name).name)  # an upload gets these before its name
+    found = (folder.find_picture(each, path) for each in (name, plain, folder.by_cleaned_name.get(plain, plain)))
     return next(filter(None, found), None) or folder.require_picture(path, plain)
 
 

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from flawlens.core.boxes import enclose
-from flawlens.core.text import read_text, reading
+from flawlens.core.text import read_limited, read_text, reading
 from flawlens.datasets.dataset import Dataset, Label, Record, assemble
 from flawlens.datasets.folder import Folder
 
@@ -26,19 +26,20 @@ class _File(msgspec.Struct, rename="camel"):
 
 
 def read(folder: Folder) -> Dataset | None:
+    paths = folder.with_suffix(".json")
+    if not any(b'"shapes"' in read_limited(path) for path in paths):
+        return None
     records, recognised = [], False
-    for path in folder.with_suffix(".json"):
+    for path in paths:
         with folder.problems.noting(path):
             text = read_text(path)
             # A file that is named for a picture must parse: skipping it would make that picture clean.
             if '"shapes"' in text or folder.find_picture(f"{path.stem}.jpg", path):
                 recognised = True
                 records.append(_record(text, path, folder))
-    return (
-        assemble(folder.root, "labelme", folder.with_clean_pictures(records), None, folder.problems)
-        if recognised
-        else None
-    )
+    if not recognised:
+        return None
+    return assemble(folder.root, "labelme", folder.with_clean_pictures(records), None, folder.problems)
 
 
 def _record(text: str, path: Path, folder: Folder) -> Record:

@@ -12,7 +12,6 @@ from flawlens.datasets.dataset import UNSPLIT, Dataset, Label, Record, assemble,
 from flawlens.datasets.folder import Folder
 from flawlens.datasets.shapes import around_points, around_rectangle, number
 from flawlens.datasets.writing import copy_pictures, lines_of
-from flawlens.media.sources import is_picture
 
 CLASS_LIST = "ImageSets/classes.txt"  # keeps their order, and those without a box
 
@@ -54,11 +53,11 @@ def write(dataset: Dataset, folder: Path) -> None:
         (folder / "ImageSets" / "Main" / f"{split}.txt").write_bytes(lines_of(stems[split], "VOC"))
 
 
-def split_lists(folder: Folder) -> dict[str, Path]:
+def split_lists(folder: Folder) -> list[tuple[str, Path]]:
     lists = (path for path in folder.with_suffix(".txt") if path.parent.name in ("Main", "ImageSets"))
-    return {
-        split: path for path in lists if (split := "trainval" if path.stem == "trainval" else split_named(path.stem))
-    }
+    return [
+        (split, path) for path in lists if (split := "trainval" if path.stem == "trainval" else split_named(path.stem))
+    ]
 
 
 def _with(parent: Element, **children: object) -> Element:
@@ -90,18 +89,20 @@ def _label(element: Element) -> Label:
         return text("name"), around_points([number(each.text) for each in polygon.iter() if each.tag[0] in "xy"])
     left, top, right, bottom = (number(text(f"bndbox/{tag}")) for tag in ("xmin", "ymin", "xmax", "ymax"))
     # VOC counts pixels from 1 and includes both ends.
-    return text("name"), [min(left, right) - 1, min(top, bottom) - 1, max(left, right), max(top, bottom)]
+    left, top, right, bottom = min(left, right) - 1, min(top, bottom) - 1, max(left, right), max(top, bottom)
+    angle = number(element.findtext("attributes/attribute[name='rotation']/value", "0"))  # CVAT's
+    return text("name"), around_rectangle((left + right) / 2, (top + bottom) / 2, right - left, bottom - top, angle)
 
 
 def _apply_lists(records: list[Record], folder: Folder) -> list[Record]:
     """Put each picture in the splits whose lists name it. A picture that no list names keeps its own."""
     members: dict[str, dict[Path, None]] = {}
-    for split, path in split_lists(folder).items():
-        members[split] = {}
+    for split, path in split_lists(folder):
+        members.setdefault(split, {})
         with folder.problems.noting(path):
             for name in read_lines(path):
                 with folder.problems.noting(path):
-                    members[split][folder.require_picture(path, name if is_picture(Path(name)) else f"{name}.jpg")] = (
+                    members[split][folder.find_picture(f"{name}.jpg", path) or folder.require_picture(path, name)] = (
                         None
                     )
     trainval = members.pop("trainval", {})

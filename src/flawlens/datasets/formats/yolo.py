@@ -44,6 +44,8 @@ def read_index(index: Path, folder: Folder) -> Dataset:
     """`folder` is the one that holds the index."""
     settings = _parse_index(index)
     names = _class_names(settings.get("names"), index)
+    if "kpt_shape" in settings:
+        raise FlawlensError(f"{index} is of key points, which would pass for polygons. Export the labels as boxes.")
     records, missing = [], []
     places: dict[Path, Path] = {}
     for key, entries in settings.items():
@@ -220,10 +222,11 @@ def _label(line: str, names: dict[int, str], place: str) -> Label:
             f"{place} cannot be used: class {class_id:g} has no name; the names cover {min(names)} to {max(names)}. "
             "Add the missing names to the class list, in order. If the labels count from 1, put a spare name first.",
         )
+    values = values[:4] if len(values) == 5 else values  # a fifth is a confidence, or a track's number
     if any(abs(value) > _LARGEST_FRACTION for value in values):
         raise ValueError("the values must be fractions of the picture, from 0 to 1, not pixels")
-    if len(values) in (4, 5):  # a fifth is a confidence
-        x, y, width, height = values[:4]
+    if len(values) == 4:
+        x, y, width, height = values
         return names[int(class_id)], [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
     if len(values) >= 6 and len(values) % 2 == 0:
         return names[int(class_id)], enclose(np.array(values)).tolist()

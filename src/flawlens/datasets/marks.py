@@ -1,0 +1,34 @@
+"""Recognising the pictures that a model was trained on, whatever they are called and however they are labelled."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+from flawlens.datasets.dataset import Sample
+from flawlens.media.inputs import digest_of
+
+MARK = 6  # bytes of each file's digest
+
+
+def marks_of(samples: Iterable[Sample]) -> bytes:
+    return b"".join(bytes.fromhex(digest_of(sample.path))[:MARK] for sample in samples)
+
+
+def united(*marks: bytes) -> bytes:
+    return b"".join(sorted(_apart(b"".join(marks))))
+
+
+def marked(samples: Iterable[Sample], marks: bytes) -> list[Sample]:
+    known = _apart(marks)
+    return [sample for sample in samples if marks_of([sample]) in known]
+
+
+def fingerprint(samples: Sequence[Sample], classes: Sequence[str]) -> str:
+    """Changes if pictures or labels are added, removed or edited, but not if they move."""
+    labels = [(sample.boxes.tolist(), sample.class_id.tolist()) for sample in samples]
+    return hashlib.sha256(msgspec.json.encode([classes, labels, marks_of(samples)])).hexdigest()
+
+
+def _apart(marks: bytes) -> set[bytes]:
+    return {marks[start : start + MARK] for start in range(0, len(marks), MARK)}
