@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PHOTOS ?= ../shared/data/blades/train/images
+DATA ?= ../shared/data
 
 .PHONY: demo install test lint benchmark
 
@@ -19,7 +19,7 @@ lint: .venv/all-installed
 	$(BIN)/lint-imports
 
 benchmark: .venv/base-installed
-	$(BIN)/python benchmarks/files_to_boxes.py "$(PHOTOS)"
+	$(BIN)/python benchmarks/speed.py "$(DATA)"
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

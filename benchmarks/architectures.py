@@ -13,17 +13,41 @@ import torch
 
 from flawlens.core.card import Card, Spread
 from flawlens.core.parallel import cores
-from flawlens.models.architectures import ARCHITECTURES, build
+from flawlens.models.architectures import ARCHITECTURES, build, classifies_patches
+from flawlens.models.counting import count
+from flawlens.models.network import Network, Prediction
+from flawlens.models.parts.conv import Conv
 from flawlens.runtime.engine import ENGINES
 from flawlens.training.export import to_onnx, write_model
 from flawlens.training.learner import to_images
 from flawlens.training.quantising import quantise
 
-BASELINE, CLASSES, ROUNDS = "yolo11n", list("abcdef"), 15
+BASELINE, CLASSES, ROUNDS = "yolo11n", list("abcdef"), 9
+
+
+class Peak(Network):
+    """Wide, dense convolutions on a small map, which are as fast as this machine and engine multiply."""
+
+    WIDTH, DEPTH, STRIDE = 256, 8, 16
+
+    def __init__(self) -> None:
+        super().__init__()
+        layers = (Conv(self.WIDTH, self.WIDTH, 3, activation=torch.nn.ReLU) for _ in range(self.DEPTH))
+        self.layers = torch.nn.Sequential(Conv(3, self.WIDTH, 1, self.STRIDE), *layers, Conv(self.WIDTH, 4))
+
+    def forward(self, images: torch.Tensor) -> Prediction:
+        cells = (level := self.layers(images)).flatten(2).mT
+        return Prediction(cells.exp(), cells, level, [])
+
+
+def gflops(name: str, size: int) -> float:
+    if name == "peak":
+        return 2 * 9 * Peak.DEPTH * (Peak.WIDTH * size / Peak.STRIDE) ** 2 / 1e9
+    return count(name, size=size).gflops
 
 
 def export(name: str, pixels: np.ndarray, folder: Path) -> None:
-    network = build(name, len(CLASSES))
+    network = Peak() if name == "peak" else build(name, len(CLASSES))
     for layer in network.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1.0
@@ -48,16 +72,19 @@ def main() -> None:
     parser.add_argument("--size", type=int, default=640)
     size = parser.parse_args().size
     pixels = np.random.default_rng(0).integers(0, 256, (2, size, size, 3), np.uint8)
-    print(f"Median ms for one picture at {size} px, and the ratio to {BASELINE}")
+    names = [*itertools.filterfalse(classifies_patches, ARCHITECTURES), "peak"]
+    work = {name: gflops(name, size) for name in names}
+    print(f"Median ms for one picture at {size} px, the ratio to {BASELINE}, and GFLOPs a second")
     with tempfile.TemporaryDirectory() as scratch:
-        for name in ARCHITECTURES:
+        for name in names:
             export(name, pixels, Path(scratch))
         for engine, precision in itertools.product(filter(find_spec, ENGINES), ("int8", "fp32")):
-            engines = [ENGINES[engine](Path(scratch, f"{name}-{precision}.onnx"), cores()) for name in ARCHITECTURES]
+            engines = [ENGINES[engine](Path(scratch, f"{name}-{precision}.onnx"), cores()) for name in names]
             rounds = [[timeit.timeit(partial(each, pixels[:1]), number=2) for each in engines] for _ in range(ROUNDS)]
-            times = dict(zip(ARCHITECTURES, 500 * np.median(rounds, axis=0), strict=True))
-            cells = (f"{name} {ms:.1f} ({ms / times[BASELINE]:.2f})" for name, ms in times.items())
-            print(f"{engine} {precision}:", ", ".join(cells), flush=True)
+            times = dict(zip(names, 500 * np.median(rounds, axis=0), strict=True))
+            print(f"{engine} {precision}")
+            for name, ms in times.items():
+                print(f"  {name:14}{ms:7.1f}{ms / times[BASELINE]:6.2f}{1000 * work[name] / ms:6.0f}", flush=True)
 
 
 if __name__ == "__main__":

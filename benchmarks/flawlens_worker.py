@@ -1,22 +1,35 @@
-"""Flawlens, as a user runs it. Started by files_to_boxes.py."""
+"""Flawlens, as a user runs it. `inspect` also judges every picture and writes its files; the peer does neither."""
 
-import json
-import sys
-from collections.abc import Callable
-from typing import Any
+from functools import cache
+from pathlib import Path
 
 from worker import serve
 
 import flawlens
 
+OUT = "flawlens-out"
+_loaded = cache(flawlens.load)
 
-def prepare(setup: dict[str, Any]) -> Callable[[str], int]:
-    def run(folder: str) -> int:
-        """This also writes the JSON and CSV files; the peer writes nothing."""
-        return len(flawlens.inspect(folder, model=setup["model"], out="flawlens-out", report=False).inputs)
 
-    return run
+def folder(model: str, source: str) -> int:
+    return len(flawlens.inspect(source, model, OUT, report=False).inputs)
+
+
+def single(model: str, source: str) -> int:
+    return len([_loaded(model)(path).xyxy for path in sorted(Path(source).iterdir())])
+
+
+def tiles(model: str, source: str) -> int:
+    return len(flawlens.inspect(source, model, OUT, tile=640, report=False).inputs)
+
+
+def video(model: str, source: str) -> int | None:
+    return flawlens.inspect(source, model, OUT, tile="off", report=False).inputs[0].frames
+
+
+def moving_camera(model: str, source: str) -> int | None:
+    return video(model, source)
 
 
 if __name__ == "__main__":
-    serve(prepare, json.loads(sys.argv[1]))
+    serve(folder, single, tiles, video, moving_camera)

@@ -34,3 +34,9 @@ def peer_python() -> Path:
         subprocess.run([folder / "bin" / "yolo", "settings", "sync=False"], env=peer_variables(), check=True)
         stamp.write_text(requirements.read_text())
     return python
+
+
+def peer_versions() -> str:
+    installed = subprocess.run([peer_python(), "-m", "pip", "freeze"], capture_output=True, text=True, check=True)
+    wanted = ("ultralytics==", "sahi==", "torch==", "openvino==", "onnxruntime==")
+    return ", ".join(line.replace("==", " ") for line in installed.stdout.split() if line.startswith(wanted))

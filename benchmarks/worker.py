@@ -1,4 +1,4 @@
-"""One contender in a process of its own, which times a folder whenever it is asked to."""
+"""One side of a comparison in a process of its own, which keeps its models loaded and times what it is asked to."""
 
 import json
 import os
@@ -10,36 +10,39 @@ from pathlib import Path
 from typing import Any
 
 
-def serve(prepare: Callable[[dict[str, Any]], Callable[[str], int]], setup: dict[str, Any]) -> None:
-    """The worker's side: a folder on each line in, its picture count and seconds on each line out."""
+def serve(*tasks: Callable[..., Any]) -> None:
+    """The worker's side: a task's name and arguments on each line in, its result and seconds on each line out."""
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # whatever the libraries print goes to the log
-    run = prepare(setup)
+    by_name = {task.__name__: task for task in tasks}
     for line in sys.stdin:
+        name, arguments = json.loads(line)
         started = time.perf_counter()
-        pictures = run(json.loads(line))
-        print(json.dumps([pictures, time.perf_counter() - started]), file=answers)
+        result = by_name[name](*arguments)
+        print(json.dumps([result, time.perf_counter() - started]), file=answers)
 
 
-class Contender:
-    def __init__(self, name: str, command: list[str], variables: Mapping[str, str], work: Path) -> None:
-        self.name, self._log = name, work / "workers.log"
+class Worker:
+    def __init__(self, command: list[str | Path], variables: Mapping[str, str], work: Path) -> None:
+        self._log, pipe = work / "workers.log", subprocess.PIPE
         with self._log.open("a") as log:
-            pipe = subprocess.PIPE
             self._process = subprocess.Popen(
                 command, stdin=pipe, stdout=pipe, stderr=log, env=variables, cwd=work, text=True, bufsize=1
             )
 
-    def milliseconds(self, folder: Path) -> float:
-        """For one picture of this folder."""
+    def ask(self, task: str, *arguments: object) -> tuple[Any, float]:
         assert self._process.stdin and self._process.stdout
-        print(json.dumps(str(folder)), file=self._process.stdin)
+        print(json.dumps([task, arguments], default=str), file=self._process.stdin)
         if not (answer := self._process.stdout.readline()):
-            raise SystemExit(f"{self.name} failed. See {self._log}.")
-        pictures, seconds = json.loads(answer)
-        if pictures != len(list(folder.iterdir())):
-            raise SystemExit(f"{self.name} gave results for {pictures} pictures, not for all of {folder}.")
-        return 1000 * seconds / pictures
+            raise SystemExit(f"{task} failed on {arguments}. See {self._log}.")
+        return tuple(json.loads(answer))
+
+    def milliseconds(self, task: str, model: object, source: Path, count: int) -> float:
+        """For each of the `count` pictures or frames."""
+        done, seconds = self.ask(task, model, source)
+        if done != count:
+            raise SystemExit(f"{model} gave results for {done} of the {count} pictures of {source}.")
+        return 1000 * seconds / count
 
     def close(self) -> None:
         self._process.communicate()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from flawlens.core.detections import Detections
     from flawlens.core.errors import FlawlensError
+    from flawlens.workflows.benchmark import benchmark
     from flawlens.workflows.check_data import check_data
     from flawlens.workflows.compare import compare
     from flawlens.workflows.convert_data import convert_data
@@ -28,6 +29,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Detections",
     "FlawlensError",
+    "benchmark",
     "check_data",
     "compare",
     "convert_data",

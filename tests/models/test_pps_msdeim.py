@@ -89,6 +89,6 @@ def test_published_backbone_weights_load_wherever_they_fit(name, kept, monkeypat
     published = hgnet.timm.create_model(hgnet.NAME).state_dict()
     monkeypatch.setattr(hgnet, "pretrained_weights", lambda _: dict(published))
     network = build(name, 2)
-    network.load_pretrained()
+    network.load_pretrained(torch.rand(1, 3, 64, 64))
     loaded = {key: value for key, value in network.backbone.state_dict().items() if key.startswith(kept)}
     assert loaded and all(torch.equal(value, published[key]) for key, value in loaded.items())

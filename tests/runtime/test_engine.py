@@ -4,6 +4,7 @@ import platform
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import numpy_helper
 
@@ -11,6 +12,8 @@ import flawlens
 from flawlens.core.boxes import iou
 from flawlens.core.errors import FlawlensError
 from flawlens.datasets.drawn import draw_plate
+from flawlens.runtime import program_cache
+from flawlens.runtime.openvino_engine import OpenVinoEngine
 from flawlens.workflows.load import BUNDLED
 from tests.support import as_a_new_user, run_flawlens
 
@@ -46,7 +49,7 @@ def test_damaged_and_foreign_models_are_refused(tmp_path):
 
 @pytest.mark.usefixtures("engine")
 def test_inspecting_is_silent_and_needs_no_pytorch(photos, tmp_path):
-    """No socket, child process or telemetry package, and nothing written in the home folder."""
+    """No socket, child process or telemetry package, and nothing written in the home folder but the cache."""
     prelude = """
 import atexit, os, sys
 def watch(event, arguments):
@@ -90,7 +93,42 @@ def test_findings_are_the_same_on_plain_avx2(photos, tmp_path):
         run_flawlens("inspect", photos, "--model", "steel", "--out", tmp_path, env=os.environ | variables)
         return json.loads((tmp_path / "findings.json").read_text())["findings"]
 
-    native, plain = findings(), findings(ONEDNN_MAX_CPU_ISA="AVX2")
+    native, plain = findings(), findings(ONEDNN_MAX_CPU_ISA="AVX2", FLAWLENS_CACHE=str(tmp_path))
     assert [each["class"] for each in plain] == [each["class"] for each in native] != []
     assert plain[0]["confidence"] == pytest.approx(native[0]["confidence"], abs=0.03)
     assert plain[0]["sightings"][0]["box"] == pytest.approx(native[0]["sightings"][0]["box"], abs=2)
+
+
+@pytest.mark.skipif(not ON_X86, reason="OpenVINO is for x86")
+def test_the_cache_changes_no_result_whether_whole_damaged_or_unwritable(tmp_path, monkeypatch):
+    def scores(cache):
+        monkeypatch.setenv("FLAWLENS_CACHE", str(cache))
+        return OpenVinoEngine(BUNDLED / "steel" / "model.onnx", 1)(pixels).scores
+
+    pixels = draw_plate(["scratches"], 1).pixels[None, :192, :192].copy()
+    compiled = scores(tmp_path)
+    [stored] = tmp_path.iterdir()
+    inode, whole = stored.stat().st_ino, stored.read_bytes()
+    assert np.array_equal(scores(tmp_path), compiled) and stored.stat().st_ino == inode
+    stored.write_bytes(whole[:200_000] + bytes(50_000) + whole[250_000:])
+    assert np.array_equal(scores(tmp_path), compiled)
+    assert np.array_equal(scores(stored), compiled)
+
+
+def test_the_cache_keeps_few_and_removes_only_its_own(tmp_path, monkeypatch):
+    monkeypatch.setenv("FLAWLENS_CACHE", str(tmp_path))
+    (tmp_path / "notes.txt").touch()
+    for key in range(2 * program_cache.MOST_KEPT):
+        program_cache.remember(key, b"x")
+    assert len(list(tmp_path.iterdir())) == program_cache.MOST_KEPT + 1 and (tmp_path / "notes.txt").exists()
+
+
+def test_cuda_finds_the_same_or_is_refused_with_the_remedy(monkeypatch):
+    pixels = draw_plate(["scratches"], 1).pixels
+    expected = flawlens.load("steel")(pixels)
+    monkeypatch.setenv("FLAWLENS_ENGINE", "cuda")
+    if "CUDAExecutionProvider" in onnxruntime.get_available_providers():
+        assert flawlens.load("steel")(pixels).xyxy[0] == pytest.approx(expected.xyxy[0], abs=3)
+    else:
+        with pytest.raises(FlawlensError, match="onnxruntime-gpu"):
+            flawlens.load("steel")

@@ -1,10 +1,12 @@
+import cv2
 import numpy as np
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from flawlens.training.augment import compose
-from flawlens.training.batches import Batches
+from flawlens.training.batches import CPU, Batches
+from flawlens.training.painting import by_opencv, by_pytorch, paint
 from flawlens.training.pictures import Picture
 from flawlens.training.recipes import Recipe
 
@@ -21,7 +23,7 @@ def white_box_on_black(width, height, box, class_id=0):
 def test_boxes_follow_their_pixels(seed, pieces):
     sources = [white_box_on_black(160, 120, [30, 50, 70, 74])] * pieces
     sample = compose(sources, 160, 128, 1, SAME_COLOURS, np.random.default_rng(seed))
-    white = sample.pixels[..., 0] > 200
+    white = paint(sample, CPU).numpy()[..., 0] > 200
     for box in sample.boxes:
         left, top, right, bottom = box.round().astype(int)
         assert white[top + 1 : bottom - 1, left + 1 : right - 1].all()
@@ -51,3 +53,13 @@ def test_crops_show_both_defects_and_background():
     batches = Batches([], [white_box_on_black(2000, 1000, [900, 500, 920, 520])], 128, Recipe(mosaic=0), 0)
     with_defect = torch.cat([batches.at(step, 0).class_id[:, 0] for step in range(8)]) >= 0
     assert 0.4 < with_defect.float().mean() < 0.8
+
+
+@given(st.integers(0, 2**32 - 1), st.sampled_from([1, 4]), st.sampled_from([(90, 60), (700, 400)]))
+def test_a_gpu_paints_what_a_processor_does(seed, pieces, size):
+    rng = np.random.default_rng(seed)
+    pixels = cv2.resize(rng.integers(0, 256, (20, 30, 3), np.uint8), size)
+    sources = [Picture(pixels, np.array([[5.0, 5, 30, 30]]), np.array([0]))] * pieces
+    for piece in compose(sources, 160, 128, 0.5, Recipe(hue=0.1), rng).pieces:
+        painted = by_pytorch(piece, torch.device("cuda" if torch.cuda.is_available() else "cpu")).cpu()
+        assert (painted.int() - by_opencv(piece)).abs().max() <= 5

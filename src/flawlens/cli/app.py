@@ -1,11 +1,14 @@
 """The `flawlens` command. Each command imports its workflow when it runs, so that --help is instant."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
 import typer
 
 from flawlens import __version__
+from flawlens.cli.benchmark import benchmark
 from flawlens.cli.compare import compare
 from flawlens.cli.data import data
 from flawlens.cli.demo import demo
@@ -19,7 +22,7 @@ from flawlens.cli.train import train
 from flawlens.core.errors import FlawlensError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, inspect, review, compare, train, evaluate, explain, models):
+for command in (demo, inspect, review, compare, train, evaluate, explain, models, benchmark):
     app.command()(command)
 app.add_typer(data, name="data")
 
@@ -38,6 +41,8 @@ def flawlens(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # importing makes many objects and no garbage
+    atexit.register(gc.freeze)
     try:
         app(prog_name="flawlens")
     except (FlawlensError, OSError) as error:

@@ -10,7 +10,10 @@ Data = Annotated[
     str, typer.Argument(metavar="DATA", help="A labelled folder, or its index file. The format is recognised.")
 ]
 Model = Annotated[
-    str, typer.Option("--model", metavar="MODEL", help="A bundled model (steel, blade), a run folder or an .onnx file.")
+    str,
+    typer.Option(
+        "--model", metavar="MODEL", help="A bundled model, such as steel or blade, a run folder or an .onnx file."
+    ),
 ]
 Tile = Annotated[
     str,

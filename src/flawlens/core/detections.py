@@ -1,7 +1,7 @@
 """The boxes that a detector found in one picture."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -58,14 +58,17 @@ class Detections:
     def __getitem__(self, rows: Flags | Ints | slice | int) -> Self:
         if isinstance(rows, int | np.integer):
             rows = np.array([rows])
-        return replace(self, xyxy=self.xyxy[rows], confidence=self.confidence[rows], class_id=self.class_id[rows])
+        return type(self)(self.xyxy[rows], self.confidence[rows], self.class_id[rows], self.names)
 
     def above(self, thresholds: Floats) -> Self:
         """Those that reach the threshold of their class."""
         return self[self.confidence >= thresholds[self.class_id]]
 
+    def with_boxes(self, xyxy: Floats) -> Self:
+        return type(self)(xyxy, self.confidence, self.class_id, self.names)
+
     def moved(self, offset: Floats) -> Self:
-        return replace(self, xyxy=self.xyxy + offset)
+        return self.with_boxes(self.xyxy + offset)
 
     def ranked(self) -> Self:
         """The most confident first."""

@@ -34,7 +34,9 @@ def find_landmarks(pixels: Pixels, window: Box | None = None, side: int = 480, c
     scale = min(1, side / max(pixels.shape[:2]))
     grey = cv2.cvtColor(rescale(pixels, scale), cv2.COLOR_RGB2GRAY)
     # Steel and blades have little contrast, hence the low threshold.
-    orb = cv2.ORB.create(4 * count, 1.3, 3, edgeThreshold=16, patchSize=21, fastThreshold=4)
+    orb = cv2.ORB.create(
+        4 * count, 1.3, 3, scoreType=cv2.ORB_FAST_SCORE, edgeThreshold=16, patchSize=21, fastThreshold=4
+    )
     if min(grey.shape) <= 32 or not (found := orb.detect(grey, None)):
         return Landmarks(np.zeros((0, 2)), np.zeros((0, 32), np.uint8), size, scale)
     cells = (np.asarray(cv2.KeyPoint.convert(found)) * GRID // grey.shape[::-1]) @ (1, GRID)

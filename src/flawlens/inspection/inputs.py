@@ -15,9 +15,9 @@ from flawlens.inspection.camera import Camera
 from flawlens.inspection.findings import measure, photo_findings, whole_pixels
 from flawlens.inspection.track import Glimpse, Track
 from flawlens.inspection.tracking import Tracker
-from flawlens.media.decoding import read_image
+from flawlens.media.decoding import PictureFile
 from flawlens.media.inputs import digest_of
-from flawlens.media.metadata import read_metadata
+from flawlens.media.metadata import Metadata, read_metadata
 from flawlens.media.sources import UNDECODED_SUFFIXES
 from flawlens.media.video import Frame, LiveSource, VideoFile
 
@@ -39,10 +39,11 @@ class Examiner:
             reason = f"Flawlens does not read {path.suffix.lower()} files. Save the pictures as JPEG, PNG or TIFF."
             return Outcome(Input(name, "not_assessable", reason))
         try:
-            pixels, digest = read_image(path, page), digest_of(path)
+            file = PictureFile(path)
+            pixels, digest = file.pixels(page), digest_of(path, file.content)
         except UnreadablePictureError as error:
             return Outcome(Input(name, "not_assessable", error.reason, page=page + 1))
-        metadata = read_metadata(path)
+        metadata = Metadata() if file.bare else read_metadata(path)
         scale = self.mm_per_px or metadata.mm_per_px
         seen = self.assess(pixels, scale)
         entry = Input(

@@ -22,6 +22,7 @@ PIECE = 0.7  # a box with this share inside a defect of its class is a piece of 
 RECENT = 1.0  # seconds. For so long a lost camera is taken to have stood still
 GONE = 0.3  # seconds for which a defect's place must look otherwise, and be empty, for the part to have been changed
 SHARPER = 1.1  # a view replaces the best so far by this factor, so that few are encoded
+SHARPNESS_REACH = 160  # pixels from the middle of a box
 MOST_REMEMBERED = 2000  # tracks that can still be continued
 OUTWARDS = np.array([-1, -1, 1, 1])
 
@@ -135,6 +136,7 @@ def _holds(outer: Floats, box: Floats) -> bool:
 
 
 def _sharpness(pixels: Pixels, box: Floats) -> float:
-    left, top, right, bottom = np.maximum(box + 4 * OUTWARDS, 0).astype(int).tolist()
+    middle = np.tile(box[:2] + box[2:], 2) / 2 + SHARPNESS_REACH * OUTWARDS
+    left, top, right, bottom = np.maximum(intersect(box + 4 * OUTWARDS, middle), 0).astype(int).tolist()
     grey = cv2.cvtColor(pixels[top:bottom, left:right], cv2.COLOR_RGB2GRAY)
     return float(cv2.meanStdDev(cv2.Laplacian(grey, cv2.CV_16S, ksize=3))[1].item())

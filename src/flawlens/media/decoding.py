@@ -1,7 +1,6 @@
-"""From a picture's file to upright 8-bit RGB. Training, evaluating and inspecting all come through `read_image`."""
+"""From a picture's file to upright 8-bit RGB. Training, evaluating and inspecting all come through `PictureFile`."""
 
 import importlib
-import io
 import struct
 import warnings
 from collections.abc import Iterator
@@ -18,7 +17,7 @@ from PIL.TiffImagePlugin import TiffImageFile
 from flawlens.core.arrays import Pixels
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
 from flawlens.media.images import as_rgb
-from flawlens.media.jpeg import decode_strictly
+from flawlens.media.jpeg import bare_size, decode_strictly
 
 _PICTURES = ".jpg .jpeg .jpe .jfif .mpo .png .bmp .dib .tif .tiff .webp .pgm .ppm .pnm .heic .heif"
 PICTURE_SUFFIXES = frozenset(_PICTURES.split())
@@ -50,13 +49,38 @@ cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")
 
 
+class PictureFile:
+    """A JPEG is read once for all that is asked of it. Other files may be very large, and are left on disk."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.content = path, None
+        with _opened(path) as file:
+            if file.read(2) == b"\xff\xd8":
+                file.seek(0)
+                self.content = file.read()
+        self.bare = bool(self.content and (size := bare_size(self.content)) and size[0] * size[1] <= MOST_PIXELS)
+
+    def pixels(self, page: int = 0) -> Pixels:
+        if self.content and self.bare:
+            try:
+                if (pixels := decode_strictly(self.content)) is not None:
+                    return pixels
+            except ValueError as error:
+                raise UnreadablePictureError(self.path, _DAMAGED) from error
+        return _decode(self.path, page, self.content)
+
+
 def read_image(path: Path, page: int = 0) -> Pixels:
+    return PictureFile(path).pixels(page)
+
+
+def _decode(path: Path, page: int, jpeg: bytes | None) -> Pixels:
     with header(path, page) as image:
         if image.format in ("PNG", "WEBP") and getattr(image, "is_animated", False):
             raise UnreadablePictureError(path, "The file is an animation. Save it as a video, or each frame alone.")
         if image.format == "HEIF":
             return np.array(image.convert("RGB"))
-        if image.format == "JPEG" and (pixels := decode_strictly(path.read_bytes())) is not None:
+        if jpeg and (pixels := decode_strictly(jpeg)) is not None:
             return _upright(pixels, _orientation(image))
         if isinstance(image, TiffImageFile) and (pixels := _from_tiff(image)) is not None:
             return pixels
@@ -101,14 +125,7 @@ def pages_of(path: Path) -> list[int]:
 @contextmanager
 def header(path: Path, page: int = 0) -> Iterator[Image.Image]:
     """The picture, not yet decoded, once it is known to be within the limits."""
-    try:
-        size = path.stat().st_size
-        file = path.open("rb") if size else io.BytesIO()  # a pipe has no size, and would never open
-    except OSError as error:
-        raise UnreadablePictureError(path, f"The file cannot be read: {error.strerror}.") from error
-    with file:
-        if not 0 < size <= LARGEST_FILE:
-            raise UnreadablePictureError(path, "The file is larger than 2 GB." if size else "The file is empty.")
+    with _opened(path) as file:
         if page >= MOST_PAGES:
             raise UnreadablePictureError(path, f"The file has more than {MOST_PAGES:,} pages. Cut it into parts.")
         try:
@@ -121,6 +138,17 @@ def header(path: Path, page: int = 0) -> Iterator[Image.Image]:
             yield image
         except (*_COMPLAINTS, Image.DecompressionBombError) as error:
             raise UnreadablePictureError(path, _DAMAGED) from error
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    try:
+        if not 0 < (size := path.stat().st_size) <= LARGEST_FILE:  # a pipe has no size, and would never open
+            raise UnreadablePictureError(path, "The file is larger than 2 GB." if size else "The file is empty.")
+        with path.open("rb") as file:
+            yield file
+    except OSError as error:
+        raise UnreadablePictureError(path, f"The file cannot be read: {error.strerror}.") from error
 
 
 def _open(file: BinaryIO) -> Image.Image:

@@ -1,7 +1,8 @@
 """Arithmetic on pictures that are in memory."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import cv2
 import numpy as np
@@ -48,6 +49,17 @@ def _depth_of(pixels: Pixels, stated: int | None) -> int:
         f"Its 16-bit values go no higher than {brightest}, so it is either very dark or has fewer bits. "
         f"Set {DEPTH_SETTING} to your camera's number of bits, such as {likely} or 16."
     )
+
+
+@contextmanager
+def one_thread_each() -> Iterator[None]:
+    """While pictures keep every core busy, OpenCV's own threads would only spin."""
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(threads)
 
 
 def resize(pixels: Pixels, width: int, height: int) -> Pixels:

@@ -9,7 +9,10 @@ from flawlens.core.findings import Input, Inspection
 from flawlens.media.decoding import read_image
 
 
-def digest_of(path: Path) -> str:
+def digest_of(path: Path, content: bytes | None = None) -> str:
+    """`content` is the file's, if it is at hand."""
+    if content:
+        return hashlib.sha256(content).hexdigest()[:32]
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:32]

@@ -1,6 +1,7 @@
 """Decoding JPEG strictly. OpenCV would fill a damaged stretch with grey and say nothing."""
 
 import re
+from collections.abc import Iterator
 
 import simplejpeg
 
@@ -9,7 +10,8 @@ from flawlens.core.arrays import Pixels
 SPARE_BYTES = 64  # some cameras pad the last row of blocks
 _QUIRKS = re.compile("extraneous bytes|Invalid SOS|JFIF revision|Adobe color|subsampling")
 _MARKER = re.compile(rb"\xff[^\x00\xff]")
-_SCAN, _SEQUENTIAL, _REMARKS = 0xDA, (0xC0, 0xC1), range(0xE0, 0xFF)
+_SCAN, _METADATA, _REMARKS = 0xDA, 0xE1, range(0xE0, 0xFF)
+_SEQUENTIAL, _FRAMES = (0xC0, 0xC1), (0xC0, 0xC1, 0xC2)
 
 
 def decode_strictly(content: bytes) -> Pixels | None:
@@ -28,15 +30,33 @@ def decode_strictly(content: bytes) -> Pixels | None:
     return None
 
 
+def bare_size(content: bytes) -> tuple[int, int] | None:
+    """The width and height of a JPEG without EXIF or XMP, whose header has nothing else to tell."""
+    size = None
+    for kind, start, _ in _segments(content) if content.startswith(b"\xff\xd8") else ():
+        if kind == _METADATA:
+            return None
+        if kind in _FRAMES:
+            size = int.from_bytes(content[start + 7 : start + 9]), int.from_bytes(content[start + 5 : start + 7])
+    return size
+
+
 def _with_plain_header(content: bytes) -> bytes:
-    segments, place, sequential = [content[:2]], 2, False
-    while marker := _MARKER.search(content, place):
-        kind, start = marker[0][1], marker.end()
-        place = start + int.from_bytes(content[start : start + 2])
-        segment = content[marker.start() : place]
+    segments, sequential = [content[:2]], False
+    for kind, start, end in _segments(content):
+        segment = content[start:end]
         sequential |= kind in _SEQUENTIAL
         if kind == _SCAN:  # a sequential one covers all 64 coefficients, whatever it says
-            return b"".join([*segments, segment[:-3] + b"\x00\x3f\x00" if sequential else segment, content[place:]])
+            return b"".join([*segments, segment[:-3] + b"\x00\x3f\x00" if sequential else segment, content[end:]])
         if kind not in _REMARKS:
             segments.append(segment)
     raise ValueError("it has no scan")
+
+
+def _segments(content: bytes) -> Iterator[tuple[int, int, int]]:
+    """The kind, start and end of each, up to the header of the first scan. Stray bytes between them are passed over."""
+    kind, end = 0, 2
+    while kind != _SCAN and (marker := _MARKER.search(content, end)):
+        kind, start = marker[0][1], marker.start()
+        end = start + 2 + int.from_bytes(content[start + 2 : start + 4])
+        yield kind, start, end

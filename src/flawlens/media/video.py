@@ -74,9 +74,10 @@ class VideoFile:
     def _frames(self, capture: cv2.VideoCapture) -> Iterator[Frame]:
         stated, rate = capture.get(cv2.CAP_PROP_FRAME_COUNT), capture.get(cv2.CAP_PROP_FPS)
         count = failures = 0
+        bgr = None  # one buffer serves every frame
         moment, steps = 0.0, Counter[int]()  # how often each step between frames came, in ms
         while capture.isOpened() and failures < FAILURES_AT_THE_END:
-            read, bgr = capture.read()
+            read, bgr = capture.read(bgr)
             if not read:
                 failures += 1
                 continue
@@ -85,7 +86,7 @@ class VideoFile:
             before, moment = moment, max(moment, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
             count += 1
             steps[round(1000 * (moment - before))] += 1
-            yield Frame(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB, dst=bgr), moment)
+            yield Frame(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), moment)
         if not count:
             raise UnreadablePictureError(self.path, "The file is damaged, cut short or not a video.")
         # Some formats state a duration, from which the count is only an estimate. So the times must fall short too.

@@ -11,7 +11,7 @@ from flawlens.models.deim_n import DeimN
 from flawlens.models.dfeld_yolo import DfeldYolo
 from flawlens.models.ed_net import EdNet
 from flawlens.models.fdc_yolo import FdcYolo
-from flawlens.models.flawnet import FlawNet
+from flawlens.models.flawnet import FlawNet, FlawNetTiny
 from flawlens.models.gsdd_net import GsddNet
 from flawlens.models.network import Network
 from flawlens.models.pps_msdeim import PpsMsDeim
@@ -27,7 +27,8 @@ class Architecture:
 
 
 ARCHITECTURES = {
-    "flawnet": Architecture(FlawNet, "The default: pretrained, and much the fastest on a CPU."),
+    "flawnet": Architecture(FlawNet, "The default: pretrained, and fast on a CPU."),
+    "flawnet-tiny": Architecture(FlawNetTiny, "Faster still, for video and small boards. Weak on the tiniest defects."),
     "yolo11n": Architecture(Yolo11n, "The common baseline, to compare with published results."),
     "dfeld-yolo": Architecture(DfeldYolo, "Designed for blades seen from a drone. The slowest of the YOLOs."),
     "fdc-yolo": Architecture(FdcYolo, "Designed for blurred or badly lit pictures, such as a borescope's."),

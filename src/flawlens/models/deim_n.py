@@ -67,5 +67,5 @@ class DeimN(Network):
     def class_layers(self) -> list[nn.Module]:
         return self.decoder.class_layers()
 
-    def load_pretrained(self) -> None:
+    def load_pretrained(self, examples: Tensor) -> None:
         self.backbone.load_pretrained()

@@ -1,10 +1,11 @@
 """flawnet: Flawlens's own detector, shaped by measured CPU time.
 
-The backbone is MobileNetV4-Conv-Small (Qin et al., arXiv 2404.10518) without its last stage. Everything after it
-is convolution, ReLU and addition, so that the whole network runs in INT8 with no float step between layers.
+The backbone is MobileNetV4, pruned on the user's own pictures. Everything is convolution, ReLU and addition, so that
+the whole network runs in INT8 with no float step between layers.
 """
 
-import timm
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -12,10 +13,7 @@ from torch.nn import functional
 from flawlens.models.network import Network
 from flawlens.models.parts.conv import Conv
 from flawlens.models.parts.grid import GridPrediction, boxes_around, cell_geometry, cells, rarely_positive
-from flawlens.models.parts.pretrained import for_raw_pixels, pretrained_weights
-
-BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
-BACKBONE_WIDTHS = (64, 96, 128)  # at strides 8, 16 and 32
+from flawlens.models.parts.mobilenet import MobileNet, Shape
 
 
 def separable(width: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -25,35 +23,24 @@ def separable(width: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
     )
 
 
-class Backbone(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        mobilenet = timm.create_model(BACKBONE)
-        # The names are timm's, so that its weights load as they are.
-        self.conv_stem = mobilenet.get_submodule("conv_stem")
-        self.bn1 = mobilenet.get_submodule("bn1")
-        self.blocks = nn.ModuleList(mobilenet.get_submodule(f"blocks.{stage}") for stage in range(4))
-
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        p2 = self.blocks[0](self.bn1(self.conv_stem(images)))
-        p3 = self.blocks[1](p2)
-        p4 = self.blocks[2](p3)
-        return p3, p4, self.blocks[3](p4)
+def dense(width: int) -> Conv:
+    """It learns faster than a separable layer, and costs little on the coarser maps."""
+    return Conv(width, width, 3, activation=nn.ReLU)
 
 
 class Neck(nn.Module):
     """Top-down, then bottom-up. Levels are added, not concatenated, which halves the work of mixing them."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, levels: Sequence[int], width: int) -> None:
         super().__init__()
-        self.narrow = nn.ModuleList(Conv(inputs, width, activation=nn.ReLU) for inputs in BACKBONE_WIDTHS)
+        self.narrow = nn.ModuleList(Conv(inputs, width, activation=nn.ReLU) for inputs in levels)
         # Wide kernels cost little at stride 32, and let a cell see a defect as long as the picture.
-        self.context = nn.Sequential(separable(width, 7), separable(width, 7))
+        self.context = nn.Sequential(separable(width, 7), dense(width), separable(width, 7))
         self.down4, self.down3 = separable(width, 5), separable(width)
         self.shrink3, self.shrink4 = separable(width, stride=2), separable(width, stride=2)
-        self.up4, self.up5 = separable(width, 5), separable(width, 5)
+        self.up4, self.up5 = dense(width), dense(width)
 
-    def forward(self, levels: tuple[Tensor, Tensor, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, levels: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
         p3, p4, p5 = (narrow(level) for narrow, level in zip(self.narrow, levels, strict=True))
         p5 = p5 + self.context(p5)
         p4 = self.down4(p4 + functional.interpolate(p5, scale_factor=2.0))
@@ -63,9 +50,9 @@ class Neck(nn.Module):
 
 
 class Head(nn.Module):
-    def __init__(self, width: int, classes: int) -> None:
+    def __init__(self, mix: nn.Module, width: int, classes: int) -> None:
         super().__init__()
-        self.mix = separable(width)
+        self.mix = mix
         self.classes = rarely_positive(nn.Conv2d(width, classes, 1))
         self.distances = nn.Conv2d(width, 4, 1)  # the logarithms of the four distances, in strides
         nn.init.normal_(self.distances.weight, std=0.01)
@@ -79,12 +66,14 @@ class Head(nn.Module):
 
 class FlawNet(Network):
     starts_pretrained = True
+    shape = Shape(16, (32, 64), ((128,) * 6, (256,) * 6))
 
     def __init__(self, classes: int, *, width: int = 64) -> None:
         super().__init__()
-        self.backbone = Backbone()
-        self.neck = Neck(width)
-        self.heads = nn.ModuleList(Head(width, classes) for _ in BACKBONE_WIDTHS)
+        self.backbone = MobileNet(self.shape)
+        self.neck = Neck(self.backbone.widths, width)
+        mixes = separable(width), separable(width, 5), nn.Sequential(separable(width, 5), dense(width))
+        self.heads = nn.ModuleList(Head(mix, width, classes) for mix in mixes)
 
     def forward(self, images: Tensor) -> GridPrediction:
         levels = self.backbone(images)
@@ -97,8 +86,14 @@ class FlawNet(Network):
     def class_layers(self) -> list[nn.Module]:
         return [head.classes for head in self.heads if isinstance(head, Head)]
 
-    def load_pretrained(self) -> None:
-        published = pretrained_weights(BACKBONE)
-        weights = {name: published[name] for name in self.backbone.state_dict()}
-        weights["conv_stem.weight"] = for_raw_pixels(weights["conv_stem.weight"])
-        self.backbone.load_state_dict(weights)
+    def load_pretrained(self, examples: Tensor) -> None:
+        self.backbone.load_pretrained(examples)
+
+
+class FlawNetTiny(FlawNet):
+    """The same backbone at half the resolution, which leaves it one stage fewer."""
+
+    shape = Shape(16, (32, 96), ((192,) * 6,), halved=True)
+
+    def __init__(self, classes: int, *, width: int = 48) -> None:
+        super().__init__(classes, width=width)

@@ -29,5 +29,5 @@ class Network(nn.Module):
         """The layers with one output for each class. Fine-tuning matches their rows by class name."""
         raise NotImplementedError
 
-    def load_pretrained(self) -> None:
-        """Fetch the backbone's published weights. An architecture that has none starts from scratch."""
+    def load_pretrained(self, examples: Tensor) -> None:
+        """Fetch the backbone's published weights, if it has any. It may adapt them to some training pictures."""

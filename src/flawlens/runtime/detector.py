@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -31,8 +30,9 @@ LOWEST_CONFIDENCE = 0.001  # below this a candidate is noise, whatever the thres
 class Detector:
     """Call it with a path or an RGB array. Several threads may share one."""
 
-    def __init__(self, engine: Engine, verifier: Engine | None = None) -> None:
-        self.engine, self.verifier = engine, verifier
+    def __init__(self, engine: Engine, verifier: Engine | None = None, workers: int = 1) -> None:
+        """`workers` is how many of one picture's tiles are in hand at a time."""
+        self.engine, self.verifier, self.workers = engine, verifier, workers
 
     @property
     def card(self) -> Card:
@@ -63,7 +63,7 @@ class Detector:
         views: list[View] = []
         for scale in scales:
             detect = partial(self._detect_tile, floor=weakest, may_be_stitched=tiled and scale == scales[-1])
-            views += look(pixels, scale, side, detect, overlap)
+            views += look(pixels, scale, side, detect, overlap, self.workers)
         coverage = cover(views, self.card.familiar.least_sharpness if self.card.familiar else 0)
         found = merge_levels(coverage)
         return verify(found, pixels, self.verifier, floor) if self.verifier else found, coverage
@@ -83,11 +83,12 @@ class Detector:
     def _detect_tile(self, tile: Pixels, floor: float, may_be_stitched: bool) -> tuple[Detections, Verdict, Floats]:
         height, width = tile.shape[:2]
         outputs = self.engine(self.padded(tile)[None])
+        embedding = outputs.embedding[0]
+        verdict = judge(tile, embedding, self.card, may_be_stitched)
+        if outputs.scores.max(initial=0) < floor:
+            return Detections.none(self.card.classes), verdict, embedding
         weakest = max(floor * VOTER_SHARE, LOWEST_CONFIDENCE)
         found = candidates(outputs.boxes[0], outputs.scores[0], weakest, self.card.classes)
-        found = replace(found, xyxy=np.clip(found.xyxy, 0, np.array([width, height] * 2, np.float32)))
+        found = found.with_boxes(np.minimum(np.maximum(found.xyxy, 0), np.array([width, height] * 2, np.float32)))
         found = found[area(found.xyxy) > 0]
-        if self.card.needs_nms:
-            found = suppress(found)
-        embedding = outputs.embedding[0]
-        return found[found.confidence >= floor], judge(tile, embedding, self.card, may_be_stitched), embedding
+        return suppress(found, floor) if self.card.needs_nms else found[found.confidence >= floor], verdict, embedding

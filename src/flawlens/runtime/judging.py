@@ -70,11 +70,12 @@ def _detail(rows: Pixels, columns: Pixels) -> tuple[float, float]:
 
 
 def _blank(grey: Pixels) -> Fault | None:
-    if np.count_nonzero(grey < BLACK) >= NEARLY_ALL * grey.size:
+    darkest, brightest, *_ = cv2.minMaxLoc(grey)
+    if darkest < BLACK and np.count_nonzero(grey < BLACK) >= NEARLY_ALL * grey.size:
         return "black"
-    if np.count_nonzero(grey > WHITE) >= NEARLY_ALL * grey.size:
+    if brightest > WHITE and np.count_nonzero(grey > WHITE) >= NEARLY_ALL * grey.size:
         return "blown out"
-    return "plain" if np.ptp(grey) < 2 else None
+    return "plain" if brightest - darkest < 2 else None
 
 
 def _plain(tile: Pixels) -> bool:

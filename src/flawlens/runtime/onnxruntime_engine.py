@@ -1,15 +1,16 @@
-"""ONNX Runtime, which runs on every processor."""
+"""ONNX Runtime, which runs on every processor and on CUDA."""
 
 from pathlib import Path
 
 from flawlens.core.arrays import Pixels
-from flawlens.core.card import CARD_KEY, Card
+from flawlens.core.errors import FlawlensError
 from flawlens.core.parallel import cores
+from flawlens.runtime.recarding import read_model
 from flawlens.runtime.signature import DamagedModelError, Outputs
 
 
 class OnnxRuntimeEngine:
-    def __init__(self, path: Path, streams: int) -> None:
+    def __init__(self, path: Path, streams: int, provider: str = "CPUExecutionProvider") -> None:
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()
@@ -17,12 +18,19 @@ class OnnxRuntimeEngine:
         # Streams share the session's pool, and each calling thread works too.
         options.intra_op_num_threads = cores() - streams + 1
         options.log_severity_level = 3
-        content = path.read_bytes()
+        content, self.card = read_model(path)
+        unavailable = FlawlensError(
+            f"ONNX Runtime cannot use its {provider} here. Install onnxruntime-gpu in place of onnxruntime, with the "
+            "CUDA and cuDNN that it asks for, or unset FLAWLENS_ENGINE."
+        )
+        if provider not in onnxruntime.get_available_providers():
+            raise unavailable
         try:
-            self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(content, options, providers=[provider])
         except Exception as error:  # its errors share no other base class
             raise DamagedModelError(path) from error
-        self.card = Card.from_json(self._session.get_modelmeta().custom_metadata_map.get(CARD_KEY), path)
+        if provider not in self._session.get_providers():  # it would fall back to the processor
+            raise unavailable
 
     def __call__(self, pixels: Pixels) -> Outputs:
         return Outputs(*self._session.run(Outputs._fields, {"pixels": pixels}))

@@ -1,21 +1,25 @@
 """OpenVINO, kept from sending its usage event."""
 
+import io
 import sys
 import threading
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from flawlens.core.arrays import Pixels
-from flawlens.core.card import CARD_KEY, Card
 from flawlens.core.errors import FlawlensError
+from flawlens.core.machine import describe_machine
 from flawlens.core.parallel import cores
-from flawlens.runtime.signature import DamagedModelError, Outputs
+from flawlens.runtime.program_cache import recall, remember
+from flawlens.runtime.recarding import read_model
+from flawlens.runtime.signature import Outputs
 
 Shape = tuple[int, ...]
 
-# A program for one input shape runs a quarter faster than one for any shape, but takes half a second to compile.
+# A program for one input shape runs a quarter faster than one for any shape, but has to be compiled.
 # The first shape gets its own, since a folder usually has one. Another does once it has come often enough to pay.
 USES_THAT_PAY, MOST_PROGRAMS = 200, 5
 
@@ -37,20 +41,15 @@ class _Program:
             request = self._compiled.create_infer_request()
         results = request.infer(pixels, share_inputs=pixels.flags.writeable)  # copies of the outputs
         self._idle.put(request)
-        return Outputs(*(results[name] for name in Outputs._fields))
+        return Outputs(*results.to_tuple())
 
 
 class OpenVinoEngine:
     def __init__(self, path: Path, streams: int) -> None:
         self._path, self._streams = path, streams
-        self._core = _import_silently().Core()
-        try:
-            self._model = self._core.read_model(path.read_bytes())
-        except RuntimeError as error:
-            raise DamagedModelError(path) from error
-        key = ["framework", CARD_KEY]
-        card = self._model.get_rt_info(key).astype(str) if self._model.has_rt_info(key) else None
-        self.card = Card.from_json(card, path)
+        self._content, self.card = read_model(path)
+        self._openvino = _import_silently()
+        self._core = self._openvino.Core()
         self._programs: dict[Shape | None, _Program] = {}  # None is for any shape
         self._uses: Counter[Shape] = Counter()
 
@@ -75,11 +74,17 @@ class OpenVinoEngine:
             "INFERENCE_PRECISION_HINT": "f32",  # the default is bf16 on some processors, which moves the boxes
             "ENABLE_CPU_PINNING": False,
         }
-        model = self._model.clone()
+        key = self.card.network_digest, shape, settings, self._openvino.get_version(), describe_machine()
+        with suppress(RuntimeError):
+            if stored := recall(key):
+                return _Program(self._core.import_model(io.BytesIO(stored), "CPU", settings))
         try:
+            model = self._core.read_model(self._content)
             if shape:
                 model.reshape(list(shape))
-            return _Program(self._core.compile_model(model, "CPU", settings))
+            compiled = self._core.compile_model(model, "CPU", settings)
+            remember(key, compiled.export_model().getvalue())
+            return _Program(compiled)
         except RuntimeError as error:
             advice = "Set FLAWLENS_ENGINE=onnxruntime."
             raise FlawlensError(f"OpenVINO cannot run {self._path}. {advice} {error}") from error

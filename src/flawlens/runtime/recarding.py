@@ -3,17 +3,34 @@
 import hashlib
 import itertools
 from collections.abc import Iterator
+from pathlib import Path
 
 from flawlens.core.card import CARD_KEY, Card
+from flawlens.core.errors import FlawlensError
+from flawlens.runtime.signature import DamagedModelError
 
 GRAPH, METADATA = 7, 14  # fields of ModelProto. In each entry of the second, field 1 is the key and 2 the value
+LARGEST_MODEL = 2**31  # ONNX's own limit
 SIZED = 2  # the wire type of all ModelProto's own fields but its integers
 
 
+def read_model(path: Path) -> tuple[bytes, Card]:
+    """The file and its card, once it is known to be whole: damaged weights would still run."""
+    if path.stat().st_size > LARGEST_MODEL or not (digest := network_digest(content := path.read_bytes())):
+        raise DamagedModelError(path)
+    try:
+        entries = [value for number, _, value in _fields(content) if number == METADATA and value.startswith(_KEY)]
+        text = [value for *_, value in _fields(entries[0])][-1].decode() if entries else None
+    except ValueError as error:
+        raise DamagedModelError(path) from error
+    if (card := Card.from_json(text, path)).network_digest != digest:
+        raise FlawlensError(f"{path} is damaged, or was changed by another program: its network is not its card's.")
+    return content, card
+
+
 def with_card(model: bytes, card: Card) -> bytes:
-    key = _sized(1, CARD_KEY.encode())
-    kept = (whole for number, whole, value in _fields(model) if not (number == METADATA and value.startswith(key)))
-    return b"".join(kept) + _sized(METADATA, key + _sized(2, card.to_json().encode()))
+    kept = (whole for number, whole, value in _fields(model) if not (number == METADATA and value.startswith(_KEY)))
+    return b"".join(kept) + _sized(METADATA, _KEY + _sized(2, card.to_json().encode()))
 
 
 def network_digest(model: bytes) -> str:
@@ -52,3 +69,6 @@ def _varint(number: int) -> bytes:
 
 def _sized(number: int, value: bytes) -> bytes:
     return _varint(number << 3 | SIZED) + _varint(len(value)) + value
+
+
+_KEY = _sized(1, CARD_KEY.encode())

@@ -26,11 +26,13 @@ def thin_out(found: Detections, most_faint: int) -> Detections:
     return found.ranked()[: np.count_nonzero(found.confidence >= FAINT) + most_faint]
 
 
-def suppress(found: Detections) -> Detections:
-    """Non-maximum suppression within each class. Each survivor moves to the mean of the strong boxes on it."""
-    if len(found) < 2:
-        return found
-    kept = _survivors(found)
+def suppress(found: Detections, floor: float = 0) -> Detections:
+    """Non-maximum suppression within each class. Each survivor moves to the mean of the strong boxes on it.
+
+    Boxes below the floor only vote.
+    """
+    if len(found) < 2 or not len(kept := _survivors(found[found.confidence >= floor])):
+        return found[found.confidence >= floor]
     voted = []
     for start in range(0, len(kept), 256):  # in blocks, so that the matrix stays small
         block = kept[start : start + 256]
@@ -59,6 +61,8 @@ def decide(found: Detections, thresholds: Floats) -> Detections:
 
 
 def _survivors(found: Detections) -> Detections:
+    if len(found) < 2:
+        return found
     boxes, class_id = xywh(found.xyxy).astype(np.float64), found.class_id.astype(np.int32)
     rows = cv2.dnn.NMSBoxesBatched(boxes, found.confidence, class_id, 0, SAME_DEFECT_IOU)  # type: ignore[arg-type]
     return found[np.asarray(rows, np.int64)]

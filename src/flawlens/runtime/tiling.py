@@ -1,8 +1,9 @@
 """Which views of a picture a model needs, so that its defects appear at the size that it learnt them."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ from flawlens.core.boxes import sides
 from flawlens.core.card import Card
 from flawlens.core.detections import Detections
 from flawlens.core.errors import FlawlensError
+from flawlens.core.parallel import map_in_order
 from flawlens.media.images import rescale
 from flawlens.runtime.judging import Verdict
 
@@ -84,6 +86,7 @@ def look(
     side: int,
     detect: Callable[[Pixels], tuple[Detections, Verdict, Floats]],
     overlap: float = OVERLAP,
+    workers: int = 1,
 ) -> Iterator[View]:
     """Run `detect` on tiles of at most `side` pixels that cover the picture at this scale."""
     height, width = pixels.shape[:2]
@@ -91,14 +94,18 @@ def look(
     zoom = max(scale, 1)
     level = rescale(pixels, scale / zoom)
     to_source = np.array([width / level.shape[1], height / level.shape[0]] * 2, np.float32)
-    for top, bottom in _spans(level.shape[0], round(side / zoom), overlap):
-        for left, right in _spans(level.shape[1], round(side / zoom), overlap):
-            tile = rescale(level[top:bottom, left:right], min(zoom, side / max(right - left, bottom - top)))
-            found, verdict, embedding = detect(tile)
-            to_level = np.array([(right - left) / tile.shape[1], (bottom - top) / tile.shape[0]] * 2, np.float32)
-            window = np.array([left, top, right, bottom], np.float32)
-            boxes = (found.xyxy * to_level + window[[0, 1, 0, 1]]) * to_source
-            yield View(window * to_source, scale, replace(found, xyxy=boxes), verdict, embedding)
+
+    def view(spans: tuple[tuple[int, int], ...]) -> View:
+        (top, bottom), (left, right) = spans
+        tile = rescale(level[top:bottom, left:right], min(zoom, side / max(right - left, bottom - top)))
+        found, verdict, embedding = detect(tile)
+        to_level = np.array([(right - left) / tile.shape[1], (bottom - top) / tile.shape[0]] * 2, np.float32)
+        boxes = (found.xyxy * to_level + np.array([left, top] * 2, np.float32)) * to_source
+        window = np.array([left, top, right, bottom], np.float32) * to_source
+        return View(window, scale, found.with_boxes(boxes), verdict, embedding)
+
+    tiles = list(itertools.product(*(_spans(length, round(side / zoom), overlap) for length in level.shape[:2])))
+    return map_in_order(view, tiles, workers) if min(workers, len(tiles)) > 1 else map(view, tiles)
 
 
 def _steps(coarse: float, fine: float) -> list[float]:

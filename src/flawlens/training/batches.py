@@ -8,12 +8,14 @@ import torch
 from torch import Tensor
 
 from flawlens.core.card import STRIDE
-from flawlens.training.augment import blend, compose
+from flawlens.training.augment import Sketch, compose
+from flawlens.training.painting import paint, to_bytes
 from flawlens.training.pictures import Picture
 from flawlens.training.recipes import Recipe
 
 CROPS_ON_DEFECTS = 0.6  # left to chance, most crops of a large photo would show none
 MOST_CROPS = 8  # from one picture in an epoch
+CPU = torch.device("cpu")
 WHOLE_SHARE = 0.3  # of the samples, when whole pictures and crops are mixed
 
 
@@ -54,7 +56,8 @@ class Batches:
         views = np.clip(np.median(shapes.prod(axis=1)) / (self.height * self.width), 1, MOST_CROPS)
         self.per_epoch = math.ceil(self.pictures * views / recipe.batch_size)
 
-    def at(self, step: int, progress: float) -> Batch:
+    def at(self, step: int, progress: float, device: torch.device = CPU) -> Batch:
+        """The pixels are made on the device."""
         rng = np.random.default_rng([self.seed, 0, step])
         mosaic = self.recipe.mosaic if progress < self.recipe.mosaic_until else 0
         samples = []
@@ -64,10 +67,11 @@ class Batches:
             sources = [(self.cropped if crop else self.whole)[each] for each in [index, *others]]
             on_defects = CROPS_ON_DEFECTS if crop or others else 0
             samples.append(compose(sources, self.width, self.height, on_defects, self.recipe, rng))
-        if progress < self.recipe.mixup_until and rng.random() < self.recipe.mixup:
-            share = rng.uniform(0.45, 0.55)
-            samples = [blend(sample, samples[index - 1], share) for index, sample in enumerate(samples)]
-        return _collate(samples, int(rng.integers(2**62)))
+        pixels, layers = torch.stack([paint(sample, device) for sample in samples]), [[each] for each in samples]
+        if progress < self.recipe.mixup_until and rng.random() < self.recipe.mixup:  # each over the one before it
+            pixels = to_bytes(pixels.roll(1, 0).float().lerp(pixels.float(), rng.uniform(0.45, 0.55)))
+            layers = [[sample, samples[index - 1]] for index, sample in enumerate(samples)]
+        return Batch(pixels, *_collate(layers), int(rng.integers(2**62)))
 
     def _indices(self, step: int) -> list[int]:
         """The next pictures of an endless series of shuffles."""
@@ -78,12 +82,12 @@ class Batches:
         return [int(orders[lap][place]) for lap, place in places]
 
 
-def _collate(samples: list[Picture], seed: int) -> Batch:
-    most = max(1, *(len(sample.boxes) for sample in samples))
-    boxes = np.zeros((len(samples), most, 4), np.float32)
-    class_id = np.full((len(samples), most), -1, np.int64)
-    for row, sample in enumerate(samples):
-        boxes[row, : len(sample.boxes)] = sample.boxes
-        class_id[row, : len(sample.boxes)] = sample.class_id
-    pixels = np.stack([sample.pixels for sample in samples])
-    return Batch(torch.from_numpy(pixels), torch.from_numpy(boxes), torch.from_numpy(class_id), seed)
+def _collate(samples: list[list[Sketch]]) -> tuple[Tensor, Tensor]:
+    """The boxes and classes. A sample has the labels of all its layers."""
+    counts = [sum(len(layer.boxes) for layer in layers) for layers in samples]
+    boxes = np.zeros((len(samples), max(1, *counts), 4), np.float32)
+    class_id = np.full(boxes.shape[:2], -1, np.int64)
+    for row, (layers, count) in enumerate(zip(samples, counts, strict=True)):
+        boxes[row, :count] = np.concatenate([layer.boxes for layer in layers])
+        class_id[row, :count] = np.concatenate([layer.class_id for layer in layers])
+    return torch.from_numpy(boxes), torch.from_numpy(class_id)

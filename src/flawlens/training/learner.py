@@ -1,8 +1,6 @@
 """A network with its optimiser and its running average: all that a training step changes."""
 
 import copy
-from collections import defaultdict
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,6 +16,7 @@ from flawlens.training.losses.denoising import make_hints
 from flawlens.training.losses.grid import grid_loss
 from flawlens.training.losses.patches import patch_loss
 from flawlens.training.losses.queries import query_loss
+from flawlens.training.optimisers import make_optimisers
 from flawlens.training.recipes import Recipe
 
 AVERAGE_DECAY = 0.999
@@ -29,16 +28,7 @@ class DivergedError(FlawlensError):
 
 def to_images(pixels: Tensor) -> Tensor:
     """uint8 pixels [B, H, W, 3] as a network's input."""
-    return pixels.permute(0, 3, 1, 2).float() / 255
-
-
-def _parameter_groups(network: Network, recipe: Recipe) -> list[dict[str, Any]]:
-    """Only kernels and matrices decay. `share` is a group's share of the learning rate."""
-    groups = defaultdict(list)
-    for name, parameter in network.named_parameters():
-        share = recipe.backbone_rate if name.startswith("backbone.") else 1.0
-        groups[recipe.weight_decay if parameter.ndim > 1 else 0.0, share].append(parameter)
-    return [{"params": each, "weight_decay": decay, "share": share} for (decay, share), each in groups.items()]
+    return pixels.permute(0, 3, 1, 2).float().div_(255)
 
 
 class Learner:
@@ -49,12 +39,7 @@ class Learner:
         self.network = network.train()
         hardware.prepare(network, device)
         self._bf16 = hardware.has_fast_bf16(device)
-        groups = _parameter_groups(network, recipe)
-        self.optimiser: torch.optim.Optimizer
-        if recipe.optimiser == "sgd":
-            self.optimiser = torch.optim.SGD(groups, momentum=recipe.momentum, nesterov=True)
-        else:
-            self.optimiser = torch.optim.AdamW(groups, betas=(recipe.momentum, 0.999), fused=True)
+        self.optimisers = make_optimisers(network, recipe, torch.bfloat16 if self._bf16 else torch.float32)
         self._loss_scale = recipe.batch_size if recipe.loss_grows_with_batch else 1
         self._averaged, self._live = (
             [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()]
@@ -64,14 +49,15 @@ class Learner:
     def learn(self, batch: Batch, step: int, progress: float) -> dict[str, float]:
         """One step. Returns the terms of the loss."""
         terms = self._losses(batch.to(self.device))
-        self.optimiser.zero_grad()
+        self.network.zero_grad()
         (self._loss_scale * torch.stack(list(terms.values())).sum()).backward()
         norm = torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.largest_gradient, foreach=True)
         if not all(each.isfinite() for each in (norm, *terms.values())):
             raise DivergedError(f"Training diverged at step {step}: the loss is not a number.")
-        for group in self.optimiser.param_groups:
-            group["lr"] = group["share"] * self.recipe.rate_at(progress)
-        self.optimiser.step()
+        for optimiser in self.optimisers.values():
+            for group in optimiser.param_groups:
+                group["lr"] = group["share"] * self.recipe.rate_at(progress)
+            optimiser.step()
         # The average spans about a twentieth of the steps so far, so that it keeps up in a short run.
         torch._foreach_lerp_(self._averaged, self._live, max(1 - AVERAGE_DECAY, 20 / (step + 20)))
         return {name: term.item() for name, term in terms.items()}
@@ -89,8 +75,9 @@ class Learner:
     def tensors(self) -> dict[str, Tensor]:
         state = {f"network/{name}": tensor for name, tensor in self.network.state_dict().items()}
         state |= {f"average/{name}": tensor for name, tensor in self.average.state_dict().items()}
-        for index, moments in self.optimiser.state_dict()["state"].items():
-            state |= {f"optimiser/{index}/{name}": tensor for name, tensor in moments.items()}
+        for kind, optimiser in self.optimisers.items():
+            for index, moments in optimiser.state_dict()["state"].items():
+                state |= {f"{kind}/{index}/{name}": tensor for name, tensor in moments.items()}
         return state
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
@@ -99,13 +86,14 @@ class Learner:
 
         self.network.load_state_dict(under("network/"))
         self.average.load_state_dict(under("average/"))
-        state = self.optimiser.state_dict()
-        parameters = [parameter for group in self.optimiser.param_groups for parameter in group["params"]]
-        for index, parameter in enumerate(parameters):
-            # The fused optimiser walks memory, so each moment must be laid out like its parameter.
-            if moments := under(f"optimiser/{index}/"):
-                state["state"][index] = {
-                    name: tensor if name == "step" else torch.empty_like(parameter).copy_(tensor)
-                    for name, tensor in moments.items()
-                }
-        self.optimiser.load_state_dict(state)
+        for kind, optimiser in self.optimisers.items():
+            state = optimiser.state_dict()
+            parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
+            for index, parameter in enumerate(parameters):
+                # The fused optimiser walks memory, so each moment must be laid out like its parameter.
+                if moments := under(f"{kind}/{index}/"):
+                    state["state"][index] = {
+                        name: tensor if name == "step" else torch.empty_like(parameter).copy_(tensor)
+                        for name, tensor in moments.items()
+                    }
+            optimiser.load_state_dict(state)

@@ -34,7 +34,7 @@ def fit(
     saved = state.seconds
     while state.progress < 1:
         before = state.progress
-        for name, value in learner.learn(batches.at(state.step, before), state.step, before).items():
+        for name, value in learner.learn(batches.at(state.step, before, learner.device), state.step, before).items():
             losses[name].append(value)
         budget.advance()
 

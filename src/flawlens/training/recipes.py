@@ -18,7 +18,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     epochs: int | None = None  # these two apply unless the user gives their own; None leaves them to the data
     input_size: int | None = None
 
-    optimiser: Literal["adamw", "sgd"] = "adamw"
+    optimiser: Literal["adamw", "muon", "sgd"] = "adamw"  # Muon leaves to AdamW what is not a dense hidden kernel
     batch_size: int = 16
     learning_rate: float = 2e-3
     backbone_rate: float = 1.0  # share of the learning rate
@@ -154,11 +154,18 @@ _ED_NET = replace(
 )
 RECIPES = [Recipe(), _DFELD_YOLO, _FDC_YOLO, _GSDD_NET, _DEIM_N, _PPS_MSDEIM, _ED_NET]
 
+_FOR_FLAWNET = Recipe(optimiser="muon", learning_rate=4e-3)
 # Dense O2O is mosaic and mixup: with one query for each label, more labels in a sample are more to learn from.
 _FOR_QUERIES = Recipe(learning_rate=1e-3, batch_size=8, hold=0.4, mosaic_until=0.7, mixup=0.15, mixup_until=0.5)
 # A sliding window seldom has its defect in the middle, hence the shift. Turns would hide the rolling direction.
 _FOR_PATCHES = Recipe(learning_rate=5e-4, warm_up=0.1, mosaic=0, zoom_out=1.0, zoom_in=1.3, shift=0.12, noise=4.0)
-_DEFAULTS = {"deim-n": _FOR_QUERIES, "pps-msdeim": _FOR_QUERIES, "ed-net": _FOR_PATCHES}
+_DEFAULTS = {
+    "flawnet": _FOR_FLAWNET,
+    "flawnet-tiny": _FOR_FLAWNET,
+    "deim-n": _FOR_QUERIES,
+    "pps-msdeim": _FOR_QUERIES,
+    "ed-net": _FOR_PATCHES,
+}
 
 
 def recipe_named(name: str, architecture: str = "") -> Recipe:

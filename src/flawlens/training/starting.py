@@ -1,5 +1,7 @@
 """From what the user asked for to a plan and a network: new, fine-tuned from another run, or resumed."""
 
+import random
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,13 +13,16 @@ from flawlens.core.errors import FlawlensError
 from flawlens.datasets.dataset import Sample
 from flawlens.datasets.marks import united
 from flawlens.models.architectures import ARCHITECTURES, build, classifies_patches, default_options, parse_options
+from flawlens.training.batches import Batches
 from flawlens.training.checkpoints import carry_over, load_checkpoint, load_weights
-from flawlens.training.framing import choose_framing, frame_patches
-from flawlens.training.learner import Learner
-from flawlens.training.recipes import DEFAULT_RECIPE, recipe_named
+from flawlens.training.framing import Framing, choose_framing, frame_patches
+from flawlens.training.learner import Learner, to_images
+from flawlens.training.pictures import load_pictures
+from flawlens.training.recipes import DEFAULT_RECIPE, Recipe, recipe_named
 from flawlens.training.run import Plan, State
 
 DEFAULT_ARCHITECTURE = "flawnet"
+EXAMPLES, EXAMPLE_SIDE = 64, 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +106,7 @@ def begin(
     if request.weights:
         carry_over(source_network, source.classes, network, classes)
     elif network.starts_pretrained if request.pretrained is None else request.pretrained:
-        network.load_pretrained()
+        network.load_pretrained(_examples(samples, framing, plan.seed))
     return plan, Learner(network, plan.recipe, device)
 
 
@@ -137,6 +142,14 @@ def resume(
     learner = Learner(build(plan.architecture, len(plan.classes), plan.options), plan.recipe, device)
     learner.restore(tensors)
     return plan, stored.state, learner
+
+
+def _examples(samples: Sequence[Sample], framing: Framing, seed: int) -> torch.Tensor:
+    """One batch as training will show it, in windows small enough for any computer."""
+    chosen = random.Random(seed).sample(list(samples), min(len(samples), EXAMPLES))
+    pictures = load_pictures(chosen, framing, Path(tempfile.gettempdir()))
+    batches = Batches(*pictures, min(framing.input_size, EXAMPLE_SIDE), Recipe(batch_size=EXAMPLES), seed)
+    return to_images(batches.at(0, progress=0).pixels)
 
 
 def _agree(architecture: str, asked: Options, stored: Options) -> bool:

@@ -1,5 +1,6 @@
 """Inspecting photos and video: a status for each, the findings, and the report."""
 
+import math
 import os
 import secrets
 import threading
@@ -23,7 +24,7 @@ from flawlens.inspection.region import Region
 from flawlens.inspection.reviewed import with_review
 from flawlens.inspection.rules import grade, read_rules
 from flawlens.media.decoding import pages_of
-from flawlens.media.images import DEPTH_SETTING
+from flawlens.media.images import DEPTH_SETTING, one_thread_each
 from flawlens.media.sources import find_inputs
 from flawlens.media.video import LiveSource, VideoFile, is_live, is_video
 from flawlens.reporting.pictures import Gallery
@@ -61,7 +62,9 @@ def inspect(
     root, paths, other_files = (Path(), [], 0) if live else find_inputs([Path(str(each)) for each in sources])
     tiling, region = parse_tiling(tile), None if roi is None else Region.parse(roi)
     check_scale(mm_per_px)
-    detector = load(model, verify=verify, streams=1 if len(paths) == 1 and not is_video(paths[0]) else cores())
+    detector = load(model, verify=verify, streams=cores())
+    if paths and not any(map(is_video, paths)):  # too few photos to fill the cores share them out by tiles
+        detector.workers = math.ceil((cores() + 1) / len(paths))
     used = _describe(detector, model, verify, threshold)
     grading = None if rules is None else read_rules(Path(rules), detector.card.classes)
     folder, reporter = make_folder(out), Progress(progress)
@@ -82,7 +85,7 @@ def inspect(
         report,
         os.environ.get(DEPTH_SETTING),
     )
-    with keeping_journal(folder, settings) as journal:
+    with keeping_journal(folder, settings) as journal, one_thread_each():
         if journal.resumed:
             reporter.say(f"Going on from an inspection that was cut off; {journal.resumed} inputs are done.")
         inputs: list[Input] = []

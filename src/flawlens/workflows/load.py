@@ -14,8 +14,9 @@ BUNDLED = Path(__file__).parent.parent / "bundled"
 def load(model: PathLike, *, verify: PathLike | None = None, streams: int = 1) -> Detector:
     """A detector. `verify` names a patch classifier to re-score its boxes; `streams`, the threads that will call it."""
     engine = open_engine(find_model(model), streams)
+    workers = 2 if streams == 1 else 1  # one tile is cut and judged while the next is in the network
     if verify is None:
-        return Detector(engine)
+        return Detector(engine, None, workers)
     verifier = open_engine(find_model(verify), streams)
     if engine.card.classifies_patches or not verifier.card.classifies_patches:
         raise FlawlensError("--verify takes a patch classifier, which is an ed-net, and --model takes the detector.")
@@ -27,7 +28,7 @@ def load(model: PathLike, *, verify: PathLike | None = None, streams: int = 1) -
             f"{verify} has not learnt {', '.join(unknown)}, and would take such defects for normal. "
             "Train it on the detector's data."
         )
-    return Detector(engine, verifier)
+    return Detector(engine, verifier, workers)
 
 
 def bundled_names() -> list[str]:

@@ -1,0 +1,96 @@
+"""How fast a model is on this computer."""
+
+import itertools
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from flawlens.core.errors import FlawlensError
+from flawlens.core.files import PathLike, write_bytes
+from flawlens.core.machine import describe_machine
+from flawlens.core.parallel import cores, map_in_order
+from flawlens.datasets.drawn import draw_plate
+from flawlens.inspection.assessing import Assessor
+from flawlens.inspection.inputs import Examiner
+from flawlens.media.decoding import picture_size
+from flawlens.media.images import encode_jpeg, resize
+from flawlens.media.sources import find_inputs, is_picture
+from flawlens.runtime.engine import engine_name
+from flawlens.workflows.load import load, model_name
+
+REAL_TIME = 15  # pictures a second: DFELD-YOLO's bar
+MOST_PHOTOS, FEWEST_TIMINGS, LONGEST = 64, 3, 3600
+
+
+class Benchmark(msgspec.Struct, frozen=True):
+    model: str
+    machine: str
+    engine: str
+    pictures: str  # what was timed
+    latency_ms: float  # the median, from a file to its findings, one at a time
+    slow_latency_ms: float  # the 95th percentile
+    pictures_per_second: float  # with every core busy
+    peak_mb: int | None  # of this process so far; Windows does not say
+    real_time: bool
+
+
+def benchmark(model: PathLike, photos: PathLike | None = None, *, seconds: float = 6) -> Benchmark:
+    """Time `photos`, or else a drawn plate as large as the model's training pictures."""
+    if not 0 < seconds <= LONGEST:
+        raise FlawlensError(f"--seconds must be above 0 and at most {LONGEST}, not {seconds:g}.")
+    with tempfile.TemporaryDirectory() as scratch:
+        if photos is None:
+            side, paths = round(load(model).card.picture_size.median), [Path(scratch, "plate.jpg")]
+            write_bytes(paths[0], encode_jpeg(resize(draw_plate(["scratches"], 1).pixels, side, side)))
+        elif not (paths := list(filter(is_picture, find_inputs([Path(photos)])[1]))[:MOST_PHOTOS]):
+            raise FlawlensError(f"There are no photos in {photos}. To time a video, inspect it.")
+        size = "{}x{}".format(*picture_size(paths[0]))
+        latencies = sorted(map(_timer(model, 1, paths[0]), _for_a_while(paths, seconds / 2)))
+        timer, started = _timer(model, cores(), paths[0]), time.perf_counter()
+        count = sum(1 for _ in map_in_order(timer, _for_a_while(paths, seconds / 2), cores() + 1, cores() + 1))
+        rate = count / (time.perf_counter() - started)
+    return Benchmark(
+        model=model_name(model),
+        machine=describe_machine(),
+        engine=engine_name(),
+        pictures=f"a drawn plate of {size}" if photos is None else f"{len(paths)} of your photos, the first of {size}",
+        latency_ms=round(1000 * statistics.median(latencies), 2),
+        slow_latency_ms=round(1000 * latencies[len(latencies) * 95 // 100], 2),
+        pictures_per_second=round(rate, 2),
+        peak_mb=_peak_mb(),
+        real_time=rate >= REAL_TIME,
+    )
+
+
+def _timer(model: PathLike, streams: int, first: Path) -> Callable[[Path], float]:
+    examiner = Examiner(Assessor(load(model, streams=streams)), None, lambda *_: None)
+
+    def seconds(path: Path) -> float:
+        started = time.perf_counter()
+        if not (entry := examiner.photo(path, path.name).input).width:
+            raise FlawlensError(f"{path} cannot be timed. {entry.reason}")
+        return time.perf_counter() - started
+
+    seconds(first)  # compiles the model
+    return seconds
+
+
+def _for_a_while(paths: list[Path], seconds: float) -> Iterator[Path]:
+    end = time.perf_counter() + seconds
+    for count, path in enumerate(itertools.cycle(paths)):
+        if count >= FEWEST_TIMINGS and time.perf_counter() > end:
+            return
+        yield path
+
+
+def _peak_mb() -> int | None:
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
