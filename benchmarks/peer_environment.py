@@ -1,6 +1,7 @@
 """Setting Ultralytics up in an environment of its own, with everything that it would send switched off."""
 
 import os
+import shutil
 import subprocess
 import venv
 from pathlib import Path
@@ -25,6 +26,8 @@ def peer_python() -> Path:
     folder, requirements = WORK / "venv", HERE / "peer-requirements.txt"
     python, stamp = folder / "bin" / "python", folder / requirements.name
     if not stamp.exists() or stamp.read_text() != requirements.read_text():
+        for export in WORK.glob("yolo*"):
+            shutil.rmtree(export)
         venv.create(folder, with_pip=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", requirements], check=True)
         # OpenVINO and NNCF read their consent from this file. Their own opt-out command sends one last event.

@@ -1,6 +1,6 @@
 """Time Flawlens against Ultralytics: same pictures, input size and cores, taking turns in one run.
 
-For each row, the peer's set-ups are tried on a few pictures, and the fastest two then take turns with Flawlens.
+For each row, the peer's set-ups are tried on a few pictures, and the fastest three then take turns with Flawlens.
 """
 
 import argparse
@@ -24,8 +24,10 @@ from worker import Worker
 import flawlens
 from flawlens.core.machine import describe_machine
 
-PEER_MODELS, BATCHES, FINALISTS = ("yolo11n", "yolo26n"), (1, 8), 2
-FEW, FRAMES = 16, 240
+PEER_MODELS, BATCHES, FINALISTS = ("yolo11n", "yolo26n"), (1, 8), 3
+FEW, FRAMES = 32, 240
+PEER_ON_STEEL, PEER_ON_BLADES = "(71.2)", "(50.1)"  # quoted for a trained YOLO11n; the one timed here is untrained
+FIRST_RUN = ", with nothing cached"
 ROWS = ("folder", "small", "single", "tiles", "video", "commands")
 
 Source = tuple[Path, int]  # and how many pictures it has
@@ -49,15 +51,17 @@ class Match:
         turns = {model: partial(self.ours.milliseconds, task, model, *all_) for model in models}
         for setup in sorted(trials, key=trials.__getitem__)[:FINALISTS]:
             turns[f"peer: {setup}"] = partial(peer.milliseconds, task, setup, *all_)
-        times = self.take_turns(turns)
+        times = self.take_turns(turns, self.rounds)
         peer.close()
         return times
 
     def commands(self, models: Sequence[str], setups: Sequence[Setup], source: Path) -> tuple[Times, Times]:
         """From the start of the process to its end: ms, and peak MB."""
+        uncached = os.environ | {"FLAWLENS_CACHE": os.devnull}
         commands = {
-            model: (["flawlens", "inspect", source, "--model", model], Path(sys.executable), os.environ)
+            name: (["flawlens", "inspect", source, "--model", model], Path(sys.executable), variables)
             for model in models
+            for name, variables in ((model, os.environ), (model + FIRST_RUN, uncached))
         }
         peer = Worker([self.python, HERE / "peer_worker.py"], peer_variables(), WORK)
         for setup in setups:
@@ -77,11 +81,11 @@ class Match:
             peaks[name].append(round(peak))
             return 1000 * seconds
 
-        return self.take_turns({name: partial(run, name) for name in commands}), peaks
+        return self.take_turns({name: partial(run, name) for name in commands}, min(self.rounds, 3)), peaks
 
-    def take_turns(self, turns: Mapping[str, Callable[[], float]]) -> Times:
+    def take_turns(self, turns: Mapping[str, Callable[[], float]], rounds: int) -> Times:
         times: Times = {name: [] for name in turns}
-        for _, name in itertools.product(range(self.rounds), turns):
+        for _, name in itertools.product(range(rounds), turns):
             times[name].append(round(turns[name](), 3))
         return times
 
@@ -94,6 +98,7 @@ def main() -> None:
     parser.add_argument("--blade", nargs="+", default=["blade", "blade-tiny"], help="models for 640 px")
     parser.add_argument("--steel", nargs="+", default=["steel", "steel-tiny"], help="models for 224 px")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--out", type=Path, default=WORK / "speed.json", help="for every timing")
     arguments = parser.parse_args()
     match, data, blade, results = Match(arguments.rounds), arguments.data, arguments.blade, {}
     print(machine := f"{describe_machine()}; {peer_versions()}")
@@ -102,13 +107,16 @@ def main() -> None:
         kinds = itertools.product(PEER_MODELS, arguments.forms, batches)
         return [Setup(*kind, height, width, classes) for kind in kinds]
 
-    def record(title: str, times: Times) -> None:
+    def record(title: str, times: Times, quoted: str = PEER_ON_BLADES) -> None:
         medians = {name: statistics.median(values) for name, values in times.items()}
         best = min(value for name, value in medians.items() if name.startswith("peer"))
-        print(f"{title}: median, range, ratio to the best peer, mAP50")
+        print(f"{title}: median, range, ratio to the best peer, mAP50 on val")
         for name, values in times.items():
-            scores = None if name.startswith("peer") else flawlens.load(name).card.scores
-            spread, accuracy = f"{min(values):.2f} to {max(values):.2f}", f"{100 * scores.map50:.1f}" if scores else ""
+            scores = None if name.startswith("peer") else flawlens.load(name.removesuffix(FIRST_RUN)).card.scores
+            spread, accuracy = (
+                f"{min(values):.2f} to {max(values):.2f}",
+                f"{100 * scores.map50:.1f}" if scores else quoted,
+            )
             print(f"  {name:40}{medians[name]:8.2f}  {spread:20}{best / medians[name]:6.2f}x  {accuracy}", flush=True)
         results[title] = times
 
@@ -117,9 +125,11 @@ def main() -> None:
     if "folder" in arguments.rows:
         record("640 px, ms a photo", match.in_process("folder", blade, setups(640, 640, 3, BATCHES), few, photos))
     if "small" in arguments.rows:
-        sources = _copy(steel[: 4 * FEW], "few-small"), _copy(steel, "small")
+        sources = _copy(steel[: 2 * FEW], "few-small"), _copy(steel, "small")
         record(
-            "224 px, ms a photo", match.in_process("folder", arguments.steel, setups(224, 224, 6, BATCHES), *sources)
+            "224 px, ms a photo",
+            match.in_process("folder", arguments.steel, setups(224, 224, 6, BATCHES), *sources),
+            PEER_ON_STEEL,
         )
     if "single" in arguments.rows:
         some = _copy(blades[::4], "some")
@@ -133,13 +143,11 @@ def main() -> None:
         record("1080p, ms a frame", match.in_process("video", blade, kinds, *sources))
         record("1080p with camera motion, ms a frame", match.in_process("moving_camera", blade, kinds, *sources))
     if "commands" in arguments.rows:
-        kinds = setups(640, 640, 3)[-len(arguments.forms) :]
-        times, peaks = match.commands(blade, kinds, next(few[0].iterdir()))
-        record("start to the first result, ms", times)
-        record("peak MB for one photo", peaks)
-        record("peak MB for a folder", match.commands(blade, kinds[-1:], _copy(blades[::4], "some")[0])[1])
+        kinds, one, some = setups(640, 640, 3), next(few[0].iterdir()), _copy(blades[::16], "some")[0]
+        record("start to the first result, ms", match.commands(blade, kinds, one)[0])
+        record("peak MB", match.commands(blade, kinds, some)[1])
     match.ours.close()
-    (WORK / "speed.json").write_text(json.dumps({"machine": machine, "rows": results}, indent=1) + "\n")
+    arguments.out.write_text(json.dumps({"machine": machine, "rows": results}, indent=1) + "\n")
 
 
 def _copy(photos: list[Path], name: str) -> Source:

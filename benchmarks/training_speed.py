@@ -18,6 +18,7 @@ import flawlens
 from flawlens.core.machine import describe_machine
 
 SIZE, PEER_EPOCHS = 224, 40
+PEER_MAP50 = 0.712  # quoted for its 40 epochs, in case fewer are run
 
 
 def train(data: Path, *options: object) -> tuple[float, Path]:
@@ -56,9 +57,9 @@ def main() -> None:
 
     seconds, out = train(arguments.steel, "--epochs", arguments.epochs)
     map50 = json.loads((out / "evaluation.json").read_text())["map50"]
-    print(
-        f"flawnet: mAP50 {100 * map50:.1f} after {arguments.epochs} epochs in {seconds:.0f} s, {whole / seconds:.2f}x"
-    )
+    target = max(PEER_MAP50, theirs["map50"])
+    ratio = f"{whole / seconds:.2f}x" if map50 >= target else f"short of {100 * target:.1f}"
+    print(f"flawnet, pretrained: mAP50 {100 * map50:.1f} after {arguments.epochs} epochs in {seconds:.0f} s, {ratio}")
 
 
 if __name__ == "__main__":

@@ -129,6 +129,6 @@ def test_training_pictures_are_not_scored_after_the_data_has_changed(tmp_path):
     add("new.png", 10)
     add("test/copy.png", int(train[0].path.stem))
     add("test/other.png", 11)
-    assert scored(None) == {sample.path.name for sample in val} | {"new.png"}
-    assert scored("test") == {"other.png"}
+    assert scored("val") == {sample.path.name for sample in val} | {"new.png"}
+    assert scored("test") == scored(None) == {"other.png"}
     assert len(scored("all")) == 11

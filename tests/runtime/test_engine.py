@@ -132,3 +132,12 @@ def test_cuda_finds_the_same_or_is_refused_with_the_remedy(monkeypatch):
     else:
         with pytest.raises(FlawlensError, match="onnxruntime-gpu"):
             flawlens.load("steel")
+
+
+@pytest.mark.usefixtures("engine")
+def test_a_read_only_array_leaves_the_one_before_it_alone():
+    detector, first = flawlens.load("steel"), np.zeros((224, 224, 3), np.uint8)
+    (second := np.full_like(first, 99)).flags.writeable = False
+    for pixels in first, second:
+        detector(pixels)
+    assert not first.any()

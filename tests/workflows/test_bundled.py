@@ -16,11 +16,11 @@ from flawlens.datasets.formats import read_dataset
 from flawlens.inspection.assessing import Assessor
 from flawlens.media.images import as_rgb
 from flawlens.training.checkpoints import load_weights
-from flawlens.workflows.load import BUNDLED
+from flawlens.workflows.load import BUNDLED, bundled_names
 from tests.support import REAL_DATA, ROOT, needs_real_data, run_flawlens
 
 
-@pytest.mark.parametrize("name", ["steel", "blade"])
+@pytest.mark.parametrize("name", bundled_names())
 def test_cards_give_credit_licence_and_limits_and_the_weights_open(name):
     card = flawlens.load(name).card
     assert card.credit
@@ -30,7 +30,15 @@ def test_cards_give_credit_licence_and_limits_and_the_weights_open(name):
 
 
 @needs_real_data
-@pytest.mark.parametrize(("name", "data", "least"), [("steel", "steel", 0.75), ("blade", "blades", 0.5)])
+@pytest.mark.parametrize(
+    ("name", "data", "least"),
+    [
+        ("steel", "steel", 0.76),
+        ("blade", "blades", 0.66),
+        ("steel-tiny", "steel", 0.72),
+        ("blade-tiny", "blades", 0.51),
+    ],
+)
 def test_accuracy_on_the_public_sets(name, data, least):
     map50 = flawlens.evaluate(REAL_DATA / data, name).map50
     assert map50 >= least

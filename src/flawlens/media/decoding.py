@@ -67,7 +67,7 @@ class PictureFile:
                     return pixels
             except ValueError as error:
                 raise UnreadablePictureError(self.path, _DAMAGED) from error
-        return _decode(self.path, page, self.content)
+        return _decode(self.path, page, None if self.bare else self.content)
 
 
 def read_image(path: Path, page: int = 0) -> Pixels:

@@ -17,7 +17,7 @@ from flawlens.media.decoding import pages_of, read_image
 from flawlens.media.images import as_rgb, pad
 from flawlens.runtime.coverage import Coverage, cover
 from flawlens.runtime.joining import PIECE_SHARE
-from flawlens.runtime.judging import Verdict, judge
+from flawlens.runtime.judging import Verdict, glance, judge
 from flawlens.runtime.levels import merge_levels
 from flawlens.runtime.signature import Engine
 from flawlens.runtime.suppression import VOTER_SHARE, candidates, decide, suppress
@@ -82,9 +82,9 @@ class Detector:
 
     def _detect_tile(self, tile: Pixels, floor: float, may_be_stitched: bool) -> tuple[Detections, Verdict, Floats]:
         height, width = tile.shape[:2]
-        outputs = self.engine(self.padded(tile)[None])
+        verdict, outputs = glance(tile), self.engine(self.padded(tile)[None])
         embedding = outputs.embedding[0]
-        verdict = judge(tile, embedding, self.card, may_be_stitched)
+        verdict = judge(verdict, tile, embedding, self.card, may_be_stitched)
         if outputs.scores.max(initial=0) < floor:
             return Detections.none(self.card.classes), verdict, embedding
         weakest = max(floor * VOTER_SHARE, LOWEST_CONFIDENCE)

@@ -25,8 +25,8 @@ class Verdict(NamedTuple):
     detail: tuple[float, float] = (0.0, 0.0)  # see `_detail`
 
 
-def judge(tile: Pixels, embedding: Floats, card: Card, may_be_stitched: bool) -> Verdict:
-    """A tile that is like the training pictures is sound, even if they were plain or soft."""
+def glance(tile: Pixels) -> Verdict:
+    """What the pixels alone tell. It is quicker before the network has pushed them out of the cache."""
     height, width = tile.shape[:2]
     rows, columns = (
         cv2.cvtColor(cv2.resize(tile, size, interpolation=cv2.INTER_NEAREST), cv2.COLOR_RGB2GRAY)
@@ -34,11 +34,15 @@ def judge(tile: Pixels, embedding: Floats, card: Card, may_be_stitched: bool) ->
     )
     if _blank(rows) and (fault := _blank(cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY))):
         return Verdict(fault, np.inf)
-    verdict = Verdict(detail=_detail(rows, columns))
-    if not (familiar := card.familiar):
+    return Verdict(detail=_detail(rows, columns))
+
+
+def judge(verdict: Verdict, tile: Pixels, embedding: Floats, card: Card, may_be_stitched: bool) -> Verdict:
+    """Completes a `glance`. A tile that is like the training pictures is sound, even if they were plain or soft."""
+    if verdict.fault or not (familiar := card.familiar):
         return verdict
     # The statistics of a small tile, such as a narrow region, scatter more.
-    allowance = min(1, 2 * height * width / card.input_size**2) ** 0.25
+    allowance = min(1, 2 * len(tile) * tile.shape[1] / card.input_size**2) ** 0.25
     verdict = verdict._replace(strangeness=allowance * familiar.strangeness(embedding, may_be_stitched))
     if tile_sharpness(verdict) < familiar.least_tile_sharpness:
         return verdict._replace(fault="blurred")

@@ -39,7 +39,8 @@ class _Program:
             request = self._idle.get_nowait()
         except Empty:
             request = self._compiled.create_infer_request()
-        results = request.infer(pixels, share_inputs=pixels.flags.writeable)  # copies of the outputs
+        # A read-only array cannot be shared, and OpenVINO would copy it into the caller's previous one.
+        results = request.infer(pixels if pixels.flags.writeable else pixels.copy(), share_inputs=True)
         self._idle.put(request)
         return Outputs(*results.to_tuple())
 
@@ -83,7 +84,8 @@ class OpenVinoEngine:
             if shape:
                 model.reshape(list(shape))
             compiled = self._core.compile_model(model, "CPU", settings)
-            remember(key, compiled.export_model().getvalue())
+            if self.card.scores:  # one without is a trial, which training throws away
+                remember(key, compiled.export_model().getvalue())
             return _Program(compiled)
         except RuntimeError as error:
             advice = "Set FLAWLENS_ENGINE=onnxruntime."

@@ -18,7 +18,8 @@ def recall(key: object) -> bytes | None:
     with suppress(OSError):
         stored = (path := _place(key)).read_bytes()
         if stored[:DIGEST] == hashlib.sha256(program := stored[DIGEST:]).digest():
-            path.touch()
+            with suppress(OSError):
+                path.touch()
             return program
     return None
 

@@ -53,7 +53,10 @@ def save_weights(path: Path, plan: Plan, network: Network) -> None:
 def load_weights(path: Path) -> tuple[Weights, Network]:
     header, tensors = _read(path, Weights)
     network = build(header.architecture, len(header.classes), header.options)
-    network.load_state_dict(tensors)
+    try:
+        network.load_state_dict(tensors)
+    except RuntimeError as error:
+        raise FlawlensError(f"{path} is damaged: its weights do not fit a {header.architecture}.") from error
     return header, network
 
 

@@ -22,7 +22,7 @@ from flawlens.training.recipes import DEFAULT_RECIPE, Recipe, recipe_named
 from flawlens.training.run import Plan, State
 
 DEFAULT_ARCHITECTURE = "flawnet"
-EXAMPLES, EXAMPLE_SIDE = 64, 256
+EXAMPLES, EXAMPLE_SIDE, EXAMPLE_PIXELS = 64, 256, 10**8  # the last bounds the photos that they are cut from
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,7 +146,8 @@ def resume(
 
 def _examples(samples: Sequence[Sample], framing: Framing, seed: int) -> torch.Tensor:
     """One batch as training will show it, in windows small enough for any computer."""
-    chosen = random.Random(seed).sample(list(samples), min(len(samples), EXAMPLES))
+    room = EXAMPLE_PIXELS // int(framing.picture_size.median**2) + 1
+    chosen = random.Random(seed).sample(list(samples), min(len(samples), EXAMPLES, room))
     pictures = load_pictures(chosen, framing, Path(tempfile.gettempdir()))
     batches = Batches(*pictures, min(framing.input_size, EXAMPLE_SIDE), Recipe(batch_size=EXAMPLES), seed)
     return to_images(batches.at(0, progress=0).pixels)

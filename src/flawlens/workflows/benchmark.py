@@ -18,7 +18,7 @@ from flawlens.datasets.drawn import draw_plate
 from flawlens.inspection.assessing import Assessor
 from flawlens.inspection.inputs import Examiner
 from flawlens.media.decoding import picture_size
-from flawlens.media.images import encode_jpeg, resize
+from flawlens.media.images import encode_jpeg, one_thread_each, resize
 from flawlens.media.sources import find_inputs, is_picture
 from flawlens.runtime.engine import engine_name
 from flawlens.workflows.load import load, model_name
@@ -49,10 +49,12 @@ def benchmark(model: PathLike, photos: PathLike | None = None, *, seconds: float
             write_bytes(paths[0], encode_jpeg(resize(draw_plate(["scratches"], 1).pixels, side, side)))
         elif not (paths := list(filter(is_picture, find_inputs([Path(photos)])[1]))[:MOST_PHOTOS]):
             raise FlawlensError(f"There are no photos in {photos}. To time a video, inspect it.")
-        size = "{}x{}".format(*picture_size(paths[0]))
-        latencies = sorted(map(_timer(model, 1, paths[0]), _for_a_while(paths, seconds / 2)))
-        timer, started = _timer(model, cores(), paths[0]), time.perf_counter()
-        count = sum(1 for _ in map_in_order(timer, _for_a_while(paths, seconds / 2), cores() + 1, cores() + 1))
+        by_size = {picture_size(path): path for path in paths}
+        size, firsts = "{}x{}".format(*next(iter(by_size))), list(by_size.values())[:3]
+        latencies = sorted(map(_timer(model, 1, firsts), _for_a_while(paths, seconds / 2)))
+        timer, started = _timer(model, cores(), firsts), time.perf_counter()
+        with one_thread_each():
+            count = len(list(map_in_order(timer, _for_a_while(paths, seconds / 2), cores() + 1, 2 * cores())))
         rate = count / (time.perf_counter() - started)
     return Benchmark(
         model=model_name(model),
@@ -67,7 +69,7 @@ def benchmark(model: PathLike, photos: PathLike | None = None, *, seconds: float
     )
 
 
-def _timer(model: PathLike, streams: int, first: Path) -> Callable[[Path], float]:
+def _timer(model: PathLike, streams: int, firsts: list[Path]) -> Callable[[Path], float]:
     examiner = Examiner(Assessor(load(model, streams=streams)), None, lambda *_: None)
 
     def seconds(path: Path) -> float:
@@ -76,7 +78,8 @@ def _timer(model: PathLike, streams: int, first: Path) -> Callable[[Path], float
             raise FlawlensError(f"{path} cannot be timed. {entry.reason}")
         return time.perf_counter() - started
 
-    seconds(first)  # compiles the model
+    for path in firsts:  # the model is compiled for the first shape, and again for any other
+        seconds(path)
     return seconds
 
 

@@ -91,8 +91,8 @@ def _choose_split(dataset: Dataset, name: str | None, card: Card) -> tuple[str, 
     splits, name = dataset.splits, name and (split_named(name) or name)
     seen = marked(dataset.samples, card.trained_on)
     if name is None:
-        held_out = "val" in splits or (seen and _trainable(dataset))
-        name = "val" if held_out else "test" if "test" in splits else next(iter(splits))
+        usual = "val" if seen and _trainable(dataset) else next(iter(splits))
+        name = next((each for each in ("val", "test") if each in splits), usual)
     if name not in ("val", "test"):
         return name, dataset.split(name)
     if name == "val" and "val" not in splits and not seen and _trainable(dataset):

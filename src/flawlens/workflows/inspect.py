@@ -5,8 +5,10 @@ import os
 import secrets
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
+from itertools import chain, starmap
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -34,6 +36,8 @@ from flawlens.runtime.detector import Detector
 from flawlens.runtime.tiling import parse_tiling
 from flawlens.workflows.journal import Journal, keeping_journal
 from flawlens.workflows.load import load, model_name
+
+HANDFUL, HANDFUL_BYTES = 8, 500_000
 
 
 def inspect(
@@ -144,8 +148,7 @@ def _outcomes(
     def name_of(path: Path, page: int = 0) -> str:
         return printable(path.relative_to(root).as_posix()) + f"#{page + 1}" * (page > 0)
 
-    def photo(job: tuple[Path, int]) -> Outcome:
-        path, page = job
+    def photo(path: Path, page: int) -> Outcome:
         return journal.once(path, name := name_of(path, page), partial(examiner.photo, path, name, page))
 
     def video(source: VideoFile | LiveSource, name: str) -> Outcome:
@@ -154,8 +157,22 @@ def _outcomes(
 
     if photos := [(path, page) for path in paths if not is_video(path) for page in pages_of(path)]:
         # One thread more than the engine has streams, so that a decoded picture is always waiting for it.
-        yield from progress.track("Inspecting", map_in_order(photo, photos, cores() + 1), len(photos))
+        done = map_in_order(lambda handful: list(starmap(photo, handful)), _handfuls(photos), cores() + 1)
+        yield from progress.track("Inspecting", chain.from_iterable(done), len(photos))
     for path in filter(is_video, paths):
         yield journal.once(path, name_of(path), partial(video, VideoFile(path), name_of(path)))
     if live:
         yield video(live, live.name)
+
+
+def _handfuls(photos: Sequence[tuple[Path, int]]) -> Iterator[list[tuple[Path, int]]]:
+    """Small files go to a thread several at a time, since handing one over takes a tenth as long as inspecting it."""
+    handful, weight, most = [], 0, min(HANDFUL, len(photos) // (8 * cores()))
+    for photo in photos:
+        handful.append(photo)
+        with suppress(OSError):
+            weight += photo[0].stat().st_size
+        if len(handful) >= most or weight >= HANDFUL_BYTES:
+            yield handful
+            handful, weight = [], 0
+    yield handful
