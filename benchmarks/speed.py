@@ -26,7 +26,7 @@ from flawlens.core.machine import describe_machine
 
 PEER_MODELS, BATCHES, FINALISTS = ("yolo11n", "yolo26n"), (1, 8), 3
 FEW, FRAMES = 32, 240
-PEER_ON_STEEL, PEER_ON_BLADES = "(71.2)", "(50.1)"  # quoted for a trained YOLO11n; the one timed here is untrained
+PEER_ON_STEEL, PEER_ON_BLADES = 71.2, 50.1  # quoted for a trained YOLO11n; the one timed here is untrained
 FIRST_RUN = ", with nothing cached"
 ROWS = ("folder", "small", "single", "tiles", "video", "commands")
 
@@ -107,7 +107,7 @@ def main() -> None:
         kinds = itertools.product(PEER_MODELS, arguments.forms, batches)
         return [Setup(*kind, height, width, classes) for kind in kinds]
 
-    def record(title: str, times: Times, quoted: str = PEER_ON_BLADES) -> None:
+    def record(title: str, times: Times, quoted: float = PEER_ON_BLADES) -> None:
         medians = {name: statistics.median(values) for name, values in times.items()}
         best = min(value for name, value in medians.items() if name.startswith("peer"))
         print(f"{title}: median, range, ratio to the best peer, mAP50 on val")
@@ -115,7 +115,7 @@ def main() -> None:
             scores = None if name.startswith("peer") else flawlens.load(name.removesuffix(FIRST_RUN)).card.scores
             spread, accuracy = (
                 f"{min(values):.2f} to {max(values):.2f}",
-                f"{100 * scores.map50:.1f}" if scores else quoted,
+                f"{100 * scores.map50:.1f}" if scores else f"({quoted})",
             )
             print(f"  {name:40}{medians[name]:8.2f}  {spread:20}{best / medians[name]:6.2f}x  {accuracy}", flush=True)
         results[title] = times

@@ -23,7 +23,7 @@ from flawlens.inspection.region import Region
 from flawlens.inspection.rules import read_rules
 from flawlens.media.decoding import pages_of, read_image
 from flawlens.media.metadata import read_metadata
-from flawlens.runtime.recarding import network_digest, with_card
+from flawlens.runtime.recarding import network_digest, read_model, with_card
 from tests.media.test_metadata import drone_photo
 from tests.support import ROOT, WRITERS, drawn_plates, make_card, write
 
@@ -71,6 +71,8 @@ def pictures(folder):
         small, tags = photo.resize((16, 16)), {"exif": photo.getexif(), "xmp": photo.info["xmp"]}
     for suffix in "jpg", "png", "webp", "bmp", "ppm":
         small.save(folder / f"a.{suffix}", **tags)
+    small.save(folder / "bare.jpg")
+    small.save(folder / "packed.tif", compression="tiff_lzw")
     small.convert("I;16").save(folder / "a.tif", save_all=True, append_images=[small])
     files = sorted(folder.iterdir())
 
@@ -82,7 +84,7 @@ def pictures(folder):
 
     contents = {path: path.read_bytes() for path in files}
     sizes = {path: len(content) for path, content in contents.items()}
-    return [*files, folder / "a.jpg", folder / "a.jpg"], parse
+    return [*files, folder / "a.jpg", folder / "bare.jpg"], parse
 
 
 def models(folder):
@@ -93,6 +95,7 @@ def models(folder):
         if network_digest(content := path.read_bytes()):
             assert network_digest(with_card(content, make_card())) == network_digest(content)
         Card.from_json(card.read_text(errors="replace"), card)
+        read_model(path)
 
     return [path, card], parse
 

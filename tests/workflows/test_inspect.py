@@ -100,6 +100,6 @@ def test_no_report_leaves_no_stale_one(photos, tmp_path):
 
 
 def test_a_class_that_validation_missed_is_named(photos, tmp_path):
-    inspection = flawlens.inspect(photos, "blade", tmp_path)
+    inspection = flawlens.inspect(photos, "blade-tiny", tmp_path)
     assert inspection.model.not_reliably_checked == ["Pin Hole"]
     assert "Pin Hole is not reliably checked" in (tmp_path / "report.html").read_text(encoding="utf-8")

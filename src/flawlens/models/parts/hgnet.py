@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import timm
 from torch import Tensor, nn
 
 from flawlens.models.parts.pretrained import for_raw_pixels, pretrained_weights
@@ -14,6 +13,8 @@ WIDTHS = (64, 256, 512, 1024)  # at strides 4, 8, 16 and 32
 class HgNet(nn.Module):
     def __init__(self, block: Callable[[int, int], nn.Module] | None = None) -> None:
         """`block(inputs, outputs)` takes the place of every HG block."""
+        import timm  # it takes two seconds, which other architectures should not pay
+
         super().__init__()
         published = timm.create_model(NAME)
         # The names are timm's, so that its weights load as they are.
