@@ -7,6 +7,7 @@ import numpy as np
 from flawlens.core.arrays import Flags, Pixels
 from flawlens.core.detections import Detections
 from flawlens.core.findings import Box, Status
+from flawlens.core.steps import Steps, finish
 from flawlens.inspection.region import Region
 from flawlens.runtime.detector import Detector
 from flawlens.runtime.judging import Fault
@@ -42,6 +43,9 @@ class Assessor:
     region: Region | None = None
 
     def __call__(self, pixels: Pixels, mm_per_px: float | None = None) -> Assessment:
+        return finish(self.in_stages(pixels, mm_per_px))
+
+    def in_stages(self, pixels: Pixels, mm_per_px: float | None) -> Steps[Assessment]:
         card, (height, width) = self.detector.card, pixels.shape[:2]
         window = left, top, right, bottom = self.region.within(width, height) if self.region else (0, 0, width, height)
         reason: str | None = None
@@ -52,7 +56,7 @@ class Assessor:
         length = max(right - left, bottom - top, min(max(width, height), round(card.picture_size.median)))
         scales, part = choose_scales(card, length, self.tile, mm_per_px), pixels[top:bottom, left:right]
         thresholds = self.detector.thresholds(self.threshold)
-        found, coverage = self.detector.look_at(part, scales, float(thresholds.min()))
+        found, coverage = yield from self.detector.look_at(part, scales, float(thresholds.min()))
         found = decide(found, thresholds)
 
         status: Status = "findings" if len(found) else "clear"

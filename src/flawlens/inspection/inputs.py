@@ -9,6 +9,7 @@ from flawlens.core.arrays import Pixels
 from flawlens.core.errors import UnreadablePictureError
 from flawlens.core.findings import Finding, Input, Sighting, Status
 from flawlens.core.parallel import cores, map_in_order
+from flawlens.core.steps import Steps, finish
 from flawlens.inspection.aligning import Landmarks, find_landmarks
 from flawlens.inspection.assessing import Assessment, Assessor
 from flawlens.inspection.camera import Camera
@@ -20,6 +21,8 @@ from flawlens.media.inputs import digest_of
 from flawlens.media.metadata import Metadata, read_metadata
 from flawlens.media.sources import UNDECODED_SUFFIXES
 from flawlens.media.video import Frame, LiveSource, VideoFile
+
+LARGEST_WAITING = 2**22  # bytes of a picture that stays in memory while the others of its handful catch up
 
 
 @dataclass(frozen=True)
@@ -34,18 +37,21 @@ class Examiner:
     mm_per_px: float | None
     keep: Callable[[Pixels, str, Sequence[Sighting]], None]  # takes the pictures of findings, by their file's digest
 
-    def photo(self, path: Path, name: str, page: int = 0) -> Outcome:
+    def photo(self, path: Path, name: str, page: int = 0) -> Steps[Outcome]:
         if path.suffix.lower() in UNDECODED_SUFFIXES:
             reason = f"Flawlens does not read {path.suffix.lower()} files. Save the pictures as JPEG, PNG or TIFF."
             return Outcome(Input(name, "not_assessable", reason))
         try:
             file = PictureFile(path)
-            pixels, digest = file.pixels(page), digest_of(path, file.content)
+            digest = digest_of(path, file.content)
+            metadata = Metadata() if file.bare else read_metadata(path)
+            yield
+            pixels = file.pixels(page)
         except UnreadablePictureError as error:
             return Outcome(Input(name, "not_assessable", error.reason, page=page + 1))
-        metadata = Metadata() if file.bare else read_metadata(path)
         scale = self.mm_per_px or metadata.mm_per_px
-        seen = self.assess(pixels, scale)
+        stages = self.assess.in_stages(pixels, scale)
+        seen = (yield from stages) if pixels.nbytes <= LARGEST_WAITING else finish(stages)
         entry = Input(
             name,
             seen.status,

@@ -93,7 +93,7 @@ class FlawNet(Network):
 class FlawNetTiny(FlawNet):
     """The same backbone at half the resolution, which leaves it one stage fewer."""
 
-    shape = Shape(16, (32, 96), ((192,) * 6,), halved=True)
+    shape = Shape(16, (32, 64), ((128,) * 6,), halved=True)
 
-    def __init__(self, classes: int, *, width: int = 48) -> None:
+    def __init__(self, classes: int, *, width: int = 32) -> None:
         super().__init__(classes, width=width)

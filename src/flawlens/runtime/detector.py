@@ -13,6 +13,7 @@ from flawlens.core.card import STRIDE, Card
 from flawlens.core.detections import Detections
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike
+from flawlens.core.steps import Steps, finish
 from flawlens.media.decoding import pages_of, read_image
 from flawlens.media.images import as_rgb, pad
 from flawlens.runtime.coverage import Coverage, cover
@@ -52,9 +53,10 @@ class Detector:
         if isinstance(image, str | os.PathLike) and len(pages_of(Path(image))) > 1:
             raise FlawlensError(f"{image} has several pages. Pass one as an array, or use `flawlens.inspect`.")
         pixels = read_image(Path(image)) if isinstance(image, str | os.PathLike) else as_rgb(image)
-        return self.look_at(pixels, choose_scales(self.card, max(pixels.shape[:2]), parse_tiling(tile)), floor)[0]
+        scales = choose_scales(self.card, max(pixels.shape[:2]), parse_tiling(tile))
+        return finish(self.look_at(pixels, scales, floor))[0]
 
-    def look_at(self, pixels: Pixels, scales: Sequence[float], floor: float) -> tuple[Detections, Coverage]:
+    def look_at(self, pixels: Pixels, scales: Sequence[float], floor: float) -> Steps[tuple[Detections, Coverage]]:
         """A survey at these scales, and how much of the picture it could assess."""
         side, overlap = self.card.input_size, PATCH_OVERLAP if self.card.classifies_patches else OVERLAP
         tiled = max(pixels.shape[:2]) * scales[-1] > side + 0.5
@@ -63,7 +65,7 @@ class Detector:
         views: list[View] = []
         for scale in scales:
             detect = partial(self._detect_tile, floor=weakest, may_be_stitched=tiled and scale == scales[-1])
-            views += look(pixels, scale, side, detect, overlap, self.workers)
+            views += yield from look(pixels, scale, side, detect, overlap, self.workers)
         coverage = cover(views, self.card.familiar.least_sharpness if self.card.familiar else 0)
         found = merge_levels(coverage)
         return verify(found, pixels, self.verifier, floor) if self.verifier else found, coverage
@@ -80,9 +82,14 @@ class Detector:
         """A tile as the network takes it. Grey beside a thin strip would make it unfamiliar, hence the mirror."""
         return pad(tile, self.card.input_size) if self.card.fixed_input else pad(tile, STRIDE, mirror=True)
 
-    def _detect_tile(self, tile: Pixels, floor: float, may_be_stitched: bool) -> tuple[Detections, Verdict, Floats]:
+    def _detect_tile(
+        self, tile: Pixels, floor: float, may_be_stitched: bool
+    ) -> Steps[tuple[Detections, Verdict, Floats]]:
         height, width = tile.shape[:2]
-        verdict, outputs = glance(tile), self.engine(self.padded(tile)[None])
+        verdict, padded = glance(tile), self.padded(tile)
+        yield
+        outputs = self.engine(padded[None])
+        yield
         embedding = outputs.embedding[0]
         verdict = judge(verdict, tile, embedding, self.card, may_be_stitched)
         if outputs.scores.max(initial=0) < floor:

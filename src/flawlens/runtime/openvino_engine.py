@@ -4,9 +4,10 @@ import io
 import sys
 import threading
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from queue import Empty, SimpleQueue
+from queue import LifoQueue
 from typing import Any
 
 from flawlens.core.arrays import Pixels
@@ -28,20 +29,25 @@ _SETTING_UP = threading.Lock()
 
 
 class _Program:
-    """A compiled model, with a request for each thread that is using it."""
+    """A compiled model, with a copy for each thread that is using it.
 
-    def __init__(self, compiled: Any) -> None:
-        self._compiled = compiled
-        self._idle: SimpleQueue[Any] = SimpleQueue()
+    A copy with one stream runs in its caller's thread, so the picture stays in that core's cache.
+    """
+
+    def __init__(self, first: Any, another: Callable[[], Any], most: int) -> None:
+        self._another = another
+        self._idle: LifoQueue[Any] = LifoQueue()
+        for request in [*[None] * (most - 1), first.create_infer_request()]:
+            self._idle.put(request)
 
     def __call__(self, pixels: Pixels) -> Outputs:
+        request = self._idle.get()
         try:
-            request = self._idle.get_nowait()
-        except Empty:
-            request = self._compiled.create_infer_request()
-        # A read-only array cannot be shared, and OpenVINO would copy it into the caller's previous one.
-        results = request.infer(pixels if pixels.flags.writeable else pixels.copy(), share_inputs=True)
-        self._idle.put(request)
+            request = request or self._another().create_infer_request()
+            # A read-only array cannot be shared, and OpenVINO would copy it into the caller's previous one.
+            results = request.infer(pixels if pixels.flags.writeable else pixels.copy(), share_inputs=True)
+        finally:
+            self._idle.put(request)
         return Outputs(*results.to_tuple())
 
 
@@ -70,23 +76,28 @@ class OpenVinoEngine:
 
     def _compile(self, shape: Shape | None) -> _Program:
         settings = {
-            "NUM_STREAMS": self._streams,
-            "INFERENCE_NUM_THREADS": cores(),
+            "NUM_STREAMS": 1,
+            "INFERENCE_NUM_THREADS": cores() // self._streams,
             "INFERENCE_PRECISION_HINT": "f32",  # the default is bf16 on some processors, which moves the boxes
             "ENABLE_CPU_PINNING": False,
         }
         key = self.card.network_digest, shape, settings, self._openvino.get_version(), describe_machine()
+
+        def copy() -> Any:
+            return self._core.import_model(io.BytesIO(stored or b""), "CPU", settings)
+
         with suppress(RuntimeError):
             if stored := recall(key):
-                return _Program(self._core.import_model(io.BytesIO(stored), "CPU", settings))
+                return _Program(copy(), copy, self._streams)
         try:
             model = self._core.read_model(self._content)
             if shape:
                 model.reshape(list(shape))
             compiled = self._core.compile_model(model, "CPU", settings)
+            stored = compiled.export_model().getvalue()
             if self.card.scores:  # one without is a trial, which training throws away
-                remember(key, compiled.export_model().getvalue())
-            return _Program(compiled)
+                remember(key, stored)
+            return _Program(compiled, copy, self._streams)
         except RuntimeError as error:
             advice = "Set FLAWLENS_ENGINE=onnxruntime."
             raise FlawlensError(f"OpenVINO cannot run {self._path}. {advice} {error}") from error

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -14,6 +14,7 @@ from flawlens.core.card import Card
 from flawlens.core.detections import Detections
 from flawlens.core.errors import FlawlensError
 from flawlens.core.parallel import map_in_order
+from flawlens.core.steps import HANDFUL, Steps, finish, in_step
 from flawlens.media.images import rescale
 from flawlens.runtime.judging import Verdict
 
@@ -67,16 +68,16 @@ def choose_scales(card: Card, long_side: int, tile: Tiling, mm_per_px: float | N
         longest, shortest = (
             min(side / (zoom or 1), long_side) for side in (card.defect_size.high, card.defect_size.low)
         )
-        return _steps(card.input_size / longest, card.input_size / shortest) if much_larger else [whole]
+        return _between(card.input_size / longest, card.input_size / shortest) if much_larger else [whole]
     if zoom:
         scales = [scale * zoom for scale in choose_scales(card, round(card.picture_size.median), "auto")]
         return [whole if whole < scale <= NEARLY_FITS * whole else scale for scale in scales]
 
     # A much larger photo either shows more of the part or shows it in more detail, so both are tried.
     if card.crop_scale is None:
-        return _steps(whole, card.input_size / card.picture_size.median) if much_larger else [whole]
+        return _between(whole, card.input_size / card.picture_size.median) if much_larger else [whole]
     fine = card.crop_scale
-    scales = _steps(fine * card.picture_size.median / long_side, fine) if much_larger else [fine]
+    scales = _between(fine * card.picture_size.median / long_side, fine) if much_larger else [fine]
     return [whole, *scales] if card.whole_pictures and whole < scales[0] else scales
 
 
@@ -84,10 +85,10 @@ def look(
     pixels: Pixels,
     scale: float,
     side: int,
-    detect: Callable[[Pixels], tuple[Detections, Verdict, Floats]],
+    detect: Callable[[Pixels], Steps[tuple[Detections, Verdict, Floats]]],
     overlap: float = OVERLAP,
     workers: int = 1,
-) -> Iterator[View]:
+) -> Steps[list[View]]:
     """Run `detect` on tiles of at most `side` pixels that cover the picture at this scale."""
     height, width = pixels.shape[:2]
     # A picture is shrunk once and then cut, but cut first where it is enlarged, so that it never grows in memory.
@@ -95,20 +96,24 @@ def look(
     level = rescale(pixels, scale / zoom)
     to_source = np.array([width / level.shape[1], height / level.shape[0]] * 2, np.float32)
 
-    def view(spans: tuple[tuple[int, int], ...]) -> View:
+    def view(spans: tuple[tuple[int, int], ...]) -> Steps[View]:
         (top, bottom), (left, right) = spans
         tile = rescale(level[top:bottom, left:right], min(zoom, side / max(right - left, bottom - top)))
-        found, verdict, embedding = detect(tile)
+        found, verdict, embedding = yield from detect(tile)
         to_level = np.array([(right - left) / tile.shape[1], (bottom - top) / tile.shape[0]] * 2, np.float32)
         boxes = (found.xyxy * to_level + np.array([left, top] * 2, np.float32)) * to_source
         window = np.array([left, top, right, bottom], np.float32) * to_source
         return View(window, scale, found.with_boxes(boxes), verdict, embedding)
 
     tiles = list(itertools.product(*(_spans(length, round(side / zoom), overlap) for length in level.shape[:2])))
-    return map_in_order(view, tiles, workers) if min(workers, len(tiles)) > 1 else map(view, tiles)
+    if len(tiles) == 1:
+        return [(yield from view(tiles[0]))]
+    size = min(HANDFUL, math.ceil(len(tiles) / (4 * workers - 3)))
+    handfuls = (in_step(map(view, tiles[start : start + size])) for start in range(0, len(tiles), size))
+    return list(itertools.chain(*(map_in_order(finish, handfuls, workers) if workers > 1 else map(finish, handfuls))))
 
 
-def _steps(coarse: float, fine: float) -> list[float]:
+def _between(coarse: float, fine: float) -> list[float]:
     count = math.ceil(math.log(fine / coarse, LARGEST_STEP))
     return np.geomspace(coarse, fine, count + 1).tolist()
 

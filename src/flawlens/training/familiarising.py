@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from flawlens.core.arrays import Floats
 from flawlens.core.familiar import Familiar, Gaussian
 from flawlens.core.parallel import cores, map_in_order
+from flawlens.core.steps import finish
 from flawlens.datasets.dataset import Sample
 from flawlens.media.images import pad
 from flawlens.runtime.detector import Detector
@@ -51,7 +52,7 @@ def fit_familiar(
         if varied:
             pixels = cv2.convertScaleAbs(pixels[:: rng.choice([-1, 1])], alpha=1 + rng.uniform(-LIGHT, LIGHT))
         scales = choose_scales(card, sample.long_side, "off" if card.classifies_patches else "auto")
-        levels = detector.look_at(pixels, scales, 1)[1].levels
+        levels = finish(detector.look_at(pixels, scales, 1))[1].levels
         tiles = np.stack([view.embedding for level in levels for view in level])
         kept = (np.arange(len(tiles)) == 0) | (rng.permutation(len(tiles)) < MOST_OF_ONE)
         softest = min(sharpness(view.verdict for view in level) for level in levels)

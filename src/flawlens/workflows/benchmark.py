@@ -14,6 +14,7 @@ from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, write_bytes
 from flawlens.core.machine import describe_machine
 from flawlens.core.parallel import cores, map_in_order
+from flawlens.core.steps import finish
 from flawlens.datasets.drawn import draw_plate
 from flawlens.inspection.assessing import Assessor
 from flawlens.inspection.inputs import Examiner
@@ -54,7 +55,7 @@ def benchmark(model: PathLike, photos: PathLike | None = None, *, seconds: float
         latencies = sorted(map(_timer(model, 1, firsts), _for_a_while(paths, seconds / 2)))
         timer, started = _timer(model, cores(), firsts), time.perf_counter()
         with one_thread_each():
-            count = len(list(map_in_order(timer, _for_a_while(paths, seconds / 2), cores() + 1, 2 * cores())))
+            count = len(list(map_in_order(timer, _for_a_while(paths, seconds / 2), cores(), 2 * cores())))
         rate = count / (time.perf_counter() - started)
     return Benchmark(
         model=model_name(model),
@@ -74,7 +75,7 @@ def _timer(model: PathLike, streams: int, firsts: list[Path]) -> Callable[[Path]
 
     def seconds(path: Path) -> float:
         started = time.perf_counter()
-        if not (entry := examiner.photo(path, path.name).input).width:
+        if not (entry := finish(examiner.photo(path, path.name)).input).width:
             raise FlawlensError(f"{path} cannot be timed. {entry.reason}")
         return time.perf_counter() - started
 

@@ -11,6 +11,7 @@ import numpy as np
 from flawlens.core.arrays import Floats, Pixels
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
 from flawlens.core.files import PathLike, make_folder, printable
+from flawlens.core.steps import finish
 from flawlens.media.decoding import read_image
 from flawlens.media.images import rescale
 from flawlens.media.sources import find_inputs, is_picture
@@ -78,7 +79,7 @@ def _panels(
 
     card, thresholds = detector.card, detector.thresholds()
     floors = np.where([class_name in (None, each) for each in card.classes], thresholds, 2)
-    found, coverage = detector.look_at(pixels, choose_scales(card, max(pixels.shape[:2]), "auto"), 0.01)
+    found, coverage = finish(detector.look_at(pixels, choose_scales(card, max(pixels.shape[:2]), "auto"), 0.01))
     views = coverage.sound or coverage.levels[0]
     active = [view for view in views if len(view.found.above(floors))]
     likeliest = max(views, key=lambda view: view.found.above(2.0 * (floors > 1)).confidence.max(initial=0))

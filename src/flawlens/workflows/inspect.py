@@ -7,7 +7,6 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
-from functools import partial
 from itertools import chain, starmap
 from pathlib import Path
 
@@ -20,6 +19,7 @@ from flawlens.core.files import PathLike, make_folder, printable
 from flawlens.core.findings import Finding, Input, Inspection, ModelUsed
 from flawlens.core.parallel import cores, map_in_order
 from flawlens.core.results_folder import read_review
+from flawlens.core.steps import HANDFUL, Steps, finish, in_step
 from flawlens.inspection.assessing import Assessor
 from flawlens.inspection.inputs import Examiner, Outcome
 from flawlens.inspection.region import Region
@@ -37,7 +37,7 @@ from flawlens.runtime.tiling import parse_tiling
 from flawlens.workflows.journal import Journal, keeping_journal
 from flawlens.workflows.load import load, model_name
 
-HANDFUL, HANDFUL_BYTES = 8, 500_000
+HANDFUL_BYTES = 400_000
 
 
 def inspect(
@@ -68,7 +68,7 @@ def inspect(
     check_scale(mm_per_px)
     detector = load(model, verify=verify, streams=cores())
     if paths and not any(map(is_video, paths)):  # too few photos to fill the cores share them out by tiles
-        detector.workers = math.ceil((cores() + 1) / len(paths))
+        detector.workers = math.ceil(cores() / len(paths))
     used = _describe(detector, model, verify, threshold)
     grading = None if rules is None else read_rules(Path(rules), detector.card.classes)
     folder, reporter = make_folder(out), Progress(progress)
@@ -148,25 +148,29 @@ def _outcomes(
     def name_of(path: Path, page: int = 0) -> str:
         return printable(path.relative_to(root).as_posix()) + f"#{page + 1}" * (page > 0)
 
-    def photo(path: Path, page: int) -> Outcome:
-        return journal.once(path, name := name_of(path, page), partial(examiner.photo, path, name, page))
+    def photo(path: Path, page: int) -> Steps[Outcome]:
+        return journal.recall(path, name := name_of(path, page)) or (yield from examiner.photo(path, name, page))
+
+    def several(handful: list[tuple[Path, int]]) -> list[Outcome]:
+        journal.record(outcomes := finish(in_step(starmap(photo, handful))))
+        return outcomes
 
     def video(source: VideoFile | LiveSource, name: str) -> Outcome:
         with progress.counter(name) as say:
             return examiner.video(source, name, lambda seconds, count: say(f"{seconds:.0f} s, {count} findings"))
 
     if photos := [(path, page) for path in paths if not is_video(path) for page in pages_of(path)]:
-        # One thread more than the engine has streams, so that a decoded picture is always waiting for it.
-        done = map_in_order(lambda handful: list(starmap(photo, handful)), _handfuls(photos), cores() + 1)
+        done = map_in_order(several, _handfuls(photos), cores())
         yield from progress.track("Inspecting", chain.from_iterable(done), len(photos))
     for path in filter(is_video, paths):
-        yield journal.once(path, name_of(path), partial(video, VideoFile(path), name_of(path)))
+        journal.record([outcome := journal.recall(path, name_of(path)) or video(VideoFile(path), name_of(path))])
+        yield outcome
     if live:
         yield video(live, live.name)
 
 
 def _handfuls(photos: Sequence[tuple[Path, int]]) -> Iterator[list[tuple[Path, int]]]:
-    """Small files go to a thread several at a time, since handing one over takes a tenth as long as inspecting it."""
+    """Small files go to a thread several at a time, and through each stage together."""
     handful, weight, most = [], 0, min(HANDFUL, len(photos) // (8 * cores()))
     for photo in photos:
         handful.append(photo)

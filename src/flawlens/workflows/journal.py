@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -21,14 +21,17 @@ class Journal:
         self.resumed = len(done)
         self._file, self._done, self._writing = file, done, threading.Lock()
 
-    def once(self, path: Path, name: str, examine: Callable[[], Outcome]) -> Outcome:
-        with suppress(UnreadablePictureError):
-            if (outcome := self._done.pop(name, None)) and outcome.input.digest == digest_of(path):
-                return outcome
-        if (outcome := examine()).input.width:  # one that could not be read gets another try
-            with self._writing:
-                self._file.write(b"\n" + msgspec.json.encode(outcome))
-        return outcome
+    def recall(self, path: Path, name: str) -> Outcome | None:
+        if outcome := self._done.pop(name, None):
+            with suppress(UnreadablePictureError):
+                return outcome if outcome.input.digest == digest_of(path) else None
+        return None
+
+    def record(self, outcomes: Sequence[Outcome]) -> None:
+        """One that could not be read gets another try."""
+        lines = b"".join(b"\n" + msgspec.json.encode(each) for each in outcomes if each.input.width)
+        with self._writing:
+            self._file.write(lines)
 
 
 @contextmanager
