@@ -18,7 +18,7 @@ from flawlens.runtime.judging import Fault, sharpness
 from flawlens.runtime.tiling import View
 
 FAMILIAR_SHARE = 0.4  # of a scale's tiles that show anything
-CLEARLY_FAMILIAR = 0.8  # of the limit. Among many foreign tiles some just pass it, and must not carry their scale
+CLEARLY_FAMILIAR = 0.76  # of the limit. Among many foreign tiles some just pass it, and must not carry their scale
 CLEARLY_STRANGE = 1.5  # one tile in a hundred passes the limit by chance, and a photo may have thousands
 MANY = 4
 UNLIT = ("black", "blown out")
