@@ -46,8 +46,7 @@ def gflops(name: str, size: int) -> float:
     return count(name, size=size).gflops
 
 
-def export(name: str, pixels: np.ndarray, folder: Path) -> None:
-    network = Peak() if name == "peak" else build(name, len(CLASSES))
+def export(name: str, network: Network, pixels: np.ndarray, folder: Path) -> None:
     for layer in network.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1.0
@@ -67,6 +66,12 @@ def export(name: str, pixels: np.ndarray, folder: Path) -> None:
     write_model(quantise(graph, list(pixels)), card, folder / f"{name}-int8.onnx")
 
 
+def time_files(names: list[str], folder: Path, engine: str, precision: str, pixels: np.ndarray) -> dict[str, float]:
+    engines = [ENGINES[engine](folder / f"{name}-{precision}.onnx", cores()) for name in names]
+    rounds = [[timeit.timeit(partial(each, pixels[:1]), number=2) for each in engines] for _ in range(ROUNDS)]
+    return dict(zip(names, 500 * np.median(rounds, axis=0), strict=True))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, default=640)
@@ -77,11 +82,9 @@ def main() -> None:
     print(f"Median ms for one picture at {size} px, the ratio to {BASELINE}, and GFLOPs a second")
     with tempfile.TemporaryDirectory() as scratch:
         for name in names:
-            export(name, pixels, Path(scratch))
+            export(name, Peak() if name == "peak" else build(name, len(CLASSES)), pixels, Path(scratch))
         for engine, precision in itertools.product(filter(find_spec, ENGINES), ("int8", "fp32")):
-            engines = [ENGINES[engine](Path(scratch, f"{name}-{precision}.onnx"), cores()) for name in names]
-            rounds = [[timeit.timeit(partial(each, pixels[:1]), number=2) for each in engines] for _ in range(ROUNDS)]
-            times = dict(zip(names, 500 * np.median(rounds, axis=0), strict=True))
+            times = time_files(names, Path(scratch), engine, precision, pixels)
             print(f"{engine} {precision}")
             for name, ms in times.items():
                 print(f"  {name:14}{ms:7.1f}{ms / times[BASELINE]:6.2f}{1000 * work[name] / ms:6.0f}", flush=True)

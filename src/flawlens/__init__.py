@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from flawlens.workflows.list_models import list_models
     from flawlens.workflows.load import load
     from flawlens.workflows.split_data import split_data
+    from flawlens.workflows.study import study
     from flawlens.workflows.train import train
     from flawlens.workflows.write_patches import write_patches
 
@@ -40,6 +41,7 @@ __all__ = [
     "list_models",
     "load",
     "split_data",
+    "study",
     "train",
     "write_patches",
 ]

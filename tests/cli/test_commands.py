@@ -85,6 +85,7 @@ def test_models_lists_every_architecture():
     listed = {each["name"]: each for each in json.loads(run_flawlens("models", "--json").stdout)}
     assert list(listed) == [
         "flawnet",
+        "flawnet-tiny",
         "yolo11n",
         "dfeld-yolo",
         "fdc-yolo",
@@ -92,6 +93,7 @@ def test_models_lists_every_architecture():
         "deim-n",
         "pps-msdeim",
         "ed-net",
+        "mobilenet-v2",
     ]
     assert listed["yolo11n"]["parameters"] in (2_591_010, 2_590_994)
     assert listed["yolo11n"]["gflops"] == pytest.approx(6.5, rel=0.05)

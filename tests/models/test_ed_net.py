@@ -5,8 +5,9 @@ from torch.nn import functional
 
 from flawlens.models.architectures import build
 from flawlens.models.counting import count
-from flawlens.models.ed_net import Eac, PatchPrediction, Pooling
+from flawlens.models.ed_net import Eac, Pooling
 from flawlens.models.parts.conv import fold
+from flawlens.models.parts.patch_network import PatchPrediction
 from flawlens.training.batches import Batch
 from flawlens.training.losses.patches import patch_loss
 

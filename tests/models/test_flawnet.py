@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from flawlens.models.architectures import build
-from flawlens.models.parts import mobilenet
+from flawlens.models.parts import mobilenet, pretrained
 from flawlens.models.parts.conv import Conv
 from flawlens.models.parts.mobilenet import PUBLISHED, MobileNet
 from flawlens.models.parts.pretrained import IMAGENET_SPREAD
@@ -55,3 +55,16 @@ def test_each_size_starts_from_the_published_weights_even_on_blank_pictures(name
     assert not torch.equal(before, network.backbone.stem.conv.weight)
     prediction = network(torch.rand(2, 3, 64, 96))
     assert prediction.logits.shape == (2, 8 * 12 + 4 * 6 + 2 * 3, 3) and prediction.boxes.isfinite().all()
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "timm_name"),
+    [("flawnet", {"backbone": "resnet18"}, "resnet18"), ("mobilenet-v2", {}, "mobilenetv2_100")],
+)
+def test_backbones_from_timm_take_all_of_its_weights(monkeypatch, name, options, timm_name):
+    weights = {key: torch.full_like(x, 7) for key, x in timm.create_model(timm_name).state_dict().items()}
+    monkeypatch.setattr(pretrained, "pretrained_weights", lambda _: weights)
+    network = build(name, 3, options)
+    assert network(torch.rand(2, 3, 64, 64)).scores().shape[::2] == (2, 3)
+    network.load_pretrained(torch.zeros(2, 3, 64, 64))
+    assert all((each >= 7).all() for each in network.backbone.parameters())

@@ -94,7 +94,7 @@ def test_a_scratch_across_many_tiles_is_one_finding(ends):
 def test_other_parts_are_unfamiliar_and_its_own_are_not(name, own):
     assess = Assessor(flawlens.load(name))
     for data in "steel", "blades", "screws":
-        pictures = [each.read() for each in read_dataset(REAL_DATA / data).splits["val"][::3]]
+        pictures = [each.read() for each in read_dataset(REAL_DATA / data).splits["val"]]
         small = [as_rgb(cv2.resize(cv2.cvtColor(each, cv2.COLOR_RGB2GRAY), (200, 200))) for each in pictures]
         for group in [pictures] if data == own else [pictures, small]:
             share = np.mean([assess(each).status == "not_assessable" for each in group])

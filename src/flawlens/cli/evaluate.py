@@ -20,6 +20,9 @@ def evaluate(
     write_model: Annotated[
         str | None, typer.Option(metavar="FILE", help="Write a copy of the model with those thresholds.")
     ] = None,
+    robustness: Annotated[
+        bool, typer.Option("--robustness", help="Also score blurred, badly lit, noisy and compressed copies.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Score a model on labelled pictures."""
@@ -35,6 +38,7 @@ def evaluate(
         verify=verify,
         max_miss=max_miss,
         write_model=write_model,
+        robustness=robustness,
         progress=True,
     )
     if as_json:

@@ -22,4 +22,20 @@ Tile = Annotated[
 Verify = Annotated[
     str | None, typer.Option(metavar="MODEL", help="An ed-net that gives a second opinion on each finding.")
 ]
+Harden = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="WHAT", help="Also train on spoilt pictures: blur, light, noise, jpeg or all. May be repeated."
+    ),
+]
+Recipe = Annotated[str | None, typer.Option(metavar="NAME", help="A paper's recipe, by the name of its architecture.")]
+InputSize = Annotated[
+    int | None, typer.Option(metavar="PX", help="The input's long side. By default chosen from the data.")
+]
+Epochs = Annotated[int | None, typer.Option(metavar="N", help="A budget in epochs.")]
+Minutes = Annotated[float | None, typer.Option(metavar="N", help="A budget in minutes, export included.")]
+Pretrained = Annotated[
+    bool | None, typer.Option(help="Start from a pretrained backbone, fetched once. The papers' models do not.")
+]
+Device = Annotated[str, typer.Option(metavar="D", help="auto, cpu, cuda or cuda:N.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]

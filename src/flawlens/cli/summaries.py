@@ -87,6 +87,23 @@ def print_evaluation(evaluation: "Evaluation") -> None:
         print(f"The model has no class {', '.join(evaluation.unknown_to_model)}, so those count as missed.")
     if evaluation.operating_point:
         _print_operating_point(evaluation.operating_point)
+    if evaluation.robustness:
+        _print_robustness(evaluation)
+
+
+def _print_robustness(evaluation: "Evaluation") -> None:
+    (name, unspoilt), pictures = evaluation.headline, evaluation.pictures
+    print(f"\nThe same {pictures.defective + pictures.clean} pictures, spoilt. The last two columns count pictures.\n")
+    rows = [
+        [
+            *(each.condition, each.grade, each.amount, *_percent(each.score), f"{100 * (each.score - unspoilt):+.1f}"),
+            *(*_percent(each.recall, each.precision), each.not_wholly_assessed, each.defective_shown_clear),
+        ]
+        for each in evaluation.robustness or []
+    ]
+    header = ["condition", "grade", "amount", name, "change", "recall", "precision", "not assessed", "wrongly clear"]
+    print_table(header, rows, text_columns=(0, 1, 2))
+    print()
 
 
 def _print_operating_point(point: "OperatingPoint") -> None:

@@ -1,6 +1,7 @@
 """The model card: all that the runtime and the reader need to know about a model.onnx, stored inside it."""
 
 import math
+from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
 import msgspec
@@ -17,6 +18,14 @@ RELIABLE_RECALL = 0.5
 OptionValue = bool | int | str
 Options = dict[str, OptionValue]  # an architecture's keywords
 Positive = Annotated[float, msgspec.Meta(gt=0)]
+
+
+def pairs_of(options: Iterable[str]) -> Options:
+    """From options as they are typed."""
+    pairs = [text.partition("=") for text in options]
+    if malformed := [key for key, sign, _ in pairs if not sign]:
+        raise FlawlensError(f"An option is KEY=VALUE, such as hfm=off, not {malformed[0]!r}.")
+    return {key: value for key, _, value in pairs}
 
 
 def check_scale(mm_per_px: float | None) -> None:
@@ -62,6 +71,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     architecture: str
     options: Options = {}  # those that were given
     recipe: str = "default"
+    hardened: tuple[str, ...] = ()  # against these conditions
     classes: list[str]
     thresholds: dict[str, float]
     input_size: Annotated[int, msgspec.Meta(gt=0)]  # the long side of the network's input, in pixels

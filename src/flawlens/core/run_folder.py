@@ -3,3 +3,4 @@
 MODEL = "model.onnx"
 WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
+EVALUATION = "evaluation.json"  # written after the model, so a run that has it is finished

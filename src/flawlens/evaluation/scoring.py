@@ -46,6 +46,19 @@ class PictureCounts(msgspec.Struct, frozen=True):
     clean_flagged: int
 
 
+class Degraded(msgspec.Struct, frozen=True, kw_only=True):
+    """The same pictures, spoilt by one condition at one grade."""
+
+    condition: str
+    grade: str
+    amount: str
+    score: float  # the headline figure
+    recall: float
+    precision: float | None
+    not_wholly_assessed: int  # pictures that `inspect` would report as partial or not assessable
+    defective_shown_clear: int  # of the others
+
+
 class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
     """The schema of evaluation.json. AP uses every detection; the rest uses those that reach the thresholds."""
 
@@ -66,6 +79,7 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
     confusion: list[list[int]]  # see matching.confusion; in the order of `classes`
     curves: dict[str, list[float]]  # precision at recall 0, 0.01, ... 1
     operating_point: OperatingPoint | None = None  # if a largest share of misses was given
+    robustness: list[Degraded] | None = None  # if it was asked for
 
     @property
     def headline(self) -> tuple[str, float]:

@@ -13,6 +13,7 @@ from flawlens.models.ed_net import EdNet
 from flawlens.models.fdc_yolo import FdcYolo
 from flawlens.models.flawnet import FlawNet, FlawNetTiny
 from flawlens.models.gsdd_net import GsddNet
+from flawlens.models.mobilenet_v2 import MobileNetV2
 from flawlens.models.network import Network
 from flawlens.models.pps_msdeim import PpsMsDeim
 from flawlens.models.yolo11n import Yolo11n
@@ -36,6 +37,7 @@ ARCHITECTURES = {
     "deim-n": Architecture(DeimN, "A transformer that needs no NMS: the baseline of pps-msdeim."),
     "pps-msdeim": Architecture(PpsMsDeim, "Designed for tiny defects on blades. Slow to train without a GPU."),
     "ed-net": Architecture(EdNet, "Sorts 56 px patches into classes. Counted for one patch."),
+    "mobilenet-v2": Architecture(MobileNetV2, "Sorts patches too: ed-net's pretrained rival. Counted for one patch."),
 }
 
 

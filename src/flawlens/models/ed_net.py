@@ -6,7 +6,6 @@ the paper's.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Literal
 
 import torch
@@ -15,28 +14,15 @@ from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
 from flawlens.core.patches import PATCH_SIDE
-from flawlens.models.network import Network, Prediction
 from flawlens.models.parts.gates import ChannelAttention, SqueezeExcite
 from flawlens.models.parts.kernels import conv_from, summed
+from flawlens.models.parts.patch_network import PatchNetwork
 
 STEM, WIDEST, HIDDEN = 64, 256, 128
 REDUCTION = 16
-LUMA = (0.299, 0.587, 0.114)
-USUAL_SPREAD = 0.1  # of the greys in a patch. Dividing by its own would make plain grain look like a defect
 
 Activation = Callable[[], nn.Module]
 Attention = Literal["dpci-se", "se", "cam"]
-
-
-@dataclass
-class PatchPrediction(Prediction):
-    """One box, the whole patch. Its logits [B, 1, classes + 1] end with that of `normal`."""
-
-    def scores(self) -> Tensor:
-        """The likeliest defect scores the chance that the patch is not normal, and the others in proportion."""
-        chances = self.logits.softmax(dim=2)
-        defects = self.logits[..., :-1]
-        return (1 - chances[..., -1:]) * (defects - defects.amax(dim=2, keepdim=True)).exp()
 
 
 def _conv(inputs: int, outputs: int, kernel: int, activation: Activation) -> nn.Sequential:
@@ -100,11 +86,7 @@ class Pooling(nn.Module):
         return pooled * self.gate(pooled)
 
 
-class EdNet(Network):
-    needs_nms = False
-    fixed_input = True
-    classifies_patches = True
-
+class EdNet(PatchNetwork):
     def __init__(
         self,
         classes: int,
@@ -114,7 +96,7 @@ class EdNet(Network):
         attention: Attention = "dpci-se",
         activation: Literal["gelu", "relu"] = "gelu",
     ) -> None:
-        super().__init__()
+        super().__init__(classes, HIDDEN)
         act = nn.GELU if activation == "gelu" else nn.ReLU
         self.stem = _conv(1, STEM, 3, act)
         self.groups = nn.ModuleList()
@@ -125,17 +107,9 @@ class EdNet(Network):
             self.groups.append(nn.Sequential(Eac(width, block == "eac", act), pooling, narrow))
             width, side = outputs, math.ceil(side / 2)
         self.dense = nn.Sequential(nn.Flatten(), nn.Linear(width * side**2, HIDDEN), act())
-        self.defects, self.normal = nn.Linear(HIDDEN, classes), nn.Linear(HIDDEN, 1)
 
-    def forward(self, images: Tensor) -> PatchPrediction:
-        grey = (images * images.new_tensor(LUMA).view(3, 1, 1)).sum(dim=1, keepdim=True)
-        levels = [self.stem((grey - grey.mean(dim=(2, 3), keepdim=True)) / USUAL_SPREAD)]
+    def describe(self, grey: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        levels = [self.stem(grey)]
         for group in self.groups:
             levels.append(group(levels[-1]))
-        hidden = self.dense(levels[-1])[:, None]
-        logits = torch.cat([self.defects(hidden), self.normal(hidden)], dim=2).float()
-        whole = torch.zeros_like(logits[..., :1]) + logits.new_tensor([0, 0, PATCH_SIDE, PATCH_SIDE])
-        return PatchPrediction(whole, logits, levels[1], levels[-1:])
-
-    def class_layers(self) -> list[nn.Module]:
-        return [self.defects]
+        return levels[1], levels[-1], self.dense(levels[-1])

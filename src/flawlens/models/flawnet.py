@@ -5,6 +5,7 @@ the whole network runs in INT8 with no float step between layers.
 """
 
 from collections.abc import Sequence
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +14,10 @@ from torch.nn import functional
 from flawlens.models.network import Network
 from flawlens.models.parts.conv import Conv
 from flawlens.models.parts.grid import GridPrediction, boxes_around, cell_geometry, cells, rarely_positive
-from flawlens.models.parts.mobilenet import MobileNet, Shape
+from flawlens.models.parts.mobilenet import PUBLISHED, MobileNet, Shape
+from flawlens.models.parts.resnet import ResNet
+
+Backbone = Literal["pruned", "unpruned", "resnet18", "resnet50"]  # the first two are MobileNetV4
 
 
 def separable(width: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -68,15 +72,18 @@ class FlawNet(Network):
     starts_pretrained = True
     shape = Shape(16, (32, 64), ((128,) * 6, (256,) * 6))
 
-    def __init__(self, classes: int, *, width: int = 64) -> None:
+    def __init__(self, classes: int, *, width: int = 64, backbone: Backbone = "pruned") -> None:
         super().__init__()
-        self.backbone = MobileNet(self.shape)
+        shapes = {"pruned": self.shape, "unpruned": PUBLISHED}
+        self.backbone = MobileNet(shapes[backbone]) if backbone in shapes else ResNet(backbone)
         self.neck = Neck(self.backbone.widths, width)
         mixes = separable(width), separable(width, 5), nn.Sequential(separable(width, 5), dense(width))
         self.heads = nn.ModuleList(Head(mix, width, classes) for mix in mixes)
 
     def forward(self, images: Tensor) -> GridPrediction:
-        levels = self.backbone(images)
+        return self.predict(self.backbone(images))
+
+    def predict(self, levels: Sequence[Tensor]) -> GridPrediction:
         maps = list(self.neck(levels))
         logits, distances = zip(*(head(x) for head, x in zip(self.heads, maps, strict=True)), strict=True)
         centres, strides = cell_geometry(logits)

@@ -13,6 +13,7 @@ from flawlens.core.files import replacing
 from flawlens.evaluation.coco import RECALLS
 from flawlens.evaluation.patches import PatchEvaluation
 from flawlens.evaluation.scoring import Evaluation
+from flawlens.media.degrading import CONDITIONS, GRADES
 
 Curves = Mapping[str, Sequence[tuple[float, float]]]  # points by the name of their line
 
@@ -73,6 +74,20 @@ def plot_confusion(evaluation: Evaluation, path: Path) -> None:
         figure.suptitle(
             "Patches" if patches else "Boxes at the thresholds\nThe corner counts clean pictures that passed"
         )
+
+
+def plot_robustness(evaluation: Evaluation, path: Path) -> None:
+    (name, unspoilt), pictures = evaluation.headline, evaluation.pictures.defective + evaluation.pictures.clean
+    with figure_in(path, 10, 4) as figure:
+        scores, refusals = figure.subplots(1, 2, sharey=True)
+        for condition in CONDITIONS:
+            trials = [each for each in evaluation.robustness or [] if each.condition == condition]
+            scores.plot(["none", *GRADES], [unspoilt, *(each.score for each in trials)], marker=".", label=condition)
+            refusals.plot(GRADES, [each.not_wholly_assessed / pictures for each in trials], marker=".")
+        for axes, title in (scores, name), (refusals, "Share of the pictures that are not wholly assessed"):
+            axes.set(title=title, ylim=(-0.02, 1.02))
+            axes.grid(alpha=0.3)
+        figure.legend(loc="outside right center")
 
 
 @contextmanager

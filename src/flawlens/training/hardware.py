@@ -23,6 +23,13 @@ def choose_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+def choose_gpus(name: str) -> dict[str, int]:
+    """Those that the device's name allows, with their memory in bytes."""
+    device = choose_device(name)
+    indices = range(torch.cuda.device_count() * (device.type == "cuda")) if device.index is None else [device.index]
+    return {f"cuda:{index}": torch.cuda.get_device_properties(index).total_memory for index in indices}
+
+
 def has_fast_bf16(device: torch.device) -> bool:
     """Whether bf16 is done in hardware. Emulated, it is far slower than fp32."""
     if device.type == "cuda":

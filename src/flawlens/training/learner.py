@@ -7,9 +7,9 @@ from torch import Tensor
 
 from flawlens.core.errors import FlawlensError
 from flawlens.models.deim_n import DeimN
-from flawlens.models.ed_net import PatchPrediction
 from flawlens.models.network import Network
 from flawlens.models.parts.decoder import QueryPrediction
+from flawlens.models.parts.patch_network import PatchPrediction
 from flawlens.training import hardware
 from flawlens.training.batches import Batch
 from flawlens.training.losses.denoising import make_hints

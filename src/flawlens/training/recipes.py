@@ -48,6 +48,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     hue: float = 0.0  # share of a full turn
     quarter_turns: bool = False  # for square samples
     noise: float = 0.0  # the largest spread, in grey levels
+    harden: tuple[str, ...] = ()  # conditions that spoil some of the samples
 
     label_smoothing: float = 0.1  # for patch classifiers
     class_weight: float = 1.0  # these four are for heads on a grid
@@ -165,6 +166,7 @@ _DEFAULTS = {
     "deim-n": _FOR_QUERIES,
     "pps-msdeim": _FOR_QUERIES,
     "ed-net": _FOR_PATCHES,
+    "mobilenet-v2": _FOR_PATCHES,
 }
 
 

@@ -31,6 +31,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
             architecture=self.architecture,
             options=self.options,
             recipe=self.recipe.name,
+            hardened=self.recipe.harden,
             classes=self.classes,
             thresholds=dict.fromkeys(self.classes, PATCH_THRESHOLD if network.classifies_patches else 0.0),
             needs_nms=network.needs_nms,

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from msgspec.structs import replace
 
 from flawlens.core.card import Options
 from flawlens.core.errors import FlawlensError
@@ -32,6 +33,7 @@ class Request:
     architecture: str | None
     options: Options
     recipe: str | None
+    harden: tuple[str, ...]
     weights: Path | None
     pretrained: bool | None
     input_size: int | None
@@ -78,7 +80,7 @@ def begin(
     else:
         options = parse_options(architecture, request.options)
 
-    recipe = recipe_named(request.recipe or DEFAULT_RECIPE, architecture)
+    recipe = replace(recipe_named(request.recipe or DEFAULT_RECIPE, architecture), harden=request.harden)
     if not classifies_patches(architecture):
         framing = choose_framing(samples, request.input_size or recipe.input_size)
     elif recipe.mosaic or recipe.mixup:
@@ -106,7 +108,7 @@ def begin(
     if request.weights:
         carry_over(source_network, source.classes, network, classes)
     elif network.starts_pretrained if request.pretrained is None else request.pretrained:
-        network.load_pretrained(_examples(samples, framing, plan.seed))
+        network.load_pretrained(examples(samples, framing, plan.seed))
     return plan, Learner(network, plan.recipe, device)
 
 
@@ -123,6 +125,7 @@ def resume(
     settings = {
         "--arch": (request.architecture, plan.architecture),
         "--recipe": (request.recipe, plan.recipe.name),
+        "--harden": (",".join(request.harden) or None, ",".join(plan.recipe.harden)),
         "--input-size": (request.input_size, plan.framing.input_size),
         "--epochs": (request.epochs, plan.epochs),
         "--minutes": (request.minutes, plan.minutes),
@@ -144,7 +147,7 @@ def resume(
     return plan, stored.state, learner
 
 
-def _examples(samples: Sequence[Sample], framing: Framing, seed: int) -> torch.Tensor:
+def examples(samples: Sequence[Sample], framing: Framing, seed: int) -> torch.Tensor:
     """One batch as training will show it, in windows small enough for any computer."""
     room = EXAMPLE_PIXELS // int(framing.picture_size.median**2) + 1
     chosen = random.Random(seed).sample(list(samples), min(len(samples), EXAMPLES, room))

@@ -1,5 +1,7 @@
 """Scoring a model.onnx on labelled pictures, through the code that inspects with it."""
 
+from functools import partial
+from itertools import starmap
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -16,6 +18,7 @@ from flawlens.datasets.problems import summarise
 from flawlens.datasets.split import train_and_val, unleaked
 from flawlens.evaluation.operating import operating_point
 from flawlens.evaluation.patches import score_patches
+from flawlens.evaluation.robustness import TRIALS, score_degraded
 from flawlens.evaluation.scoring import Evaluation, detect_all, match_classes, score
 from flawlens.reporting.progress import Progress
 from flawlens.runtime.recarding import with_card
@@ -33,11 +36,13 @@ def evaluate(
     verify: PathLike | None = None,
     max_miss: float | None = None,
     write_model: PathLike | None = None,
+    robustness: bool = False,
     progress: bool = False,
 ) -> Evaluation:
     """Score `split`; by default `val`, or the only split there is. With `out`, write the scores and plots there.
 
     `max_miss` adds the thresholds that miss at most that share; `write_model` is a new file for the model with them.
+    `robustness` adds the scores on blurred, badly lit, noisy and compressed copies of the pictures.
     """
     _check_target(max_miss, write_model)
     given = read_dataset(data)
@@ -55,15 +60,19 @@ def evaluate(
         samples, classes = match_classes(samples, dataset.classes, card.classes)
         folder = None if out is None else make_folder(out)
         found = list(reporter.track("Evaluating", detect_all(detector, samples, tile), len(samples)))
-    scoring = score_patches if card.classifies_patches else score
-    evaluation = scoring(samples, found, classes, card.thresholds, name)
+        scoring = partial(score_patches if card.classifies_patches else score, samples, classes=classes, split=name)
+        evaluation = scoring(found, thresholds=card.thresholds)
+        if robustness:
+            trial = partial(score_degraded, detector, samples, tile, partial(scoring, thresholds=card.thresholds))
+            degraded = reporter.track("Spoiling the pictures", starmap(trial, TRIALS), len(TRIALS))
+            evaluation = replace(evaluation, robustness=list(degraded))
     if max_miss is not None:
         point = operating_point(samples, found, classes, detector.thresholds(), max_miss)
         evaluation = replace(evaluation, operating_point=point)
         if write_model is not None:
             thresholds = {each.name: each.threshold for each in point.classes if each.name in card.classes}
             aim = f"Its thresholds were set on {len(samples)} pictures to miss at most {100 * max_miss:g} % of a class."
-            scores = scoring(samples, found, classes, thresholds, name).for_card()
+            scores = scoring(found, thresholds=thresholds).for_card()
             card = replace(
                 card, thresholds=thresholds, scores=scores, limits=[*card.limits, " ".join([aim, *point.notes])]
             )

@@ -19,6 +19,7 @@ from flawlens.datasets.marks import fingerprint, marks_of
 from flawlens.datasets.problems import refuse_fatal, summarise
 from flawlens.datasets.split import train_and_val
 from flawlens.evaluation.scoring import Evaluation
+from flawlens.media.degrading import conditions_named
 from flawlens.reporting.progress import Progress
 from flawlens.workflows.extras import require_training_extra
 from flawlens.workflows.load import find_weights, load
@@ -46,6 +47,7 @@ def train(
     arch: str | None = None,
     options: Mapping[str, OptionValue] | None = None,
     recipe: str | None = None,
+    harden: str | Sequence[str] = (),
     start_from: PathLike | None = None,
     input_size: int | None = None,
     epochs: int | None = None,
@@ -64,8 +66,9 @@ def train(
     """Train, and write `out`/model.onnx. The arguments are those of `flawlens train`; `start_from` is `--from`."""
     started = time.monotonic()
     require_training_extra()
-    _check_budget(epochs, minutes, seed)
+    check_budget(epochs, minutes, seed)
     check_scale(mm_per_px)
+    conditions = conditions_named(harden)
     reporter = Progress(progress)
     dataset = read_dataset(data)
     folder = _run_folder(dataset, out, resume)
@@ -82,6 +85,7 @@ def train(
         architecture=arch,
         options=dict(options or {}),
         recipe=recipe,
+        harden=conditions,
         weights=None if start_from is None else find_weights(start_from),
         pretrained=pretrained,
         input_size=input_size,
@@ -110,7 +114,7 @@ def train(
     return Run(folder, load(folder / MODEL).card, evaluation)
 
 
-def _check_budget(epochs: int | None, minutes: float | None, seed: int | None) -> None:
+def check_budget(epochs: int | None, minutes: float | None, seed: int | None) -> None:
     if epochs is not None and minutes is not None:
         raise FlawlensError("Give a budget in epochs or in minutes, not both.")
     for budget in (epochs, minutes):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from torch import Tensor, nn
 
-from flawlens.models.parts.pretrained import for_raw_pixels, pretrained_weights
+from flawlens.models.parts.pretrained import load_timm
 
 NAME = "hgnetv2_b0.ssld_stage2_ft_in1k"
 WIDTHS = (64, 256, 512, 1024)  # at strides 4, 8, 16 and 32
@@ -32,7 +32,4 @@ class HgNet(nn.Module):
         return levels[1:]
 
     def load_pretrained(self) -> None:
-        """Blocks that took the place of timm's keep their random weights."""
-        published = pretrained_weights(NAME)
-        published["stem.stem1.conv.weight"] = for_raw_pixels(published["stem.stem1.conv.weight"])
-        self.load_state_dict({name: published.get(name, own) for name, own in self.state_dict().items()})
+        load_timm(self, NAME, "stem.stem1.conv.weight")

@@ -3,7 +3,7 @@
 import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from safetensors.torch import load_file
-from torch import Tensor
+from torch import Tensor, nn
 
 from flawlens.core.errors import FlawlensError
 
@@ -24,6 +24,13 @@ def pretrained_weights(name: str) -> dict[str, Tensor]:
                 "`--from steel` or `--from blade`, or from random weights with `--no-pretrained`."
             ) from error
     return load_file(path)
+
+
+def load_timm(network: nn.Module, name: str, first_kernel: str) -> None:
+    """Into a network with timm's names. Layers that timm's does not have keep their random weights."""
+    published = pretrained_weights(name)
+    published[first_kernel] = for_raw_pixels(published[first_kernel])
+    network.load_state_dict({key: published.get(key, own) for key, own in network.state_dict().items()})
 
 
 def for_raw_pixels(kernel: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 from torch import Tensor
 from torch.nn import functional
 
-from flawlens.models.ed_net import PatchPrediction
+from flawlens.models.parts.patch_network import PatchPrediction
 from flawlens.training.batches import Batch
 
 

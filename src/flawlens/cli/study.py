@@ -1,0 +1,71 @@
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from flawlens.cli.shared import Data, Device, Epochs, Harden, InputSize, Json, Minutes, Pretrained, Recipe
+
+if TYPE_CHECKING:
+    from flawlens.evaluation.study import OverSeeds, Study
+
+
+def study(
+    data: Data,
+    arch: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME[:KEY=VALUE,...]", help="A row. May be repeated. By default every detector."),
+    ] = None,
+    ablations: Annotated[
+        bool, typer.Option("--ablations", help="Add each paper's baseline and its table of parts.")
+    ] = False,
+    seeds: Annotated[int, typer.Option(metavar="N", help="Runs for each row.")] = 3,
+    epochs: Epochs = None,
+    minutes: Minutes = None,
+    input_size: InputSize = None,
+    recipe: Recipe = None,
+    harden: Harden = None,
+    pretrained: Pretrained = None,
+    device: Device = "auto",
+    jobs: Annotated[int | None, typer.Option(metavar="N", help="Runs at a time. By default as many as fit.")] = None,
+    out: Annotated[str | None, typer.Option(metavar="DIR", help="By default runs/NAME-study.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Compare architectures over several seeds, at 40 epochs or another equal budget. Run it again to resume."""
+    from flawlens.cli.summaries import print_json
+    from flawlens.workflows.study import study
+
+    result = study(
+        data,
+        arch=arch or (),
+        ablations=ablations,
+        seeds=seeds,
+        epochs=epochs,
+        minutes=minutes,
+        input_size=input_size,
+        recipe=recipe,
+        harden=harden or (),
+        pretrained=pretrained,
+        device=device,
+        jobs=jobs,
+        out=out,
+        progress=True,
+    )
+    (print_json if as_json else _print_study)(result)
+
+
+def _print_study(study: "Study") -> None:
+    from flawlens.cli.summaries import print_table
+    from flawlens.evaluation.study import TITLES
+
+    def described(figure: "OverSeeds", times: int) -> str:
+        return " +/- ".join(f"{times * each:.1f}" for each in (figure.mean, figure.spread) if each is not None) or "-"
+
+    rows = [
+        [
+            *(row.name, len(row.seeds), f"{row.epochs:g}", *(described(each, 100) for each in row.scores.values())),
+            *(f"{row.parameters / 1e6:.2f}", f"{row.gflops:.2f}", described(row.latency_ms, 1)),
+        ]
+        for row in study.rows
+    ]
+    print_table(["", "seeds", "epochs", *map(TITLES.__getitem__, study.rows[0].scores), "M par.", "GFLOPs", "ms"], rows)
+    print("\nScores are in percent on val: the mean and standard deviation over the seeds.")
+    print("The table and its plot are in the study's folder, as study.csv, study.json and study.png.")

@@ -1,0 +1,57 @@
+"""The rows of a study: an architecture with some options, and those that its paper compares it with."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Self
+
+from flawlens.core.card import OptionValue, pairs_of
+from flawlens.models.architectures import default_options, parse_options
+
+
+def _without(architecture: str, *parts: str) -> list[str]:
+    """Each part alone, and each left out."""
+    kept = [*([part] for part in parts), *([each for each in parts if each != part] for part in parts)]
+    return [f"{architecture}:" + ",".join(f"{part}=off" for part in parts if part not in each) for each in kept]
+
+
+# The baseline or the rival first, then the paper's table of parts.
+ABLATIONS = {
+    "dfeld-yolo": ["yolo11n", *_without("dfeld-yolo", "dfeldown", "ghostsec3", "c2cs")],
+    "fdc-yolo": ["yolo11n", *_without("fdc-yolo", "hfm", "dsas", "cdh")],
+    "gsdd-net": ["yolo11n", *_without("gsdd-net", "adown", "csp-edlan", "c2tssa", "lqe")],
+    "pps-msdeim": ["deim-n", *_without("pps-msdeim", "mdsc", "ppsformer", "mfadpn")],
+    "ed-net": [
+        "mobilenet-v2",
+        *(f"ed-net:depth={depth}" for depth in (2, 4, 5, 6, 7)),
+        *(f"ed-net:{option}" for option in ("block=ac", "attention=se", "attention=cam", "activation=relu")),
+    ],
+}
+
+
+class Variant(NamedTuple):
+    """Two spellings of one network are equal."""
+
+    architecture: str
+    options: tuple[str, ...]  # as KEY=VALUE, without those at their default
+
+    @classmethod
+    def of(cls, architecture: str, options: Mapping[str, OptionValue]) -> Self:
+        given, defaults = parse_options(architecture, options), default_options(architecture)
+        changed = {key: given[key] for key, default in defaults.items() if given.get(key, default) != default}
+        return cls(architecture, tuple(f"{key.replace('_', '-')}={_spelt(value)}" for key, value in changed.items()))
+
+    @classmethod
+    def named(cls, text: str) -> Self:
+        """From NAME, or NAME:KEY=VALUE,KEY=VALUE."""
+        architecture, _, options = text.partition(":")
+        return cls.of(architecture.strip(), pairs_of(filter(str.strip, options.split(","))))
+
+    @property
+    def name(self) -> str:
+        return f"{self.architecture}:{','.join(self.options)}".rstrip(":")
+
+    def ablations(self) -> list[Self]:
+        return [self.named(text) for text in ABLATIONS.get(self.architecture, [])]
+
+
+def _spelt(value: OptionValue) -> str:
+    return ("on" if value else "off") if isinstance(value, bool) else str(value)

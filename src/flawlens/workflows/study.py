@@ -1,0 +1,143 @@
+"""Training several architectures and seeds at an equal budget, and comparing them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from flawlens.core.errors import FlawlensError
+from flawlens.core.files import PathLike, make_folder, to_json, write_bytes
+from flawlens.core.machine import describe_machine
+from flawlens.core.run_folder import CHECKPOINT, EVALUATION
+from flawlens.datasets.formats import read_dataset
+from flawlens.datasets.marks import fingerprint
+from flawlens.evaluation.study import STUDY_FORMAT, Settings, Study
+from flawlens.media.degrading import conditions_named
+from flawlens.reporting.progress import Progress
+from flawlens.reporting.study import write_study
+from flawlens.workflows.extras import require_training_extra
+from flawlens.workflows.train import check_budget
+
+if TYPE_CHECKING:
+    from flawlens.models.ablations import Variant
+
+SETTINGS = "settings.json"
+DEFAULT_EPOCHS, MOST_SEEDS = 40, 100
+
+
+def study(
+    data: PathLike,
+    *,
+    arch: str | Sequence[str] = (),
+    ablations: bool = False,
+    seeds: int = 3,
+    epochs: int | None = None,
+    minutes: float | None = None,
+    input_size: int | None = None,
+    recipe: str | None = None,
+    harden: str | Sequence[str] = (),
+    pretrained: bool | None = None,
+    device: str = "auto",
+    jobs: int | None = None,
+    out: PathLike | None = None,
+    progress: bool = False,
+) -> Study:
+    """Train what `out` still lacks, and compare all that it holds. The arguments are those of `flawlens study`."""
+    require_training_extra()
+    check_budget(epochs, minutes, None)
+    if not 1 <= seeds <= MOST_SEEDS or (jobs is not None and jobs < 1):
+        raise FlawlensError(f"--seeds must be from 1 to {MOST_SEEDS}, and --jobs at least 1.")
+
+    from flawlens.models.architectures import classifies_patches
+    from flawlens.training.hardware import choose_gpus
+    from flawlens.training.recipes import DEFAULT_RECIPE, recipe_named
+    from flawlens.workflows.side_by_side import room_for, share_out, train_all
+    from flawlens.workflows.study_rows import measure_rows
+
+    variants, gpus, reporter = _variants(arch, ablations), choose_gpus(device), Progress(progress)
+    recipe_named(recipe or DEFAULT_RECIPE)
+    dataset, jobs = read_dataset(data), jobs or room_for(gpus, timed=bool(minutes))
+    hardware = f"{'a GPU and ' * bool(gpus)}{len(share_out(list(gpus), jobs)[0].cores)} of {describe_machine()}"
+    settings = Settings(
+        data_fingerprint=fingerprint(dataset.samples, dataset.classes),
+        patches=classifies_patches(variants[0].architecture),
+        epochs=None if minutes else epochs or DEFAULT_EPOCHS,
+        minutes=minutes,
+        hardware=hardware if minutes else None,
+        input_size=input_size,
+        recipe=recipe,
+        harden=conditions_named(harden),
+        pretrained=pretrained,
+    )
+    folder = _open(Path("runs", f"{dataset.root.name}-study") if out is None else Path(out), settings)
+
+    runs = {
+        run: [*_arguments(settings, variant, seed), *["--resume"] * (run / CHECKPOINT).exists(), "--", str(data)]
+        for seed in range(seeds)
+        for variant in variants
+        if not ((run := folder / variant.name.replace(":", ",") / f"seed-{seed}") / EVALUATION).exists()
+    }
+    jobs, failures = jobs if minutes else max(1, min(jobs, len(runs))), []
+    reporter.say(f"{len(runs)} of {seeds * len(variants)} runs to train, {jobs} at a time, in {folder}")
+    for count, (run, failure) in enumerate(train_all(runs, share_out(list(gpus), jobs)), 1):
+        reporter.say(f"{count} of {len(runs)}: {run} {'failed' if failure else 'is done'}")
+        failures += [f"{run}: {failure}"] if failure else []
+
+    result = Study(settings=settings, machine=describe_machine(), rows=measure_rows(folder, dataset, settings.patches))
+    if result.rows:
+        write_study(result, folder)
+    if failures:
+        others = f" The others are compared in {folder / 'study.csv'}." if result.rows else ""
+        raise FlawlensError(f"{len(failures)} of {len(runs)} runs failed.{others} The first was {failures[0]}")
+    return result
+
+
+def _variants(names: str | Sequence[str], ablations: bool) -> list["Variant"]:
+    from flawlens.models.ablations import Variant
+    from flawlens.models.architectures import ARCHITECTURES, classifies_patches
+
+    detectors = [name for name in ARCHITECTURES if not classifies_patches(name)]
+    variants = [Variant.named(name) for name in ([names] if isinstance(names, str) else names or detectors)]
+    if len({classifies_patches(each.architecture) for each in variants}) > 1:
+        raise FlawlensError("Detectors and patch classifiers have different scores. Give each kind a study of its own.")
+    return list(dict.fromkeys([*variants, *(row for each in variants if ablations for row in each.ablations())]))
+
+
+def _open(folder: Path, settings: Settings) -> Path:
+    """Runs with other settings would not be comparable. Until one has started, the settings may change."""
+    if any(folder.glob(f"*/seed-*/{CHECKPOINT}")) or any(folder.glob(f"*/seed-*/{EVALUATION}")):
+        try:
+            stored = msgspec.json.decode((folder / SETTINGS).read_bytes(), type=Settings)
+        except (OSError, msgspec.DecodeError) as error:
+            raise FlawlensError(f"{folder} holds runs, but its {SETTINGS} cannot be read: {error}") from error
+        if stored.format > STUDY_FORMAT:
+            raise FlawlensError(f"{folder} was written by a newer Flawlens. Upgrade Flawlens to use it.")
+        for name, before in msgspec.structs.asdict(stored).items():
+            if before != (now := getattr(settings, name)):
+                other = {"data_fingerprint": "other pictures or labels", "patches": "another kind of model"}
+                change = other.get(name, f"{name.replace('_', ' ')} {before or 'unset'}, not {now or 'unset'}")
+                raise FlawlensError(
+                    f"{folder} is a study with {change}. Keep to its settings, or choose another --out."
+                )
+    elif folder.is_dir() and any(folder.iterdir()) and not (folder / SETTINGS).exists():
+        raise FlawlensError(f"{folder} is not empty, and is not a study. Choose another --out.")
+    write_bytes(make_folder(folder) / SETTINGS, to_json(settings), durable=True)
+    return folder
+
+
+def _arguments(settings: Settings, variant: "Variant", seed: int) -> list[str]:
+    values = {
+        "epochs": settings.epochs,
+        "minutes": settings.minutes,
+        "input-size": settings.input_size,
+        "recipe": settings.recipe,
+        "harden": ",".join(settings.harden) or None,
+        "arch": variant.architecture,
+        "seed": seed,
+    }
+    return [
+        *(f"--{name}={value}" for name, value in values.items() if value is not None),
+        *(f"--option={option}" for option in variant.options),
+        *{True: ["--pretrained"], False: ["--no-pretrained"], None: []}[settings.pretrained],
+    ]

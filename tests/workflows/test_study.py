@@ -1,0 +1,89 @@
+import csv
+import json
+import shutil
+import statistics
+
+import pytest
+
+import flawlens
+from flawlens.core.errors import FlawlensError
+from flawlens.models.ablations import ABLATIONS, Variant
+from flawlens.models.architectures import build
+from flawlens.workflows import side_by_side
+from tests.support import run_flawlens, write
+
+QUICK = {"arch": "flawnet-tiny:width=16", "epochs": 2, "input_size": 64, "pretrained": False}
+
+
+@pytest.fixture(scope="module")
+def studied(drawn_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    return folder, flawlens.study(drawn_data, seeds=2, out=folder, **QUICK)
+
+
+def test_a_row_has_the_mean_and_spread_of_its_runs(studied):
+    folder, study = studied
+    [row], runs = study.rows, sorted(folder.glob("*/seed-*"))
+    scores = [json.loads((run / "evaluation.json").read_text())["map50"] for run in runs]
+    assert (row.name, row.seeds, row.epochs, row.scores["map50"].runs) == (QUICK["arch"], [0, 1], 2, scores)
+    assert len({(run / "weights.safetensors").read_bytes() for run in runs}) == 2
+    assert row.parameters == sum(each.numel() for each in build("flawnet-tiny", 3, {"width": 16}).parameters())
+    [cells] = csv.DictReader((folder / "study.csv").read_text("utf-8-sig").splitlines())
+    assert float(cells["map50_spread"]) == pytest.approx(statistics.stdev(scores), abs=1e-4)
+    assert float(cells["latency_ms"]) > 0 and (folder / "study.png").exists()
+
+
+def test_it_resumes_only_what_is_unfinished_and_a_failure_costs_one_run(studied, drawn_data, tmp_path):
+    folder = shutil.copytree(studied[0], tmp_path / "study")
+    first, second = sorted(folder.glob("*/seed-*"))
+    for name in "evaluation.json", "model.onnx":
+        (second / name).unlink()
+    write(second.with_name("seed-2") / "checkpoint.safetensors", "damaged")
+    log = (first / "train.log").read_text()
+    options = ["--arch", "flawnet-tiny: width=16", "--epochs", "2", "--input-size", "64", "--no-pretrained"]
+    done = run_flawlens("study", drawn_data, *options, "--out", folder)
+    assert done.returncode == 2 and "1 of 2 runs failed" in done.stderr and "is damaged" in done.stderr
+    assert (first / "train.log").read_text() == log
+    assert json.loads((folder / "study.json").read_text())["rows"][0]["scores"]["map50"]["runs"] == (
+        studied[1].rows[0].scores["map50"].runs
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"epochs": 3}, "epochs 2, not 3"),
+        ({"arch": "ed-net"}, "another kind"),
+        ({"arch": ["ed-net", "flawnet"]}, "study of its own"),
+        ({"arch": "fdc-yolo:hfm"}, "KEY=VALUE"),
+        ({"seeds": 0}, "--seeds"),
+    ],
+)
+def test_what_would_not_compare_is_refused(studied, drawn_data, change, message):
+    with pytest.raises(FlawlensError, match=message):
+        flawlens.study(drawn_data, out=studied[0], **QUICK | change)
+
+
+def test_other_labels_and_other_folders_are_refused(studied, drawn_data, tmp_path):
+    edited = shutil.copytree(drawn_data, tmp_path / "edited")
+    write(edited / "train" / "labels" / "plate_000.txt", "0 0.5 0.5 0.2 0.2")
+    with pytest.raises(FlawlensError, match="other pictures or labels"):
+        flawlens.study(edited, out=studied[0], **QUICK)
+    with pytest.raises(FlawlensError, match="not a study"):
+        flawlens.study(drawn_data, out=edited, **QUICK)
+
+
+def test_ablation_rows_are_distinct_networks_however_they_are_spelt():
+    assert Variant.named("gsdd-net:lqe=OFF, csp_edlan=false,adown=on").name == "gsdd-net:csp-edlan=off,lqe=off"
+    counts = {name: len({Variant.named(name), *Variant.named(name).ablations()}) for name in ABLATIONS}
+    assert counts == {"dfeld-yolo": 8, "fdc-yolo": 8, "gsdd-net": 10, "pps-msdeim": 8, "ed-net": 11}
+
+
+def test_runs_get_equal_cores_of_their_own_and_take_the_gpus_in_turn(monkeypatch):
+    monkeypatch.setattr(side_by_side.os, "sched_getaffinity", lambda _: set(range(2, 9)), raising=False)
+    assert side_by_side.share_out(["cuda:0", "cuda:1"], 3) == [
+        ("cuda:0", [2, 3]),
+        ("cuda:1", [4, 5]),
+        ("cuda:0", [6, 7]),
+    ]
+    assert side_by_side.room_for({"cuda:0": 80 << 30}, timed=True) == 1
