@@ -33,7 +33,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("steel", type=Path)
     parser.add_argument("--peer-epochs", type=int, default=PEER_EPOCHS, help="with fewer, its time is extrapolated")
-    parser.add_argument("--epochs", type=int, default=22, help="of flawnet")
+    parser.add_argument("--epochs", type=int, default=28, help="of flawnet")
     arguments = parser.parse_args()
     print(f"{describe_machine()}; {peer_versions()}")
     shutil.rmtree(copy := WORK / "steel-yolo", ignore_errors=True)

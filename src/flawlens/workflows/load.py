@@ -19,7 +19,7 @@ def load(model: PathLike, *, verify: PathLike | None = None, streams: int = 1) -
         return Detector(engine, None, workers)
     verifier = open_engine(find_model(verify), streams)
     if engine.card.classifies_patches or not verifier.card.classifies_patches:
-        raise FlawlensError("--verify takes a patch classifier, which is an ed-net, and --model takes the detector.")
+        raise FlawlensError("--verify takes a patch classifier, such as an ed-net, and --model takes the detector.")
     if not verifier.card.clean_training_pictures:
         raise FlawlensError(f"{verify} has seen no normal patch, so it cannot tell a false alarm from a defect.")
     unlabelled = [each.name for each in (engine.card.scores.classes if engine.card.scores else []) if not each.labelled]
