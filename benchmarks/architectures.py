@@ -36,7 +36,7 @@ class Peak(Network):
         self.layers = torch.nn.Sequential(Conv(3, self.WIDTH, 1, self.STRIDE), *layers, Conv(self.WIDTH, 4))
 
     def forward(self, images: torch.Tensor) -> Prediction:
-        cells = (level := self.layers(images)).flatten(2).mT
+        cells = (level := self.layers(images)).flatten(2).transpose(1, 2)
         return Prediction(cells.exp(), cells, level, [])
 
 
@@ -83,7 +83,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for name in names:
             export(name, Peak() if name == "peak" else build(name, len(CLASSES)), pixels, Path(scratch))
-        for engine, precision in itertools.product(filter(find_spec, ENGINES), ("int8", "fp32")):
+        for engine, precision in itertools.product(filter(find_spec, ["openvino", "onnxruntime"]), ("int8", "fp32")):
             times = time_files(names, Path(scratch), engine, precision, pixels)
             print(f"{engine} {precision}")
             for name, ms in times.items():

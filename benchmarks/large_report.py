@@ -21,7 +21,7 @@ FRAMES = """async () => {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path, help="pictures for the steel model")
-    parser.add_argument("--threshold", type=float, default=0.09)
+    parser.add_argument("--threshold", type=float, default=0.07)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         findings = len(flawlens.inspect(arguments.photos, "steel", scratch, threshold=arguments.threshold).findings)
