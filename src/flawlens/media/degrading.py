@@ -1,7 +1,7 @@
 """Spoiling a picture as a moving, badly lit or cheap camera would. Labels stay where they are."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import cv2
@@ -71,11 +71,12 @@ def degrade(pixels: Pixels, name: str, grade: float, rng: np.random.Generator) -
     return condition.apply(pixels, float(np.interp(grade, range(len(condition.amounts)), condition.amounts)), rng)
 
 
-def spoil_some(pixels: Pixels, conditions: Sequence[str], worst: str, rng: np.random.Generator) -> Pixels:
-    """By chance, the picture as it is or under one of these conditions, at any grade up to the worst."""
-    if not conditions or rng.random() >= SPOILT_SHARE:
+def spoil_some(pixels: Pixels, worst: Mapping[str, str], rng: np.random.Generator) -> Pixels:
+    """By chance, the picture as it is or under one of these conditions, at any grade up to its worst."""
+    if not worst or rng.random() >= SPOILT_SHARE:
         return pixels
-    return degrade(pixels, rng.choice(conditions), rng.uniform(0.5, 1 + GRADES.index(worst)), rng)
+    name = rng.choice(list(worst))
+    return degrade(pixels, name, rng.uniform(0.5, 1 + GRADES.index(worst[name])), rng)
 
 
 def conditions_named(names: str | Iterable[str]) -> tuple[str, ...]:

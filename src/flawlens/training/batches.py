@@ -68,17 +68,17 @@ class Batches:
             sources = [(self.cropped if crop else self.whole)[each] for each in [index, *others]]
             on_defects = CROPS_ON_DEFECTS if crop or others else 0
             samples.append(compose(sources, self.width, self.height, on_defects, self.recipe, rng))
-        pixels = torch.stack([self._hardened(paint(sample, device), rng) for sample in samples])
+        pixels = torch.stack([self._spoilt(paint(sample, device), rng) for sample in samples])
         layers = [[each] for each in samples]
         if progress < self.recipe.mixup_until and rng.random() < self.recipe.mixup:  # each over the one before it
             pixels = to_bytes(pixels.roll(1, 0).float().lerp(pixels.float(), rng.uniform(0.45, 0.55)))
             layers = [[sample, samples[index - 1]] for index, sample in enumerate(samples)]
         return Batch(pixels, *_collate(layers), int(rng.integers(2**62)))
 
-    def _hardened(self, sample: Tensor, rng: np.random.Generator) -> Tensor:
-        if not self.recipe.harden:
+    def _spoilt(self, sample: Tensor, rng: np.random.Generator) -> Tensor:
+        if not (worst := self.recipe.worst_grades):
             return sample
-        return torch.from_numpy(spoil_some(sample.cpu().numpy(), self.recipe.harden, "severe", rng)).to(sample.device)
+        return torch.from_numpy(spoil_some(sample.cpu().numpy(), worst, rng)).to(sample.device)
 
     def _indices(self, step: int) -> list[int]:
         """The next pictures of an endless series of shuffles."""
