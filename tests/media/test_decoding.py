@@ -102,6 +102,23 @@ def test_the_limit_on_pixels_is_read_from_the_header(tmp_path, side, refused):
         assert picture_size(path) == (side, side)
 
 
+@pytest.mark.parametrize(("side", "refused"), [(20_000, False), (40_000, True)])
+def test_a_tiff_has_the_same_limit(tmp_path, side, refused):
+    Image.new("L", (77, 77)).save(path := tmp_path / "a.tif")
+    path.write_bytes(path.read_bytes().replace(struct.pack("<I", 77), struct.pack("<I", side)))
+    if refused:
+        with pytest.raises(UnreadablePictureError, match="500 megapixels"):
+            read_image(path)
+    else:
+        assert picture_size(path) == (side, side)
+
+
+def test_the_preview_of_a_raw_file_is_not_taken_for_its_picture(tmp_path):
+    Image.fromarray(PLATE).save(tmp_path / "a.tif", tiffinfo={254: 1})
+    with pytest.raises(UnreadablePictureError, match="preview"):
+        read_image(tmp_path / "a.tif")
+
+
 @pytest.mark.parametrize("kind", ["CMYK", "stray bytes", "odd scan"])
 def test_a_quirk_hides_no_damage(tmp_path, kind):
     Image.fromarray(PLATE).convert("CMYK" if kind == "CMYK" else "RGB").save(path := tmp_path / "a.jpg", quality=95)

@@ -24,7 +24,8 @@ PICTURE_SUFFIXES = frozenset(_PICTURES.split())
 MOST_PIXELS, LARGEST_FILE, MOST_PAGES = 500_000_000, 2 * 2**30, 10_000
 
 _DAMAGED = "The file is damaged, cut short or not a picture."
-# Opened directly, since Image.open has a limit of its own, of 179 megapixels.
+_TOO_LARGE = f"The picture has more than {MOST_PIXELS // 10**6} megapixels. Cut it into parts."
+# Opened directly, since Image.open would take a JPEG with a preview for two pictures.
 _READERS = [
     *((f"PIL.{name}ImagePlugin", f"{name}ImageFile") for name in ("Jpeg", "Png", "Tiff", "Bmp", "Ppm", "WebP")),
     ("pi_heif", "HeifImageFile"),
@@ -47,6 +48,8 @@ _UPRIGHT = {2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (T
 # Failures are raised with a reason; the libraries' own words would repeat them without naming the file.
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")
+if Image.MAX_IMAGE_PIXELS:  # it would refuse a TIFF of 179 megapixels, and has no setting for a single file
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MOST_PIXELS)
 
 
 class PictureFile:
@@ -80,6 +83,8 @@ def _decode(path: Path, page: int, jpeg: bytes | None) -> Pixels:
             raise UnreadablePictureError(path, "The file is an animation. Save it as a video, or each frame alone.")
         if image.format == "HEIF":
             return np.array(image.convert("RGB"))
+        if image.format == "TIFF" and _is_thumbnail(image):
+            raise UnreadablePictureError(path, "This is the preview of a raw or layered file. Save it as a plain TIFF.")
         if jpeg and (pixels := decode_strictly(jpeg)) is not None:
             return _upright(pixels, _orientation(image))
         if isinstance(image, TiffImageFile) and (pixels := _from_tiff(image)) is not None:
@@ -117,7 +122,7 @@ def pages_of(path: Path) -> list[int]:
                     image.seek(page)
                 except EOFError:
                     return pages[:-1]
-                if image.getexif().get(ExifTags.Base.NewSubfileType, 0) & 1:
+                if _is_thumbnail(image):
                     pages.pop()
     return pages
 
@@ -133,10 +138,11 @@ def header(path: Path, page: int = 0) -> Iterator[Image.Image]:
             if page:
                 image.seek(page)
             if image.width * image.height > MOST_PIXELS:
-                reason = f"The picture has more than {MOST_PIXELS // 10**6} megapixels. Cut it into parts."
-                raise UnreadablePictureError(path, reason)
+                raise UnreadablePictureError(path, _TOO_LARGE)
             yield image
-        except (*_COMPLAINTS, Image.DecompressionBombError) as error:
+        except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+            raise UnreadablePictureError(path, _TOO_LARGE) from error
+        except _COMPLAINTS as error:
             raise UnreadablePictureError(path, _DAMAGED) from error
 
 
@@ -159,6 +165,10 @@ def _open(file: BinaryIO) -> Image.Image:
     raise ValueError("no reader knows it")
 
 
+def _is_thumbnail(image: Image.Image) -> bool:
+    return bool(image.getexif().get(ExifTags.Base.NewSubfileType, 0) & 1)
+
+
 def _orientation(image: Image.Image) -> int:
     """Pillow has already turned a TIFF or a HEIC, and would decode a whole PNG to look for a tag that it lacks."""
     with suppress(*_COMPLAINTS):
@@ -172,8 +182,6 @@ def _from_tiff(image: TiffImageFile) -> Pixels | None:
     tags = image.tag_v2
     if image.mode not in _EIGHT_BITS or np.max(tags.get(ExifTags.Base.BitsPerSample, 1)) > 8:
         return None
-    # Allocated here, or Pillow's limit on pixels would apply.
-    image.im = Image.new(image.mode, (tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength])).im
     image.load()
     return as_rgb(np.array(image if image.mode in ("L", "RGB", "RGBA") else image.convert("RGB")))
 
