@@ -78,7 +78,7 @@ def write_video(path, frames, times=None, turns=0, options=None):
     frames = [np.ascontiguousarray(np.rot90(frame, -turns)) for frame in frames]
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream("mpeg4", rate=25, options={"qmin": "2", "qmax": "3"})
-        stream.height, stream.width = frames[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         stream.codec_context.time_base = Fraction(1, 1000)
         if turns:
             stream.set_display_rotation(90 * turns)

@@ -29,7 +29,7 @@ def test_exit_codes(photos, tmp_path):
     ("options", "message"),
     [
         ([], "--model"),
-        (["--model", "gear"], "blade, steel"),
+        (["--model", "gear"], "blade, blade-tiny"),
         (["--model", "steel", "--threshold", "50"], "between 0 and 1"),
         (["--model", "steel", "--fail-on", "3"], "severity"),
         (["--model", "steel", "--out", "photos/scratched.png"], "Cannot write"),

@@ -43,7 +43,9 @@ def test_the_radius_starts_at_5_and_moves_without_weight_decay():
     radius = network.detail2.high_pass.radius
     assert radius.tolist() == [5.0]
     learner = Learner(network, Recipe(), torch.device("cpu"))
-    [group] = [group for group in learner.optimiser.param_groups if any(each is radius for each in group["params"])]
+    [group] = [
+        group for group in learner.optimisers["adamw"].param_groups if any(each is radius for each in group["params"])
+    ]
     assert group["weight_decay"] == 0
     pixels = torch.randint(256, (2, 64, 64, 3), dtype=torch.uint8)
     learner.learn(Batch(pixels, torch.tensor([[[8.0, 8, 40, 40]]] * 2), torch.tensor([[0], [1]])), 0, 0.5)

@@ -42,7 +42,7 @@ def test_no_labels_and_more_labels_than_queries_give_a_finite_loss(boxes):
     learner = Learner(build("deim-n", 2), recipe_named("deim-n"), torch.device("cpu"))
     terms = learner.learn(batch_of(boxes), 0, 0.1)
     assert np.isfinite(list(terms.values())).all() and terms["class"] > 0
-    assert {group["lr"] for group in learner.optimiser.param_groups} == {8e-4, 4e-4}
+    assert {group["lr"] for group in learner.optimisers["adamw"].param_groups} == {8e-4, 4e-4}
 
 
 def test_hints_are_near_or_far_and_follow_the_batchs_seed():

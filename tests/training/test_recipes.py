@@ -28,7 +28,7 @@ def test_an_ablation_row_trains_by_its_papers_recipe_and_can_be_fine_tuned(drawn
     run = flawlens.train(drawn_data, **options, epochs=8, out=tmp_path / "a")
     assert (run.card.architecture, run.card.options, run.card.recipe) == ("fdc-yolo", {"hfm": False}, "dfeld-yolo")
     stored, tensors = load_checkpoint(run.folder / "checkpoint.safetensors")
-    assert "optimiser/0/momentum_buffer" in tensors
+    assert "sgd/0/momentum_buffer" in tensors
     first, last = (stored.state.history[index].losses for index in (0, -1))
     assert set(last) == {"class", "box", "dfl", "domain"}
     assert sum(last.values()) < sum(first.values())

@@ -147,7 +147,8 @@ def test_verify_reaches_inspect_and_evaluate(classifier, trained, drawn_data, ph
     inspection = flawlens.inspect(photos, trained, tmp_path / "out", verify=classifier)
     assert inspection.findings[0].confidence == pytest.approx(verified.confidence[0], abs=1e-3)
     assert inspection.model.verified_by in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
-    assert flawlens.evaluate(drawn_data, trained, verify=classifier).map50_95 != trained.evaluation.map50_95
+    strictest = [flawlens.evaluate(drawn_data, trained, verify=each, max_miss=0.2) for each in (None, classifier)]
+    assert strictest[0].operating_point != strictest[1].operating_point
     for model, verifier, cause in (trained, trained, "patch classifier"), ("steel", classifier, "not learnt crazing"):
         with pytest.raises(flawlens.FlawlensError, match=cause):
             flawlens.load(model, verify=verifier)

@@ -92,7 +92,7 @@ def test_fine_tuning_carries_classes_over_by_name(trained):
     fresh = target.class_layers()[0].weight.clone()
     carry_over(source, header.classes, target, ["dent", "inclusion"])
     assert torch.equal(target.class_layers()[0].weight, torch.stack([fresh[0], source.class_layers()[0].weight[0]]))
-    assert torch.equal(target.backbone.conv_stem.weight, source.backbone.conv_stem.weight)
+    assert all(map(torch.equal, target.backbone.parameters(), source.backbone.parameters()))
 
 
 def test_offline_the_error_says_how_to_go_on(drawn_data, tmp_path):
