@@ -10,7 +10,7 @@ demo: .venv/base-installed
 install: .venv/all-installed
 
 test: .venv/all-installed
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
 lint: .venv/all-installed
 	$(BIN)/ruff check .
@@ -29,5 +29,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/all-installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet -e ".[train,dev]"
+	$(BIN)/pip install --quiet -e ".[train,serve,cluster,dev]"
 	touch $@ .venv/base-installed

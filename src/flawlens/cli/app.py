@@ -17,13 +17,14 @@ from flawlens.cli.explain import explain
 from flawlens.cli.inspect import inspect
 from flawlens.cli.models import models
 from flawlens.cli.review import review
+from flawlens.cli.serve import serve
 from flawlens.cli.shared import REFUSED
 from flawlens.cli.study import study
 from flawlens.cli.train import train
 from flawlens.core.errors import FlawlensError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, inspect, review, compare, train, evaluate, explain, models, benchmark, study):
+for command in (demo, inspect, review, compare, train, evaluate, explain, models, benchmark, study, serve):
     app.command()(command)
 app.add_typer(data, name="data")
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from flawlens.cli.shared import FAILED_GATE, INCOMPLETE, Model, Tile, Verify
+from flawlens.cli.shared import FAILED_GATE, INCOMPLETE, MmPerPx, Model, Roi, Rules, Threshold, Tile, Verify
 
 
 def inspect(
@@ -15,20 +15,19 @@ def inspect(
     ],
     model: Model,
     out: Annotated[str, typer.Option(metavar="DIR", help="Where to write.")] = "flawlens-out",
-    threshold: Annotated[
-        float | None, typer.Option(metavar="X", help="One threshold from 0 to 1, in place of the model's own.")
-    ] = None,
+    threshold: Threshold = None,
     tile: Tile = "auto",
-    roi: Annotated[
-        str | None, typer.Option(metavar="L,T,R,B", help="Inspect only this rectangle, in pixels or in percent.")
-    ] = None,
+    roi: Roi = None,
     verify: Verify = None,
-    mm_per_px: Annotated[float | None, typer.Option(metavar="X", help="The scale, for sizes in millimetres.")] = None,
-    rules: Annotated[str | None, typer.Option(metavar="FILE", help="Rules that give severities and actions.")] = None,
+    mm_per_px: MmPerPx = None,
+    rules: Rules = None,
     report: Annotated[bool, typer.Option(help="Write report.html beside the JSON and CSV files.")] = True,
     asset: Annotated[str | None, typer.Option(metavar="NAME", help="What was inspected, for the report.")] = None,
     fail_on: Annotated[
         str | None, typer.Option(metavar="any|SEVERITY", help="Exit with 1 if a finding reaches this.")
+    ] = None,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="local|ADDRESS", help="Inspect the photos on the workers of a Ray cluster.")
     ] = None,
 ) -> None:
     """Find defects in photos and video, and write a report."""
@@ -56,6 +55,7 @@ def inspect(
         rules=rules,
         report=report,
         asset=asset,
+        cluster=cluster,
         stop=stop,
         progress=True,
     )

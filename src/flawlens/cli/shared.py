@@ -22,13 +22,23 @@ Tile = Annotated[
 Verify = Annotated[
     str | None, typer.Option(metavar="MODEL", help="An ed-net that gives a second opinion on each finding.")
 ]
+Threshold = Annotated[
+    float | None, typer.Option(metavar="X", help="One threshold from 0 to 1, in place of the model's own.")
+]
+Roi = Annotated[
+    str | None, typer.Option(metavar="L,T,R,B", help="Inspect only this rectangle, in pixels or in percent.")
+]
+MmPerPx = Annotated[float | None, typer.Option(metavar="X", help="The scale, for sizes in millimetres.")]
+Rules = Annotated[str | None, typer.Option(metavar="FILE", help="Rules that give severities and actions.")]
 Harden = Annotated[
     list[str] | None,
     typer.Option(
         metavar="WHAT", help="Also train on spoilt pictures: blur, light, noise, jpeg or all. May be repeated."
     ),
 ]
-Recipe = Annotated[str | None, typer.Option(metavar="NAME", help="A paper's recipe, by the name of its architecture.")]
+Recipe = Annotated[
+    str | None, typer.Option(metavar="NAME", help="long, or a paper's recipe by the name of its architecture.")
+]
 InputSize = Annotated[
     int | None, typer.Option(metavar="PX", help="The input's long side. By default chosen from the data.")
 ]

@@ -39,6 +39,7 @@ def train(
     """Train a model on labelled pictures, and write model.onnx."""
     from flawlens.cli.summaries import print_evaluation
     from flawlens.core.card import pairs_of
+    from flawlens.core.parallel import is_first_process
     from flawlens.workflows.train import train
 
     run = train(
@@ -62,6 +63,8 @@ def train(
         limits=limit or (),
         progress=True,
     )
+    if not is_first_process():
+        return
     print_evaluation(run.evaluation)
     for score in run.card.unreliable_classes:
         print(f"{score.name} is not reliably checked: validation found {score.found} of {score.labelled}.")

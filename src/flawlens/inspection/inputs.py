@@ -3,17 +3,19 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import starmap
 from pathlib import Path
 
 from flawlens.core.arrays import Pixels
 from flawlens.core.errors import UnreadablePictureError
 from flawlens.core.findings import Finding, Input, Sighting, Status
 from flawlens.core.parallel import cores, map_in_order
-from flawlens.core.steps import Steps, finish
+from flawlens.core.steps import Steps, finish, in_step
 from flawlens.inspection.aligning import Landmarks, find_landmarks
 from flawlens.inspection.assessing import Assessment, Assessor
 from flawlens.inspection.camera import Camera
 from flawlens.inspection.findings import measure, photo_findings, whole_pixels
+from flawlens.inspection.photos import Photo
 from flawlens.inspection.track import Glimpse, Track
 from flawlens.inspection.tracking import Tracker
 from flawlens.media.decoding import PictureFile
@@ -36,6 +38,10 @@ class Examiner:
     assess: Assessor
     mm_per_px: float | None
     keep: Callable[[Pixels, str, Sequence[Sighting]], None]  # takes the pictures of findings, by their file's digest
+
+    def photos(self, handful: Sequence[Photo]) -> list[Outcome]:
+        """They go through each stage together."""
+        return finish(in_step(starmap(self.photo, handful)))
 
     def photo(self, path: Path, name: str, page: int = 0) -> Steps[Outcome]:
         if path.suffix.lower() in UNDECODED_SUFFIXES:

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -49,6 +49,12 @@ class Gallery:
         }:
             if not (self.folder / cutout.name).exists():
                 write_bytes(self.folder / cutout.name, cut_jpeg(pixels, cutout.window, cutout.side))
+
+    def add(self, pictures: Mapping[str, bytes]) -> None:
+        """Those that another gallery kept."""
+        self.folder.mkdir(exist_ok=True)
+        for name, content in pictures.items():
+            write_bytes(self.folder / name, content)
 
     def names(self) -> set[str]:
         """Of the pictures that are there. Files of any other name are not Flawlens's."""

@@ -26,9 +26,10 @@ class Batch:
     boxes: Tensor  # [B, M, 4], padded with empty boxes
     class_id: Tensor  # [B, M], padded with -1
     seed: int = 0  # for whatever else the step draws at random
+    first: int = 0  # where these samples start in the batch of the whole team
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(self.pixels.to(device), self.boxes.to(device), self.class_id.to(device), self.seed)
+        return Batch(self.pixels.to(device), self.boxes.to(device), self.class_id.to(device), self.seed, self.first)
 
     def shares(self) -> Tensor:
         """The boxes as shares of the width and the height."""
@@ -57,8 +58,8 @@ class Batches:
         views = np.clip(np.median(shapes.prod(axis=1)) / (self.height * self.width), 1, MOST_CROPS)
         self.per_epoch = math.ceil(self.pictures * views / recipe.batch_size)
 
-    def at(self, step: int, progress: float, device: torch.device = CPU) -> Batch:
-        """The pixels are made on the device."""
+    def at(self, step: int, progress: float, device: torch.device = CPU, part: slice = slice(0, None)) -> Batch:
+        """All of it is sketched, and `part` is painted, on the device."""
         rng = np.random.default_rng([self.seed, 0, step])
         mosaic = self.recipe.mosaic if progress < self.recipe.mosaic_until else 0
         samples = []
@@ -68,12 +69,19 @@ class Batches:
             sources = [(self.cropped if crop else self.whole)[each] for each in [index, *others]]
             on_defects = CROPS_ON_DEFECTS if crop or others else 0
             samples.append(compose(sources, self.width, self.height, on_defects, self.recipe, rng))
-        pixels = torch.stack([self._spoilt(paint(sample, device), rng) for sample in samples])
-        layers = [[each] for each in samples]
-        if progress < self.recipe.mixup_until and rng.random() < self.recipe.mixup:  # each over the one before it
-            pixels = to_bytes(pixels.roll(1, 0).float().lerp(pixels.float(), rng.uniform(0.45, 0.55)))
+        places, own_rngs = range(len(samples))[part], rng.spawn(len(samples))
+        mixed = progress < self.recipe.mixup_until and rng.random() < self.recipe.mixup  # each over the one before it
+        painted = {
+            place: self._spoilt(paint(samples[place], device), own_rngs[place])
+            for place in {each % len(samples) for each in range(places.start - mixed, places.stop)}
+        }
+        pixels, layers = torch.stack([painted[place] for place in places]), [[each] for each in samples]
+        if mixed:
+            under = torch.stack([painted[(place - 1) % len(samples)] for place in places])
+            pixels = to_bytes(under.float().lerp(pixels.float(), rng.uniform(0.45, 0.55)))
             layers = [[sample, samples[index - 1]] for index, sample in enumerate(samples)]
-        return Batch(pixels, *_collate(layers), int(rng.integers(2**62)))
+        boxes, class_id = _collate(layers)
+        return Batch(pixels, boxes[part], class_id[part], int(rng.integers(2**62)), places.start)
 
     def _spoilt(self, sample: Tensor, rng: np.random.Generator) -> Tensor:
         if not (worst := self.recipe.worst_grades):

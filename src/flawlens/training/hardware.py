@@ -1,6 +1,7 @@
 """Choosing the device, and making training fast on it."""
 
 import ctypes
+import os
 import platform
 from typing import Any
 
@@ -13,8 +14,11 @@ from flawlens.core.errors import FlawlensError
 
 
 def choose_device(name: str) -> torch.device:
+    """Under `torchrun`, each process of a machine takes a GPU of its own."""
     if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cuda" and "LOCAL_RANK" in os.environ:
+        name = f"cuda:{os.environ['LOCAL_RANK']}"
     kind, _, index = name.partition(":")
     if name != "cpu" and (kind != "cuda" or not (index or "0").isdecimal()):
         raise FlawlensError(f"The device must be auto, cpu, cuda or cuda:N, not {name!r}.")

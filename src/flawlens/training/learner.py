@@ -10,7 +10,7 @@ from flawlens.models.deim_n import DeimN
 from flawlens.models.network import Network
 from flawlens.models.parts.decoder import QueryPrediction
 from flawlens.models.parts.patch_network import PatchPrediction
-from flawlens.training import hardware
+from flawlens.training import hardware, team
 from flawlens.training.batches import Batch
 from flawlens.training.losses.denoising import make_hints
 from flawlens.training.losses.grid import grid_loss
@@ -38,9 +38,11 @@ class Learner:
         self.average.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.network = network.train()
         hardware.prepare(network, device)
+        self._shared = team.sharing_gradients(network)
         self._bf16 = hardware.has_fast_bf16(device)
         self.optimisers = make_optimisers(network, recipe, torch.bfloat16 if self._bf16 else torch.float32)
-        self._loss_scale = recipe.batch_size if recipe.loss_grows_with_batch else 1
+        # Each process has its part of one loss, and their gradients are averaged.
+        self._loss_scale = team.size() * (recipe.batch_size if recipe.loss_grows_with_batch else 1)
         self._averaged, self._live = (
             [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()]
             for each in (self.average, network)
@@ -50,9 +52,10 @@ class Learner:
         """One step. Returns the terms of the loss."""
         terms = self._losses(batch.to(self.device))
         self.network.zero_grad()
-        (self._loss_scale * torch.stack(list(terms.values())).sum()).backward()
+        (self._loss_scale * (losses := torch.stack(list(terms.values()))).sum()).backward()
+        losses = team.total(losses)
         norm = torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.largest_gradient, foreach=True)
-        if not all(each.isfinite() for each in (norm, *terms.values())):
+        if not (norm.isfinite() and losses.isfinite().all()):
             raise DivergedError(f"Training diverged at step {step}: the loss is not a number.")
         for optimiser in self.optimisers.values():
             for group in optimiser.param_groups:
@@ -60,12 +63,12 @@ class Learner:
             optimiser.step()
         # The average spans about a twentieth of the steps so far, so that it keeps up in a short run.
         torch._foreach_lerp_(self._averaged, self._live, max(1 - AVERAGE_DECAY, 20 / (step + 20)))
-        return {name: term.item() for name, term in terms.items()}
+        return dict(zip(terms, losses.tolist(), strict=True))
 
     def _losses(self, batch: Batch) -> dict[str, Tensor]:
         hints = [make_hints(batch, self.network.classes)] if isinstance(self.network, DeimN) else []
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bf16):
-            prediction = self.network(to_images(batch.pixels), *hints)
+            prediction = self._shared(to_images(batch.pixels), *hints)
         if isinstance(prediction, QueryPrediction):
             return query_loss(prediction, batch)
         if isinstance(prediction, PatchPrediction):

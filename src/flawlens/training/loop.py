@@ -11,6 +11,7 @@ from flawlens.evaluation.coco import coco_precision
 from flawlens.evaluation.patches import score_patches
 from flawlens.reporting.progress import Update
 from flawlens.runtime.detector import LOWEST_CONFIDENCE, Detector
+from flawlens.training import team
 from flawlens.training.batches import Batches
 from flawlens.training.budget import Budget
 from flawlens.training.learner import Learner
@@ -34,9 +35,13 @@ def fit(
     saved = state.seconds
     while state.progress < 1:
         before = state.progress
-        for name, value in learner.learn(batches.at(state.step, before, learner.device), state.step, before).items():
+        batch = batches.at(state.step, before, learner.device, team.own_part(batches.recipe.batch_size))
+        for name, value in learner.learn(batch, state.step, before).items():
             losses[name].append(value)
         budget.advance()
+        state.progress = team.leaders(state.progress, float)
+        if not team.leads():
+            continue
 
         epoch = state.step / batches.per_epoch
         if int(state.progress * POINTS) > int(before * POINTS):

@@ -14,6 +14,7 @@ from flawlens.core.errors import FlawlensError
 from flawlens.datasets.dataset import Sample
 from flawlens.datasets.marks import united
 from flawlens.models.architectures import ARCHITECTURES, build, classifies_patches, default_options, parse_options
+from flawlens.training import team
 from flawlens.training.batches import Batches
 from flawlens.training.checkpoints import carry_over, load_checkpoint, load_weights
 from flawlens.training.framing import Framing, choose_framing, frame_patches
@@ -80,7 +81,8 @@ def begin(
     else:
         options = parse_options(architecture, request.options)
 
-    recipe = replace(recipe_named(request.recipe or DEFAULT_RECIPE, architecture), harden=request.harden)
+    recipe = recipe_named(request.recipe or DEFAULT_RECIPE, architecture)
+    recipe = replace(recipe, harden=request.harden, batch_size=recipe.batch_size * team.size())
     if not classifies_patches(architecture):
         framing = choose_framing(samples, request.input_size or recipe.input_size)
     elif recipe.mosaic or recipe.mixup:

@@ -1,9 +1,11 @@
 """Carrying out a plan: train, then write the run folder."""
 
+import hashlib
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from flawlens.core.card import Card
@@ -16,6 +18,7 @@ from flawlens.reporting.plots import plot_training
 from flawlens.reporting.progress import Progress
 from flawlens.reporting.tables import write_csv
 from flawlens.runtime.detector import Detector
+from flawlens.training import team
 from flawlens.training.batches import Batches
 from flawlens.training.budget import Budget
 from flawlens.training.checkpoints import save_checkpoint, save_weights
@@ -36,16 +39,19 @@ def carry_out(
     folder: Path,
     started: float,
     progress: Progress,
-) -> Evaluation:
-    """`started` is when the work began, on the monotonic clock: a budget in minutes counts from there."""
+) -> Evaluation | None:
+    """`started` is when the work began, on the monotonic clock. Only the team's leader writes, and has a result."""
+    _check_team(plan, state)
     pictures = load_pictures(train, plan.framing, folder)
     batches = Batches(*pictures, plan.framing.input_size, plan.recipe, plan.seed, square=learner.network.fixed_input)
     budget = Budget(plan, state, batches.per_epoch, started)
     length = f"{budget.epochs} epoch{'s' * (budget.epochs > 1)}" if budget.epochs else f"{plan.minutes:g} minutes"
-    progress.say(f"Training {plan.architecture} for {length} on {learner.device}, in {folder}")
+    others = f" with {team.size()} processes" if team.size() > 1 else ""
+    progress.say(f"Training {plan.architecture} for {length} on {learner.device}{others}, in {folder}")
 
     def save() -> None:
-        save_checkpoint(folder / CHECKPOINT, plan, state, learner.tensors())
+        if team.leads():
+            save_checkpoint(folder / CHECKPOINT, plan, state, learner.tensors())
 
     save()
     validate = partial(watch, Detector(TorchEngine(learner.average, plan.card(learner.network))), val, state)
@@ -53,11 +59,15 @@ def carry_out(
         try:
             fit(learner, batches, state, budget, validate, save, update)
         except DivergedError as error:
-            save_weights(folder / WEIGHTS, plan, learner.average)  # the step that failed has not reached the average
+            if team.leads():  # the step that failed has not reached the average
+                save_weights(folder / WEIGHTS, plan, learner.average)
+            team.count(0)  # torchrun would kill the leader as soon as another had failed
             raise FlawlensError(
                 f"{error} The last good weights are kept: start a new run with --from {folder}."
             ) from None
 
+    if not team.leads():
+        return None
     progress.say("Exporting, and validating the exported file")
     save_weights(folder / WEIGHTS, plan, learner.average)
     _write_history(state.history, folder)
@@ -65,6 +75,14 @@ def carry_out(
     evaluation = deploy(learner.average, card, batches, train, val, folder / MODEL)
     write_evaluation(evaluation, folder)
     return evaluation
+
+
+def _check_team(plan: Plan, state: State) -> None:
+    own = hashlib.sha256(msgspec.json.encode([replace(plan, trained_on=b""), state.step])).hexdigest()
+    if team.count(own != team.leaders(own, str)):
+        raise FlawlensError("The processes do not all have the same data, options and checkpoint.")
+    if team.size() > plan.recipe.batch_size:
+        raise FlawlensError(f"The run has batches of {plan.recipe.batch_size}. That is too few to share out.")
 
 
 def _describe(card: Card, train: Sequence[Sample], val: Sequence[Sample], epochs: float) -> Card:

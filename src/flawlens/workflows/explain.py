@@ -19,7 +19,7 @@ from flawlens.reporting.progress import Progress
 from flawlens.runtime.detector import Detector
 from flawlens.runtime.suppression import decide
 from flawlens.runtime.tiling import choose_scales
-from flawlens.workflows.extras import require_training_extra
+from flawlens.workflows.extras import require_extra
 from flawlens.workflows.load import find_weights, load, model_name
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def explain(
     progress: bool = False,
 ) -> list[Path]:
     """Write a PNG for each photo, with a heat map for each model side by side. Returns the files."""
-    require_training_extra()
+    require_extra("train")
     from flawlens.reporting.heat_maps import plot_heat_maps
     from flawlens.training.checkpoints import load_weights
 

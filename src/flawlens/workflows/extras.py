@@ -4,10 +4,17 @@ from importlib.util import find_spec
 
 from flawlens.core.errors import FlawlensError
 
+EXTRAS = {
+    "train": ("PyTorch", ["torch", "torchvision", "timm", "onnx", "psutil", "safetensors", "scipy"]),
+    "serve": ("FastAPI", ["fastapi", "python_multipart", "uvicorn"]),
+    "cluster": ("Ray Data", ["ray", "pandas", "pyarrow"]),
+}
 
-def require_training_extra() -> None:
-    if not all(map(find_spec, ["torch", "torchvision", "timm", "onnx", "psutil", "safetensors", "scipy"])):
+
+def require_extra(name: str) -> None:
+    library, modules = EXTRAS[name]
+    if not all(map(find_spec, modules)):
         raise FlawlensError(
-            "This needs PyTorch, which the base install leaves out. Install the extra flawlens[train]: "
-            'in a checkout of Flawlens, run `pip install ".[train]"`.'
+            f"This needs {library}, which the base install leaves out. Install the extra flawlens[{name}]: "
+            f'in a checkout of Flawlens, run `pip install ".[{name}]"`.'
         )

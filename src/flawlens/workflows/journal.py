@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -27,11 +27,12 @@ class Journal:
                 return outcome if outcome.input.digest == digest_of(path) else None
         return None
 
-    def record(self, outcomes: Sequence[Outcome]) -> None:
+    def record(self, outcomes: list[Outcome]) -> list[Outcome]:
         """One that could not be read gets another try."""
         lines = b"".join(b"\n" + msgspec.json.encode(each) for each in outcomes if each.input.width)
         with self._writing:
             self._file.write(lines)
+        return outcomes
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import msgspec
 
 from flawlens.core.card import Options
-from flawlens.workflows.extras import require_training_extra
+from flawlens.workflows.extras import require_extra
 
 
 class ArchitectureSummary(msgspec.Struct, frozen=True):
@@ -16,7 +16,7 @@ class ArchitectureSummary(msgspec.Struct, frozen=True):
 
 def list_models() -> list[ArchitectureSummary]:
     """Each architecture is built and counted, for 6 classes at 640 px, before folding."""
-    require_training_extra()
+    require_extra("train")
     from flawlens.models.architectures import ARCHITECTURES, default_options
     from flawlens.models.counting import count
 

@@ -16,7 +16,7 @@ from flawlens.evaluation.study import STUDY_FORMAT, Settings, Study
 from flawlens.media.degrading import conditions_named
 from flawlens.reporting.progress import Progress
 from flawlens.reporting.study import write_study
-from flawlens.workflows.extras import require_training_extra
+from flawlens.workflows.extras import require_extra
 from flawlens.workflows.train import check_budget
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def study(
     progress: bool = False,
 ) -> Study:
     """Train what `out` still lacks, and compare all that it holds. The arguments are those of `flawlens study`."""
-    require_training_extra()
+    require_extra("train")
     check_budget(epochs, minutes, None)
     if not 1 <= seeds <= MOST_SEEDS or (jobs is not None and jobs < 1):
         raise FlawlensError(f"--seeds must be from 1 to {MOST_SEEDS}, and --jobs at least 1.")

@@ -11,6 +11,7 @@ from pathlib import Path
 from flawlens.core.card import Card, OptionValue, check_scale
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, make_folder
+from flawlens.core.parallel import is_first_process
 from flawlens.core.run_folder import CHECKPOINT, MODEL, WEIGHTS
 from flawlens.datasets.audit import audit
 from flawlens.datasets.dataset import Dataset, Sample
@@ -18,10 +19,11 @@ from flawlens.datasets.formats import classes, read_dataset
 from flawlens.datasets.marks import fingerprint, marks_of
 from flawlens.datasets.problems import refuse_fatal, summarise
 from flawlens.datasets.split import train_and_val
+from flawlens.evaluation.patches import PatchEvaluation
 from flawlens.evaluation.scoring import Evaluation
 from flawlens.media.degrading import conditions_named
 from flawlens.reporting.progress import Progress
-from flawlens.workflows.extras import require_training_extra
+from flawlens.workflows.extras import require_extra
 from flawlens.workflows.load import find_weights, load
 from flawlens.workflows.write_patches import by_photo, data_for
 
@@ -65,18 +67,18 @@ def train(
 ) -> Run:
     """Train, and write `out`/model.onnx. The arguments are those of `flawlens train`; `start_from` is `--from`."""
     started = time.monotonic()
-    require_training_extra()
+    require_extra("train")
     check_budget(epochs, minutes, seed)
     check_scale(mm_per_px)
     conditions = conditions_named(harden)
-    reporter = Progress(progress)
+    reporter = Progress(progress and is_first_process())
     dataset = read_dataset(data)
     folder = _run_folder(dataset, out, resume)
     reporter.say("Checking the data")
     refuse_fatal((dataset := audit(dataset)).problems)
 
     from flawlens.models.architectures import classifies_patches
-    from flawlens.training import starting
+    from flawlens.training import starting, team
     from flawlens.training.hardware import choose_device
     from flawlens.training.run import State
     from flawlens.training.trainer import carry_out
@@ -99,11 +101,10 @@ def train(
     )
     checkpoint = folder / CHECKPOINT if resume else None
     trained_on = marks_of(train_and_val(dataset)[0])  # the photos, even if patches are cut from them
-    with data_for(
-        classifies_patches(starting.architecture_for(request, checkpoint)), dataset, by_photo(dataset)
-    ) as dataset:
+    patches, place = classifies_patches(starting.architecture_for(request, checkpoint)), choose_device(device)
+    with team.joined(place), data_for(patches, dataset, by_photo(dataset)) as dataset:
         training, val = _splits(dataset, reporter)
-        data_fingerprint, place = fingerprint([*training, *val], dataset.classes), choose_device(device)
+        data_fingerprint = fingerprint([*training, *val], dataset.classes)
         if checkpoint:
             plan, state, learner = starting.resume(request, checkpoint, data_fingerprint, place)
         else:
@@ -111,7 +112,8 @@ def train(
             state = State()
         reporter.say(plan.framing.describe())
         evaluation = carry_out(plan, state, learner, training, val, make_folder(folder), started, reporter)
-    return Run(folder, load(folder / MODEL).card, evaluation)
+        card = team.leaders(load(folder / MODEL).card if evaluation else None, Card)
+        return Run(folder, card, team.leaders(evaluation, PatchEvaluation if patches else Evaluation))
 
 
 def check_budget(epochs: int | None, minutes: float | None, seed: int | None) -> None:

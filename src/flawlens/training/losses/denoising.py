@@ -15,7 +15,8 @@ def make_hints(batch: Batch, classes: int) -> Hints:
     pictures, labels = batch.class_id.shape
     groups = max(1, HINTS // labels)
     generator = torch.Generator().manual_seed(batch.seed)
-    noise = torch.rand(pictures, groups, 2, labels, 10, generator=generator).to(batch.boxes.device)
+    noise = torch.rand(batch.first + pictures, groups, 2, labels, 10, generator=generator)
+    noise = noise[batch.first :].to(batch.boxes.device)
     distance, direction, relabel, new_class = noise.split([4, 4, 1, 1], dim=4)
 
     corners = batch.shares()[:, None, None]

@@ -6,6 +6,7 @@ from torch.nn import functional
 from torchvision.ops import complete_box_iou_loss
 
 from flawlens.models.parts.grid import GridPrediction
+from flawlens.training import team
 from flawlens.training.batches import Batch
 from flawlens.training.losses.assignment import assign
 from flawlens.training.losses.edges import distribution_focal_loss
@@ -19,7 +20,7 @@ def grid_loss(prediction: GridPrediction, batch: Batch, recipe: Recipe) -> dict[
     """
     assigned = assign(prediction, batch)
     cells = assigned.picture, assigned.cell
-    total = assigned.quality.sum().clamp(min=1)
+    total = team.total(assigned.quality.sum()).clamp(min=1)
 
     target = torch.zeros_like(prediction.logits).index_put_((*cells, assigned.class_id), assigned.quality)
     scores = functional.binary_cross_entropy_with_logits(prediction.logits, target, reduction="sum")
@@ -37,5 +38,5 @@ def grid_loss(prediction: GridPrediction, batch: Batch, recipe: Recipe) -> dict[
         on_defect = torch.zeros_like(prediction.domain)
         on_defect[cells] = 1
         domain = functional.binary_cross_entropy_with_logits(prediction.domain, on_defect, reduction="sum")
-        terms["domain"] = recipe.domain_weight * domain / max(len(assigned.cell), 1)
+        terms["domain"] = recipe.domain_weight * domain / max(team.count(len(assigned.cell)), 1)
     return terms

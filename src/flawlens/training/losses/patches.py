@@ -4,12 +4,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from flawlens.models.parts.patch_network import PatchPrediction
+from flawlens.training import team
 from flawlens.training.batches import Batch
 
 
 def patch_loss(prediction: PatchPrediction, batch: Batch, smoothing: float) -> dict[str, Tensor]:
     """Cross-entropy with smoothed labels. A patch without a label is `normal`, the last class."""
     logits = prediction.logits[:, 0]
-    return {
-        "class": functional.cross_entropy(logits, batch.class_id[:, 0] % logits.shape[1], label_smoothing=smoothing)
-    }
+    losses = functional.cross_entropy(
+        logits, batch.class_id[:, 0] % logits.shape[1], reduction="sum", label_smoothing=smoothing
+    )
+    return {"class": losses / team.count(len(logits))}

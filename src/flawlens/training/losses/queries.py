@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from flawlens.models.parts.decoder import Guess, QueryPrediction
 from flawlens.models.parts.refinement import BINS, offsets, offsets_to, to_centred
+from flawlens.training import team
 from flawlens.training.batches import Batch
 from flawlens.training.losses.denoising import hinted_labels
 from flawlens.training.losses.hungarian import match, overlaps, unite
@@ -26,15 +27,16 @@ class Pairs:
     at: tuple[Tensor, ...]  # the pictures [P] and the queries [P]
     boxes: Tensor  # [P, 4], centred
     class_id: Tensor  # [P]
+    of_team: int  # how many all the processes have
 
     @classmethod
     def of(cls, matching: Tensor, boxes: Tensor, class_id: Tensor) -> "Pairs":
         at = torch.nonzero(matching >= 0, as_tuple=True)
-        return cls(at, boxes[at[0], matching[at]], class_id[at[0], matching[at]])
+        return cls(at, boxes[at[0], matching[at]], class_id[at[0], matching[at]], team.count(len(at[0])))
 
     @property
     def count(self) -> int:
-        return max(len(self.class_id), 1)
+        return max(self.of_team, 1)
 
 
 def query_loss(prediction: QueryPrediction, batch: Batch) -> dict[str, Tensor]:
@@ -100,6 +102,6 @@ def _distillation(student: Guess, teacher: Guess, pairs: Pairs, quality: Tensor)
     ours, theirs = ((edges / TEMPERATURE).log_softmax(dim=3) for edges in (student.edges, teacher.edges.detach()))
     divergence = TEMPERATURE**2 * functional.kl_div(ours, theirs, reduction="none", log_target=True).sum(3).mean(2)
     confidence = teacher.logits.detach().amax(dim=2).sigmoid().index_put(pairs.at, quality.new_zeros(()))
-    matched, unmatched = len(quality) ** 0.5, (confidence.numel() - len(quality)) ** 0.5
+    matched, unmatched = pairs.of_team**0.5, (team.count(confidence.numel()) - pairs.of_team) ** 0.5
     on_matches, elsewhere = (divergence[pairs.at] * quality).sum(), (divergence * confidence).sum()
     return (on_matches / max(matched, 1) + elsewhere / max(unmatched, 1)) / (matched + unmatched)

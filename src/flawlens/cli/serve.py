@@ -1,0 +1,34 @@
+from typing import Annotated
+
+import typer
+
+from flawlens.cli.shared import MmPerPx, Model, Roi, Rules, Threshold, Tile, Verify
+
+
+def serve(
+    model: Model,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs a token.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any that is free.")] = 8000,
+    token: Annotated[
+        str | None, typer.Option(metavar="TEXT", envvar="FLAWLENS_TOKEN", help="What callers must send as a bearer.")
+    ] = None,
+    max_upload_mb: Annotated[float, typer.Option(metavar="X", help="The largest upload.")] = 50,
+    queue: Annotated[int, typer.Option(metavar="N", min=0, help="Requests that may wait; more get 429.")] = 32,
+    threshold: Threshold = None,
+    tile: Tile = "auto",
+    roi: Roi = None,
+    verify: Verify = None,
+    mm_per_px: MmPerPx = None,
+    rules: Rules = None,
+) -> None:
+    """Answer each picture that is posted over HTTP with its findings."""
+    from flawlens.workflows.extras import require_extra
+
+    require_extra("serve")
+    from flawlens.serving.listening import serve
+    from flawlens.workflows.inspector import Settings
+
+    settings = Settings(
+        model=model, threshold=threshold, tile=tile, roi=roi, verify=verify, mm_per_px=mm_per_px, rules=rules
+    )
+    serve(settings, host, port, token, max_upload_mb, queue, lambda url: print(f"Serving: {url}", flush=True))

@@ -1,0 +1,67 @@
+"""The service's OpenAPI description, and a page made from it. FastAPI's own page loads scripts from another site."""
+
+from typing import Any
+
+import msgspec
+from fastapi import FastAPI
+
+from flawlens.core.findings import Inspection
+
+
+class Refusal(msgspec.Struct):
+    detail: str
+
+
+class Health(msgspec.Struct):
+    status: str
+    version: str
+    in_hand: int  # requests that are being received, are waiting or are being inspected
+
+
+def _answer(description: str, kind: type) -> dict[str, Any]:
+    schema = {"$ref": f"#/components/schemas/{kind.__name__}"}
+    return {"description": description, "content": {"application/json": {"schema": schema}}}
+
+
+_REFUSALS = {
+    "400": "A form that is damaged, or does not hold exactly one file",
+    "401": "The token is missing or wrong",
+    "403": "There is no token, and the request is not from a program on this computer",
+    "408": "The upload stalled",
+    "413": "The upload is over the limit",
+    "422": "The picture cannot be read",
+    "429": "The queue is full. Try again after Retry-After seconds",
+    "503": "The service has no room to store the upload",
+}
+_PARAMETERS = {"name": "What to call the picture. By default its file's name", "asset": "What was inspected"}
+_FILE = {"type": "string", "format": "binary"}
+_FORM = {"type": "object", "properties": {"file": _FILE}, "required": ["file"], "additionalProperties": False}
+
+HEALTH = {"responses": {"200": _answer("The service is up", Health)}}
+INSPECT = {
+    "parameters": [
+        {"name": name, "in": "query", "description": meaning, "schema": {"type": "string"}}
+        for name, meaning in _PARAMETERS.items()
+    ],
+    "requestBody": {
+        "required": True,
+        "content": {"multipart/form-data": {"schema": _FORM}, "application/octet-stream": {"schema": _FILE}},
+    },
+    "responses": {
+        "200": _answer("What findings.json would hold", Inspection),
+        **{status: _answer(cause, Refusal) for status, cause in _REFUSALS.items()},
+    },
+}
+
+
+def complete(app: FastAPI, has_token: bool) -> dict[str, Any]:
+    """FastAPI does not know msgspec's types. It keeps the description that is changed here."""
+    description = app.openapi()
+    _, schemas = msgspec.json.schema_components(
+        [Inspection, Refusal, Health], ref_template="#/components/schemas/{name}"
+    )
+    description["components"] = {"schemas": schemas}
+    if has_token:
+        description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        description["paths"]["/inspect"]["post"]["security"] = [{"token": []}]
+    return description

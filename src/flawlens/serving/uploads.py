@@ -1,0 +1,89 @@
+"""From a request's body to a file, within a limit."""
+
+import asyncio
+import os
+import tempfile
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from http import HTTPStatus
+from pathlib import Path
+from typing import BinaryIO
+
+from fastapi import HTTPException, Request
+from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.requests import ClientDisconnect
+
+from flawlens.media.sources import UNDECODED_SUFFIXES
+
+UPLOAD_SECONDS = 120  # a stalled upload holds a place in the queue
+CHUNK_BYTES = 2**20
+
+
+@asynccontextmanager
+async def stored(request: Request, name: str, largest: int) -> AsyncIterator[tuple[Path, str]]:
+    """The picture as a file that only this user can read, and what to call it."""
+    with ExitStack() as stack:
+        try:
+            descriptor, place = tempfile.mkstemp(prefix="flawlens-upload-")
+            path = Path(place)
+            stack.callback(lambda: path.unlink(missing_ok=True))
+            with os.fdopen(descriptor, "w+b") as file:
+                given = await _receive(request, file, largest)
+                file.seek(0)
+                suffix = _suffix_for([name, given], file.read(8))
+            path = path.rename(place + suffix) if suffix else path
+        except OSError as error:
+            reason = f"The upload cannot be stored: {error.strerror}."
+            raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, reason) from error
+        yield path, name or given or "picture"
+
+
+async def _receive(request: Request, file: BinaryIO, largest: int) -> str:
+    """Writes the body, or the one file of a form, whose name it then returns."""
+    try:
+        async with asyncio.timeout(UPLOAD_SECONDS):
+            if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+                return await _from_form(request, file, largest)
+            async for chunk in _within(request, largest):
+                file.write(chunk)
+            return ""
+    except (TimeoutError, ClientDisconnect):
+        raise HTTPException(HTTPStatus.REQUEST_TIMEOUT, f"The upload took more than {UPLOAD_SECONDS} s.") from None
+
+
+def _suffix_for(names: list[str], start: bytes) -> str:
+    """The one under which every page is read, whatever the file is called. Only its name gives a raw photo away."""
+    if undecoded := UNDECODED_SUFFIXES.intersection(Path(name).suffix.lower() for name in names):
+        return min(undecoded)
+    return ".tif" if start[:2] in (b"II", b"MM") or start[4:8] == b"ftyp" else ""
+
+
+async def _from_form(request: Request, file: BinaryIO, largest: int) -> str:
+    try:
+        form = await MultiPartParser(request.headers, _within(request, largest), max_fields=16).parse()
+    except (MultiPartException, ValueError, LookupError) as error:
+        raise HTTPException(HTTPStatus.BAD_REQUEST, f"The form cannot be read: {error}") from error
+    try:
+        parts = form.multi_items()
+        if len(parts) != 1 or not isinstance(upload := parts[0][1], UploadFile):
+            reason = "The form must hold one file and nothing else. `name` and `asset` go in the address."
+            raise HTTPException(HTTPStatus.BAD_REQUEST, reason)
+        while chunk := await upload.read(CHUNK_BYTES):
+            file.write(chunk)
+        return upload.filename or ""
+    finally:
+        await form.close()
+
+
+async def _within(request: Request, largest: int) -> AsyncGenerator[bytes, None]:
+    def check(size: int) -> None:
+        if size > largest:
+            reason = f"The upload is larger than this service's limit, --max-upload-mb {largest / 10**6:g}."
+            raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, reason)
+
+    check(int(request.headers.get("content-length", 0)))
+    size = 0
+    async for chunk in request.stream():
+        check(size := size + len(chunk))
+        yield chunk

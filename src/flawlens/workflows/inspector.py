@@ -1,0 +1,97 @@
+"""A model with the settings of an inspection. `inspect`, a cluster's workers and the service each have one."""
+
+import secrets
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from flawlens.core.card import check_scale
+from flawlens.core.files import PathLike, printable
+from flawlens.core.findings import Finding, Input, Inspection, ModelUsed
+from flawlens.core.parallel import cores
+from flawlens.inspection.assessing import Assessor
+from flawlens.inspection.inputs import Examiner, Outcome
+from flawlens.inspection.region import Region
+from flawlens.inspection.rules import grade, read_rules
+from flawlens.reporting.pictures import Gallery
+from flawlens.runtime.detector import Detector
+from flawlens.runtime.tiling import parse_tiling
+from flawlens.workflows.load import load, model_name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """As the options of `flawlens inspect`."""
+
+    model: PathLike
+    threshold: float | None = None
+    tile: str | int = "auto"
+    roi: str | Sequence[int] | None = None
+    verify: PathLike | None = None
+    mm_per_px: float | None = None
+    rules: PathLike | None = None
+
+
+class Inspector:
+    """Each thread that uses it keeps one core busy."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        tiling, region = parse_tiling(settings.tile), None if settings.roi is None else Region.parse(settings.roi)
+        check_scale(settings.mm_per_px)
+        self.detector = load(settings.model, verify=settings.verify, streams=cores())
+        self.assessor = Assessor(self.detector, settings.threshold, tiling, region)
+        self._used = _describe(self.detector, settings)
+        self._rules = None if settings.rules is None else read_rules(Path(settings.rules), self.detector.card.classes)
+
+    def examiner(self, gallery: Gallery | None = None) -> Examiner:
+        return Examiner(self.assessor, self.settings.mm_per_px, gallery.keep if gallery else lambda *_: None)
+
+    def conclude(
+        self, outcomes: Iterable[Outcome], asset: str | None, root: str = "", other_files: int = 0
+    ) -> Inspection:
+        """Grades the findings, and numbers them from the worst."""
+        inputs: list[Input] = []
+        findings: list[Finding] = []
+        for outcome in outcomes:
+            inputs.append(outcome.input)
+            findings += (grade(finding, self._rules or []) for finding in outcome.findings)
+        findings.sort(key=lambda finding: finding.rank)
+        for place, finding in enumerate(findings):  # in place, since there may be very many
+            findings[place] = replace(finding, id=f"F-{place + 1:03}")
+        return Inspection(
+            id=secrets.token_hex(8),
+            created=datetime.now().astimezone().isoformat(timespec="seconds"),
+            asset=asset and printable(asset),
+            root=root,
+            model=self._used,
+            rules=self._rules,
+            roi=None if self.assessor.region is None else str(self.assessor.region),
+            other_files=other_files,
+            inputs=inputs,
+            findings=findings,
+        )
+
+
+def _describe(detector: Detector, settings: Settings) -> ModelUsed:
+    card = detector.card
+    description = f"{card.architecture} at {card.input_size} px, {card.precision}, "
+    description += f"trained on {card.training_pictures:,} pictures."
+    if scores := card.scores:
+        name, share = (
+            ("Balanced accuracy", scores.balanced_accuracy) if card.classifies_patches else ("mAP50", scores.map50)
+        )
+        description += f" {name} {100 * (share or 0):.1f} on {scores.pictures:,} others."
+    terms = [f"{title}: {text}" for title, text in (("Data", card.credit), ("Licence", card.licence)) if text]
+    return ModelUsed(
+        name=model_name(settings.model),
+        thresholds=dict(zip(card.classes, detector.thresholds(settings.threshold).tolist(), strict=True)),
+        not_reliably_checked=[score.name for score in card.unreliable_classes],
+        verified_by=None if settings.verify is None else model_name(settings.verify),
+        description=description,
+        validation=scores.classes if scores else [],
+        notes=[*card.limits, *terms],
+    )

@@ -1,0 +1,74 @@
+"""Joining a Ray cluster, or starting one that nothing but this process can reach and that reaches nothing."""
+
+import logging
+import os
+import secrets
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
+from urllib.parse import urlsplit
+
+from flawlens.core.errors import FlawlensError
+from flawlens.core.parallel import cores
+
+CONNECT_SECONDS = 5
+LOCAL_STORE_BYTES = 2**29  # only findings and crops pass through it
+_TOKEN = secrets.token_hex(32)  # one for the process, since Ray reads it once
+
+
+@contextmanager
+def ray_session(address: str) -> Iterator[None]:
+    """A connection that the calling program has already made is used as it is."""
+    with ExitStack() as stack:
+        if address == "local":
+            stack.enter_context(kept_private())
+        import ray
+
+        if not ray.is_initialized():
+            options: dict[str, object] = {"logging_level": logging.ERROR, "log_to_driver": False}
+            if address == "local":
+                scratch = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+                options |= {"num_cpus": cores(), "object_store_memory": LOCAL_STORE_BYTES, "_temp_dir": scratch}
+            elif address != "auto":
+                _knock(address)
+            stack.callback(ray.shutdown)
+            try:
+                ray.init(address, **options)
+            except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+                raise FlawlensError(f"The Ray cluster {address} cannot be used: {error}") from error
+        yield
+
+
+@contextmanager
+def kept_private() -> Iterator[None]:
+    """A Ray that is started in here listens on loopback, and wants a token that is never stored.
+
+    Its API server is left out: even with usage statistics off, that asks the metadata addresses of three clouds.
+    """
+    variables = {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this is the switch for loopback
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": _TOKEN,
+    }
+    with (
+        patch.dict(os.environ, variables),
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        patch("ray._private.node.Node.start_api_server"),
+    ):
+        yield
+
+
+def _knock(address: str) -> None:
+    """Ray would wait for minutes."""
+    try:
+        head = urlsplit(f"//{address}")
+        if head.path or not (head.hostname and head.port):
+            raise ValueError(address)
+        socket.create_connection((head.hostname, head.port), CONNECT_SECONDS).close()
+    except ValueError:
+        raise FlawlensError(f"--cluster takes local, auto or the HOST:PORT of Ray's head, not {address!r}.") from None
+    except OSError as error:
+        raise FlawlensError(f"No Ray cluster answers at {address}: {error.strerror or error}.") from error

@@ -1,0 +1,173 @@
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+
+import httpx
+import pytest
+from PIL import Image
+
+import flawlens
+from flawlens.core.parallel import cores
+from flawlens.datasets.drawn import draw_plate
+from tests.support import run_flawlens, save, write
+
+RULES = "rules:\n  - {class: scratches, severity: 4, action: Regrind}\n"
+
+
+@contextmanager
+def serving(scratch, *options):
+    command = [sys.executable, "-m", "flawlens", "serve", "--model", "steel", "--port", "0", *map(str, options)]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, env=os.environ | {"TMPDIR": str(scratch)}
+    ) as process:
+        try:
+            with httpx.Client(base_url=process.stdout.readline().split()[-1], timeout=60, trust_env=False) as client:
+                client.process = process
+                yield client
+        finally:
+            process.kill()
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    return tmp_path_factory.mktemp("uploads")
+
+
+@pytest.fixture(scope="module")
+def rules(tmp_path_factory):
+    return write(tmp_path_factory.mktemp("rules") / "rules.yaml", RULES)
+
+
+@pytest.fixture(scope="module")
+def client(scratch, rules):
+    with serving(scratch, "--queue", 1, "--max-upload-mb", 1, "--mm-per-px", 0.5, "--rules", rules) as client:
+        yield client
+
+
+@pytest.fixture
+def plate(tmp_path):
+    return save(tmp_path / "plate.jpg", draw_plate(["scratches"], 1).pixels)
+
+
+def half_sent(client, content):
+    connection = socket.create_connection((client.base_url.host, client.base_url.port), timeout=60)
+    heading = b"POST /inspect HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % len(content)
+    connection.sendall(heading + content[:100])
+    return connection
+
+
+def wait_until_it_holds(client, count):
+    for _ in range(600):
+        if client.get("/health").json()["in_hand"] == count:
+            return
+        time.sleep(0.05)
+    pytest.fail(f"the service never had {count} requests in hand")
+
+
+def test_the_answer_is_what_inspect_writes(client, plate, rules, tmp_path):
+    flawlens.inspect(plate, "steel", tmp_path / "out", mm_per_px=0.5, rules=rules, asset="Coil 7", report=False)
+    own = {"id": "", "created": "", "root": ""}
+    written = json.loads((tmp_path / "out" / "findings.json").read_bytes()) | own
+    assert written["findings"][0]["severity"] == 4
+    as_form = client.post("/inspect?asset=Coil 7", files={"file": (plate.name, plate.read_bytes())})
+    as_body = client.post("/inspect?asset=Coil 7&name=plate.jpg", content=plate.read_bytes())
+    assert as_form.json() | own == as_body.json() | own == written
+
+
+def test_every_page_of_a_nameless_tiff_is_inspected(client, tmp_path):
+    sound, scratched = (Image.fromarray(draw_plate(*each).pixels) for each in [([], 2), (["scratches"], 1)])
+    sound.save(tmp_path / "a.tif", save_all=True, append_images=[scratched])
+    inputs = client.post("/inspect", content=(tmp_path / "a.tif").read_bytes()).json()["inputs"]
+    assert [(each["path"], each["status"]) for each in inputs] == [("picture", "clear"), ("picture#2", "findings")]
+
+
+def test_a_black_picture_is_not_clear(client, tmp_path):
+    black = save(tmp_path / "a.png", 0 * draw_plate([], 2).pixels)
+    assert client.post("/inspect", content=black.read_bytes()).json()["inputs"][0]["status"] == "not_assessable"
+
+
+def test_a_bad_upload_is_refused_with_its_cause_and_leaves_no_file(client, plate, scratch):
+    jpeg = plate.read_bytes()
+    for request, status, cause in [
+        ({"content": b""}, 422, "empty"),
+        ({"content": jpeg[: len(jpeg) // 2]}, 422, "cut short"),
+        ({"files": {"file": ("a.DNG", jpeg)}}, 422, ".dng"),
+        ({"content": bytes(10**6 + 1)}, 413, "--max-upload-mb 1"),
+        ({"content": iter([bytes(600_000)] * 2)}, 413, "--max-upload-mb 1"),
+        ({"files": [("file", jpeg), ("file", jpeg)]}, 400, "one file"),
+        ({"content": b"x", "headers": {"Content-Type": "multipart/form-data; boundary=a"}}, 400, "form"),
+    ]:
+        answer = client.post("/inspect", **request)
+        assert (answer.status_code, cause in answer.json()["detail"]) == (status, True), answer.text
+    assert list(scratch.iterdir()) == []
+
+
+def test_a_full_queue_refuses_at_once_and_recovers_when_callers_leave(client, plate):
+    with ExitStack() as stalled:
+        for _ in range(cores() + 1):
+            stalled.enter_context(half_sent(client, plate.read_bytes()))
+        wait_until_it_holds(client, cores() + 1)
+        answer = client.post("/inspect", content=plate.read_bytes())
+        assert (answer.status_code, answer.headers["Retry-After"]) == (429, "1")
+    wait_until_it_holds(client, 0)
+    with ThreadPoolExecutor(16) as callers:
+        answers = callers.map(lambda _: client.post("/inspect", content=plate.read_bytes()), range(100))
+        assert {200} <= {each.status_code for each in answers} <= {200, 429}
+
+
+@pytest.mark.parametrize("headers", [{"Host": "example.test"}, {"Origin": "http://example.test"}])
+def test_without_a_token_other_sites_pages_are_refused(client, plate, headers):
+    assert client.base_url.host == "127.0.0.1"
+    assert client.post("/inspect", content=plate.read_bytes(), headers=headers).status_code == 403
+
+
+def test_an_address_that_others_can_reach_needs_a_token():
+    done = run_flawlens("serve", "--model", "steel", "--host", "0.0.0.0", "--token", " ")
+    assert (done.returncode, "needs a token" in done.stderr) == (2, True)
+
+
+def test_a_token_is_asked_for(tmp_path, plate):
+    with serving(tmp_path, "--token", "open-sesame") as client:
+        given = [{}, {"Authorization": "Bearer open"}, {"Authorization": "Bearer open-sesame", "Host": "line-4.test"}]
+        assert [client.post("/inspect", content=plate.read_bytes(), headers=each).status_code for each in given] == [
+            401,
+            401,
+            200,
+        ]
+        assert client.get("/health").json()["status"] == "ok"
+
+
+def test_a_request_in_hand_is_answered_before_it_stops(tmp_path, plate):
+    with serving(tmp_path) as client, half_sent(client, plate.read_bytes()) as connection:
+        wait_until_it_holds(client, 1)
+        client.process.send_signal(signal.SIGTERM)
+        with pytest.raises(httpx.TransportError):
+            wait_until_it_holds(client, 2)
+        connection.sendall(plate.read_bytes()[100:])
+        answer = connection.makefile("rb").read()
+        assert answer.startswith(b"HTTP/1.1 200") and b"scratches" in answer
+        assert client.process.wait(30) == 0
+
+
+def test_the_page_loads_nothing_from_elsewhere_and_inspects(client, page, plate):
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    page.goto(f"{client.base_url}/docs")
+    page.set_input_files("[type=file]", plate)
+    page.click("button")
+    assert '"class": "scratches"' in page.locator("pre:visible").inner_text()
+    assert asked == [f"{client.base_url}/docs", f"{client.base_url}/inspect"]
+
+
+def test_schemathesis_finds_no_server_error_and_no_answer_against_the_description(client, tmp_path):
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    options = [f"{client.base_url}/openapi.json", "--checks", checks, "--max-examples", "60", "--seed", "0"]
+    command = [sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()", "run", *options]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr

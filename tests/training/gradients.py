@@ -1,0 +1,46 @@
+"""One step of each kind of loss. Under torchrun, as a script, it stores the gradients of the team."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from msgspec.structs import replace
+from safetensors.torch import save_file
+
+from flawlens.models.architectures import build
+from flawlens.training import hardware, team
+from flawlens.training.batches import CPU, Batches
+from flawlens.training.learner import Learner
+from flawlens.training.pictures import Picture
+from flawlens.training.recipes import recipe_named
+
+ARCHITECTURES = ["flawnet", "fdc-yolo", "deim-n", "ed-net"]
+
+
+def gradients(name):
+    """Of a batch of four, whose halves have unlike numbers of labels."""
+    rng, patches = np.random.default_rng(0), name == "ed-net"
+    side = 56 if patches else 128
+    boxes = np.array([[4, 4, 50, 50], [60, 10, 120, 40], [20, 70, 60, 120]], np.float32)
+    pictures = [
+        Picture(rng.integers(0, 256, (side, side, 3), np.uint8), boxes[:count], np.arange(count) % 2)
+        for count in ([0, 1, 1, 1] if patches else [0, 1, 3, 3])
+    ]
+    recipe = replace(recipe_named("default", name), batch_size=4, largest_gradient=1e9, spoils=True)
+    recipe = recipe if patches else replace(recipe, mixup=1, mixup_until=1)
+    torch.manual_seed(0)
+    learner = Learner(build(name, 2), recipe, CPU)
+    for layer in learner.network.modules():
+        if isinstance(layer, torch.nn.modules.batchnorm._BatchNorm | torch.nn.Dropout):
+            layer.eval()
+    batch = Batches(pictures, [], side, recipe, 0, square=True).at(0, 0, CPU, team.own_part(4))
+    losses = torch.tensor(list(learner.learn(batch, 0, 0).values()))
+    return {f"{name} losses": losses, name: torch.cat([each.grad.flatten() for each in learner.network.parameters()])}
+
+
+if __name__ == "__main__":
+    hardware.has_fast_bf16 = lambda _: False
+    with team.joined(CPU):
+        found = {key: tensor for name in ARCHITECTURES for key, tensor in gradients(name).items()}
+        save_file(found, Path(sys.argv[1], f"{team.rank()}.safetensors"))
