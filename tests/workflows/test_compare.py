@@ -8,7 +8,7 @@ import flawlens
 from flawlens.datasets.formats import read_dataset
 from flawlens.inspection.deciding import Draw
 from flawlens.runtime.detector import Detector
-from flawlens.workflows import inspect as inspecting
+from flawlens.workflows import inspector
 from flawlens.workflows.reviewing import decide
 from tests.scenes import RED, TrueBoxes, filmed, surface
 from tests.support import REAL_DATA, needs_real_data, run_flawlens, save
@@ -17,7 +17,7 @@ from tests.support import REAL_DATA, needs_real_data, run_flawlens, save
 @pytest.fixture
 def inspected(tmp_path, monkeypatch):
     """Inspects pictures, given by their names, with the perfect detector."""
-    monkeypatch.setattr(inspecting, "load", lambda *_, **__: Detector(TrueBoxes(640)))
+    monkeypatch.setattr(inspector, "load", lambda *_, **__: Detector(TrueBoxes(640)))
 
     def inspect(week, pictures):
         for name, pixels in pictures.items():
@@ -94,7 +94,7 @@ def test_real_pits_are_followed_as_they_grow(tmp_path, monkeypatch):
     for week in 25, 27, 29, 31:
         samples = [each[week] for each in series]
         weeks.append(tmp_path / str(week))
-        monkeypatch.setattr(inspecting, "load", lambda *_, **__: Detector(TrueBoxes(1600)))
+        monkeypatch.setattr(inspector, "load", lambda *_, **__: Detector(TrueBoxes(1600)))
         inspection = flawlens.inspect([each.path for each in samples], "steel", weeks[-1], threshold=1, report=False)
         for sample in samples:
             for box in sample.boxes.astype(int).tolist():
