@@ -5,7 +5,9 @@ Every function broadcasts, so `iou(a[:, None], b)` is the matrix of all pairs.
 
 import numpy as np
 
-from flawlens.core.arrays import Floats
+from flawlens.core.arrays import Flags, Floats
+
+OUTWARDS = np.array([-1, -1, 1, 1])  # added to a box, it moves every edge out by one
 
 
 def sides(boxes: Floats) -> Floats:
@@ -33,6 +35,16 @@ def iou(a: Floats, b: Floats) -> Floats:
     across, down = (np.minimum(a[..., i + 2], b[..., i + 2]) - np.maximum(a[..., i], b[..., i]) for i in (0, 1))
     shared = np.maximum(across, 0) * np.maximum(down, 0)
     return shared / np.maximum(area(a) + area(b) - shared, 1e-9)
+
+
+def lies_in(inner: Floats, outer: Floats, share: float) -> Flags:
+    """Whether `outer` covers at least this share of `inner`."""
+    return area(intersect(inner, outer)) >= share * area(inner)
+
+
+def overlap_by(a: Floats, b: Floats, share: float) -> Flags:
+    """Whether the part that both cover is at least this share of the smaller."""
+    return area(intersect(a, b)) >= share * np.minimum(area(a), area(b))
 
 
 def enclose(points: Floats) -> Floats:

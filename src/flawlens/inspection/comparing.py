@@ -9,13 +9,13 @@ from typing import get_args
 import numpy as np
 
 from flawlens.core.arrays import Floats
-from flawlens.core.boxes import area, intersect, sides
+from flawlens.core.boxes import OUTWARDS, area, intersect, lies_in, overlap_by, sides
 from flawlens.core.comparison import Change, Defect, Observation, Unpaired
 from flawlens.core.errors import UnreadablePictureError
 from flawlens.core.findings import Finding, Input, Inspection
 from flawlens.core.parallel import cores, map_in_order
 from flawlens.inspection.aligning import carry, find_landmarks
-from flawlens.inspection.findings import whole_pixels
+from flawlens.inspection.measuring import whole_pixels
 from flawlens.inspection.pairing import Picture, pair_pictures
 from flawlens.inspection.region import Region
 from flawlens.media.inputs import read_input
@@ -42,8 +42,7 @@ class _Visit:
         middle = own.reshape(2, 2).mean(axis=0)
         gaps = np.array(self.entry.gaps).reshape(-1, 4)
         in_gap = ((gaps[:, :2] <= middle) & (middle <= gaps[:, 2:])).all(axis=1).any()
-        part = intersect(own, self.window)
-        return part if area(part) >= ASSESSED * area(own) and not in_gap else None
+        return intersect(own, self.window) if lies_in(own, self.window, ASSESSED) and not in_gap else None
 
 
 @dataclass
@@ -139,22 +138,19 @@ def _move(spot: _Spot, matrix: Floats, picture: Picture) -> None:
 
 def _extend(spot: _Spot, findings: Sequence[Finding], number: int) -> None:
     """The best fits first. Two pits that have grown together both go on as the one finding."""
-    slack = SLACK * spot.picture.landmarks.size.max() * np.array([-1, -1, 1, 1])
+    slack = SLACK * spot.picture.landmarks.size.max() * OUTWARDS
     boxes = np.array([each.sightings[0].box for each in findings], float).reshape(-1, 4)
     before = np.array([trail.box for trail in spot.trails]).reshape(-1, 1, 4) + slack
-    shared = area(intersect(before, boxes + slack))
-    fit = shared / np.maximum(area(before), area(boxes + slack))
+    fit = area(intersect(before, boxes + slack)) / np.maximum(area(before), area(boxes + slack))
     fit += np.equal.outer(
         [_latest(trail).class_name for trail in spot.trails], [each.class_name for each in findings], dtype=object
     ).astype(float)
     claimed = set()
-    options = np.argwhere(shared >= SAME_DEFECT * np.minimum(area(before), area(boxes + slack))).tolist()
+    options = np.argwhere(overlap_by(before, boxes + slack, SAME_DEFECT)).tolist()
     for only_free in True, False:
         for row, column in sorted(options, key=lambda pair: -fit[*pair]):
             trail = spot.trails[row]
-            swallowed = fit[row, column] >= 1 and area(intersect(trail.box, boxes[column] + slack)) >= 0.8 * area(
-                trail.box
-            )
+            swallowed = fit[row, column] >= 1 and lies_in(trail.box, boxes[column] + slack, 0.8)
             if number not in trail.findings and (column not in claimed if only_free else swallowed):
                 trail.findings[number], trail.box = findings[column], boxes[column]
                 claimed.add(column)

@@ -10,7 +10,7 @@ from flawlens.core.boxes import enclose
 from flawlens.core.errors import FlawlensError
 from flawlens.core.findings import Box, Finding, Input, Inspection
 from flawlens.core.review import Decision, Mark, PictureReview, Review
-from flawlens.inspection.findings import whole_pixels
+from flawlens.inspection.measuring import whole_pixels
 
 ClassName = Annotated[str, msgspec.Meta(max_length=200, pattern=r"\S")]
 

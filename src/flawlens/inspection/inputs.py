@@ -14,7 +14,7 @@ from flawlens.core.steps import Steps, finish, in_step
 from flawlens.inspection.aligning import Landmarks, find_landmarks
 from flawlens.inspection.assessing import Assessment, Assessor
 from flawlens.inspection.camera import Camera
-from flawlens.inspection.findings import measure, photo_findings, whole_pixels
+from flawlens.inspection.measuring import measure, whole_pixels
 from flawlens.inspection.photos import Photo
 from flawlens.inspection.track import Glimpse, Track
 from flawlens.inspection.tracking import Tracker
@@ -72,7 +72,7 @@ class Examiner:
             mm_per_px=scale,
             scale_approximate=scale != self.mm_per_px,
         )
-        if findings := list(photo_findings(entry, seen)):
+        if findings := list(_photo_findings(entry, seen)):
             self.keep(pixels, digest, [finding.sightings[0] for finding in findings])
         return Outcome(entry, findings)
 
@@ -118,7 +118,7 @@ class Examiner:
             seconds=round(frame.time, 3),
             mm_per_px=self.mm_per_px,
         )
-        findings = [_finding(track, entry, self.assess.detector.card.classes) for track in tracker.finish()]
+        findings = [_track_finding(track, entry, self.assess.detector.card.classes) for track in tracker.finish()]
         return Outcome(entry, findings)
 
     def _frames(self, source: VideoFile | LiveSource) -> Iterator[tuple[Frame, Assessment, Landmarks]]:
@@ -130,11 +130,25 @@ class Examiner:
         return map_in_order(examine, source, cores(), ahead=cores() + 1)
 
 
+def _photo_findings(entry: Input, seen: Assessment) -> Iterator[Finding]:
+    found = seen.found
+    rows = zip(found.xyxy.tolist(), found.confidence.tolist(), found.class_id.tolist(), seen.doubtful, strict=True)
+    for box, confidence, class_id, doubtful in rows:
+        sighting = Sighting(entry.path, whole_pixels(box), round(confidence, 4))
+        yield Finding(
+            class_name=found.names[class_id],
+            confidence=sighting.confidence,
+            doubtful=bool(doubtful),
+            size=measure(sighting.box, entry),
+            sightings=[sighting],
+        )
+
+
 def _sighting(path: str, glimpse: Glimpse) -> Sighting:
     return Sighting(path, whole_pixels(glimpse.box.tolist()), round(glimpse.confidence, 4), round(glimpse.time, 3))
 
 
-def _finding(track: Track, entry: Input, classes: list[str]) -> Finding:
+def _track_finding(track: Track, entry: Input, classes: list[str]) -> Finding:
     """The best view comes first, then the first and the last."""
     glimpses = {id(each): each for each in (track.best, track.first, track.last)}.values()
     sightings = [_sighting(entry.path, each) for each in glimpses]

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from flawlens.core.boxes import iou
 from flawlens.core.findings import Finding, Input, Inspection, Proposal, Sighting
 from flawlens.core.review import Decision, PictureReview, Review
-from flawlens.inspection.findings import measure
+from flawlens.inspection.measuring import measure
 from flawlens.inspection.rules import grade
 
 SAME_FINDING = 0.5  # IoU

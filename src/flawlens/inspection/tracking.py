@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from flawlens.core.arrays import Flags, Floats, Pixels
-from flawlens.core.boxes import area, enclose, intersect, iou
+from flawlens.core.boxes import OUTWARDS, area, enclose, intersect, iou, lies_in
 from flawlens.inspection.aligning import carry
 from flawlens.inspection.assessing import Assessment
 from flawlens.inspection.camera import Pose
@@ -24,7 +24,6 @@ GONE = 0.3  # seconds for which a defect's place must look otherwise, and be emp
 SHARPER = 1.1  # a view replaces the best so far by this factor, so that few are encoded
 SHARPNESS_REACH = 160  # pixels from the middle of a box
 MOST_REMEMBERED = 2000  # tracks that can still be continued
-OUTWARDS = np.array([-1, -1, 1, 1])
 
 
 class Tracker:
@@ -78,7 +77,7 @@ class Tracker:
         kept = np.ones(len(ranked), bool)
         for row, box in enumerate(boxes):
             surer = boxes[:row][kept[:row] & (kinds[:row] == kinds[row]).all(axis=1)]
-            kept[row] = not (area(intersect(surer, box)) >= PIECE * area(box)).any()
+            kept[row] = not lies_in(box, surer, PIECE).any()
         pieces = {track for track, whole in zip(ranked, kept, strict=True) if not whole}
         return [track for track in self.tracks if track not in pieces]
 
@@ -126,7 +125,7 @@ def _assign(
         if row not in owners and column not in taken and continues(row, column):
             owners[row] = column
             taken.append(column)
-    inside = area(intersect(boxes[:, None], expected[taken, 0])) >= PIECE * area(boxes)[:, None]
+    inside = lies_in(boxes[:, None], expected[taken, 0], PIECE)
     pieces = (inside & same_class[:, taken]).any(axis=1)
     return dict.fromkeys(np.flatnonzero(~pieces).tolist()) | owners
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from flawlens.core.arrays import Flags, Floats
+from flawlens.core.arrays import Flags
 from flawlens.core.box_index import BoxIndex
-from flawlens.core.boxes import area, intersect
+from flawlens.core.boxes import overlap_by
 from flawlens.core.detections import Detections
 from flawlens.runtime.judging import Fault, sharpness
 from flawlens.runtime.tiling import View
@@ -21,6 +21,7 @@ FAMILIAR_SHARE = 0.4  # of a scale's tiles that show anything
 CLEARLY_FAMILIAR = 0.76  # of the limit. Among many foreign tiles some just pass it, and must not carry their scale
 CLEARLY_STRANGE = 1.5  # one tile in a hundred passes the limit by chance, and a photo may have thousands
 MANY = 4
+SAME_PLACE = 0.5  # of the smaller of two boxes
 UNLIT = ("black", "blown out")
 
 
@@ -44,7 +45,7 @@ class Coverage:
         index, doubts = BoxIndex(seen.xyxy, self.levels[-1][0].side), np.ones(len(found), bool)
         for row, box in enumerate(found.xyxy):
             near = seen[index.near(box)]
-            doubts[row] = not _mostly_shared(near.xyxy[near.class_id == found.class_id[row]], box).any()
+            doubts[row] = not overlap_by(near.xyxy[near.class_id == found.class_id[row]], box, SAME_PLACE).any()
         return doubts
 
 
@@ -64,7 +65,8 @@ def cover(views: Sequence[View], least_sharpness: float) -> Coverage:
     gaps = [
         view
         for view in suited[-1]
-        if view not in trusted and not (view.verdict.fault == "plain" and _mostly_shared(context, view.window).any())
+        if view not in trusted
+        and not (view.verdict.fault == "plain" and overlap_by(context, view.window, SAME_PLACE).any())
     ]
     if levels[-1] is not suited[-1]:
         gaps += [view for view in levels[-1] if view.verdict.fault in UNLIT]
@@ -88,7 +90,3 @@ def _suits(level: Sequence[View]) -> bool:
 
 def _near_miss(view: View, level: Sequence[View]) -> bool:
     return len(level) > 1 and view.verdict.fault != "blurred" and view.verdict.strangeness < CLEARLY_STRANGE
-
-
-def _mostly_shared(boxes: Floats, box: Floats) -> Flags:
-    return area(intersect(boxes, box)) >= 0.5 * np.minimum(area(boxes), area(box))

@@ -1,12 +1,10 @@
 """Joining the stretches of a slanting crack. Their boxes form a staircase, and meet only at the corners."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from flawlens.core.arrays import Flags, Floats
 from flawlens.core.box_index import BoxIndex
-from flawlens.core.boxes import area, enclose, intersect, sides
+from flawlens.core.boxes import OUTWARDS, area, enclose, intersect, lies_in, sides
 from flawlens.core.detections import Detections
 
 # All in tiles.
@@ -19,14 +17,14 @@ ASTRAY = 0.2  # of a piece's ends from the line
 def join_cracks(found: Detections, cut: Flags, tile: float, piece_share: float) -> Detections:
     """`found` is ranked, and `cut` says which of it reached a seam."""
     boxes, left, index = found.xyxy.copy(), np.ones(len(found), bool), BoxIndex(found.xyxy, tile)
-    reach = GAP * tile * np.array([-1, -1, 1, 1])
+    reach = GAP * tile * OUTWARDS
 
     def next_stretch(row: int) -> int | None:
         near = index.near(boxes[row] + reach)
         near = near[left[near] & (near != row) & (found.class_id[near] == found.class_id[row])]
         share = found.confidence[near] / found.confidence[row]
         touching = area(intersect(boxes[near], boxes[row] + reach * cut[near, None])) > 0
-        inside = area(intersect(boxes[near], boxes[row])) >= area(boxes[near])  # a weak one may add nothing
+        inside = lies_in(boxes[near], boxes[row], 1)  # a weak one may add nothing
         near = near[touching & (share <= 1 / piece_share) & ((share >= piece_share) | inside)]
         return next((other for other in near.tolist() if _in_line(boxes[[row, other]], tile)), None)
 
@@ -34,7 +32,7 @@ def join_cracks(found: Detections, cut: Flags, tile: float, piece_share: float) 
         while left[row] and (other := next_stretch(row)) is not None:
             row, other = sorted((row, other))
             boxes[row], left[other] = enclose(boxes[[row, other]]), False
-    return replace(found, xyxy=boxes)[left]
+    return found.with_boxes(boxes)[left]
 
 
 def _in_line(pair: Floats, tile: float) -> bool:

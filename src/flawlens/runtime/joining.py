@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from flawlens.core.arrays import Flags, Floats
 from flawlens.core.box_index import BoxIndex
-from flawlens.core.boxes import area, enclose, intersect, iou
+from flawlens.core.boxes import area, enclose, intersect, iou, lies_in
 from flawlens.core.detections import Detections
 from flawlens.runtime.cracks import join_cracks
 from flawlens.runtime.tiling import View
@@ -44,15 +43,15 @@ def join(views: Sequence[View]) -> Detections:
                     taken[other] = True
                     (pieces if confidence[other] >= PIECE_SHARE * confidence[leader] else faint).append(other)
         box = boxes[leader]
-        if len(pieces) > 1 and (cut[leader] or not _mostly_inside(boxes[pieces], box).all()):
+        if len(pieces) > 1 and (cut[leader] or not lies_in(boxes[pieces], box, INSIDE_SHARE).all()):
             box = enclose(boxes[pieces])
         if faint:  # one that reaches well beyond the finding stands for itself
-            taken[faint] = _mostly_inside(boxes[faint], box)
+            taken[faint] = lies_in(boxes[faint], box, INSIDE_SHARE)
         leaders.append(leader)
         joined.append(box)
         some_cut.append(cut[pieces].any())
         all_cut.append(cut[pieces].all())
-    found = replace(found[np.array(leaders)], xyxy=np.stack(joined))
+    found = found[np.array(leaders)].with_boxes(np.stack(joined))
     index = BoxIndex(found.xyxy, views[0].side)
     kept = np.array([not (scrap and _within_another(found, row, index)) for row, scrap in enumerate(all_cut)])
     return join_cracks(found[kept], np.array(some_cut)[kept], views[0].side, PIECE_SHARE)
@@ -62,11 +61,7 @@ def _within_another(found: Detections, row: int, index: BoxIndex) -> bool:
     """Whether a more confident finding of its class, which comes before it, holds it."""
     near = index.near(found.xyxy[row])
     others = found.xyxy[near[(near < row) & (found.class_id[near] == found.class_id[row])]]
-    return bool((area(intersect(others, found.xyxy[row])) >= SCRAP * area(found.xyxy[row])).any())
-
-
-def _mostly_inside(boxes: Floats, box: Floats) -> Flags:
-    return area(intersect(boxes, box)) >= INSIDE_SHARE * area(boxes)
+    return bool(lies_in(found.xyxy[row], others, SCRAP).any())
 
 
 def _cut(view: View, picture: Floats) -> Flags:

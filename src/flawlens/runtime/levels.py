@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from flawlens.core.box_index import BoxIndex
-from flawlens.core.boxes import area, enclose, intersect, iou
+from flawlens.core.boxes import OUTWARDS, enclose, iou, lies_in, overlap_by
 from flawlens.core.detections import Detections
 from flawlens.runtime.coverage import Coverage
 from flawlens.runtime.joining import join
@@ -32,19 +32,16 @@ def merge_levels(coverage: Coverage) -> Detections:
 def _merge(fine: Detections, coarse: Detections, coarse_pixel: float, cell: float) -> Detections:
     """Whichever gives way passes on its confidence, so no threshold loses a defect that one scale reported."""
     kept, taken, confidence = np.ones(len(fine), bool), [], fine.confidence.copy()
-    index = BoxIndex(roomy := fine.xyxy + coarse_pixel * np.array([-1, -1, 1, 1]), cell)
+    index = BoxIndex(roomy := fine.xyxy + coarse_pixel * OUTWARDS, cell)
     for row in np.argsort(-coarse.confidence, kind="stable").tolist():
         box, sure = coarse.xyxy[row], coarse.confidence[row]
         rows = index.near(box)
         rows = rows[kept[rows] & (fine.class_id[rows] == coarse.class_id[row])]
         boxes = roomy[rows]
-        inside = area(intersect(boxes, box)) >= SAME_DEFECT_SHARE * np.minimum(area(boxes), area(box))
-        rows = rows[inside | (iou(boxes, box) >= SAME_DEFECT_IOU)]
+        rows = rows[overlap_by(boxes, box, SAME_DEFECT_SHARE) | (iou(boxes, box) >= SAME_DEFECT_IOU)]
         strong = rows[fine.confidence[rows] >= FINER_WINS * sure]
         best = strong[fine.confidence[strong].argmax()] if len(strong) else None
-        if best is not None and (
-            confidence[best] >= sure or area(intersect(enclose(fine.xyxy[strong]), box)) >= EXPLAINED * area(box)
-        ):
+        if best is not None and (confidence[best] >= sure or lies_in(box, enclose(fine.xyxy[strong]), EXPLAINED)):
             confidence[best] = max(confidence[best], sure)
         else:
             kept[rows] = False
