@@ -26,7 +26,8 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a model on labelled pictures."""
-    from flawlens.cli.summaries import print_evaluation, print_json
+    from flawlens.cli.scores import print_evaluation
+    from flawlens.cli.summaries import print_json
     from flawlens.workflows.evaluate import evaluate
 
     evaluation = evaluate(

@@ -4,6 +4,7 @@ from flawlens.cli.shared import Json
 def models(as_json: Json = False) -> None:
     """List the architectures, with their size and their options."""
     from flawlens.cli.summaries import print_json, print_table
+    from flawlens.core.options import as_typed
     from flawlens.workflows.list_models import list_models
     from flawlens.workflows.load import bundled_names
 
@@ -16,11 +17,5 @@ def models(as_json: Json = False) -> None:
     print("\nCounted for 6 classes at 640 px. The options of `train --option`, with their defaults:")
     for each in summaries:
         if each.options:
-            print(
-                f"  {each.name}:", *(f"{key.replace('_', '-')}={_spelt(value)}" for key, value in each.options.items())
-            )
+            print(f"  {each.name}:", *as_typed(each.options))
     print(f"\nTrained and bundled, for --model and --from: {', '.join(bundled_names())}")
-
-
-def _spelt(value: object) -> object:
-    return ("on" if value else "off") if isinstance(value, bool) else value

@@ -11,9 +11,6 @@ from flawlens.core.findings import Inspection
 
 if TYPE_CHECKING:
     from flawlens.datasets.census import Census
-    from flawlens.evaluation.operating import OperatingPoint, Rate
-    from flawlens.evaluation.patches import PatchEvaluation
-    from flawlens.evaluation.scoring import Evaluation
 
 REASONS_SHOWN = 5
 
@@ -74,99 +71,3 @@ def print_census(census: "Census") -> None:
         if lines := list(summarise([each for each in census.problems if each.fatal == fatal])):
             print(f"\n{title}:", *lines, sep="\n  ")
     print()
-
-
-def print_evaluation(evaluation: "Evaluation") -> None:
-    from flawlens.evaluation.patches import PatchEvaluation
-
-    if isinstance(evaluation, PatchEvaluation):
-        _print_patch_scores(evaluation)
-    else:
-        _print_box_scores(evaluation)
-    if evaluation.unknown_to_model:
-        print(f"The model has no class {', '.join(evaluation.unknown_to_model)}, so those count as missed.")
-    if evaluation.operating_point:
-        _print_operating_point(evaluation.operating_point)
-    if evaluation.robustness:
-        _print_robustness(evaluation)
-
-
-def _print_robustness(evaluation: "Evaluation") -> None:
-    (name, unspoilt), pictures = evaluation.headline, evaluation.pictures
-    print(f"\nThe same {pictures.defective + pictures.clean} pictures, spoilt. The last two columns count pictures.\n")
-    rows = [
-        [
-            *(each.condition, each.grade, each.amount, *_percent(each.score), f"{100 * (each.score - unspoilt):+.1f}"),
-            *(*_percent(each.recall, each.precision), each.not_wholly_assessed, each.defective_shown_clear),
-        ]
-        for each in evaluation.robustness or []
-    ]
-    header = ["condition", "grade", "amount", name, "change", "recall", "precision", "not assessed", "wrongly clear"]
-    print_table(header, rows, text_columns=(0, 1, 2))
-    print()
-
-
-def _print_operating_point(point: "OperatingPoint") -> None:
-    def described(rate: "Rate | None") -> str:
-        if rate is None:
-            return "-"
-        share, low, high = _percent(rate.share, rate.low, rate.high)
-        return f"{rate.count} of {rate.total}, {share} % ({low} to {high})"
-
-    print(f"\nTo miss at most {100 * point.max_miss:g} % of each class. Cross-validated, with 95 % intervals:\n")
-    rows = [
-        [each.name, f"{each.threshold:g}", described(each.missed), "unreachable" if each.reachable is False else ""]
-        for each in point.classes
-    ]
-    print_table(["class", "threshold", "missed", ""], [*rows, ["all", "", described(point.missed), ""]])
-    print(f"\nDefective parts passed: {described(point.defective_passed)}")
-    print(f"Clean parts rejected: {described(point.clean_rejected) if point.clean_rejected else 'no clean images'}")
-    for note in point.notes:
-        print(note)
-
-
-def _print_patch_scores(evaluation: "PatchEvaluation") -> None:
-    names = [*(each.name for each in evaluation.classes), "normal"]
-    rows = [
-        [name, *counts, *_percent(counts[index] / sum(counts))]
-        for index, (name, counts) in enumerate(zip(names, evaluation.confusion, strict=True))
-        if sum(counts)
-    ]
-    print(f"Patches of the split {evaluation.split}: a row for each label, a column for each answer.\n")
-    print_table(["", *names, "recall"], rows)
-    accuracy, balanced = _percent(evaluation.accuracy, evaluation.balanced_accuracy)
-    precision, recall, f1 = _percent(evaluation.precision, evaluation.recall, evaluation.f1)
-    print(f"\nIn percent: accuracy {accuracy}, balanced accuracy {balanced}.")
-    print(f"Means over the classes: precision {precision}, recall {recall}, F1 {f1}.")
-
-
-def _print_box_scores(evaluation: "Evaluation") -> None:
-    rows = [
-        [
-            each.name,
-            each.labelled,
-            f"{each.threshold:g}",
-            *_percent(each.precision, each.recall, each.ap50, each.ap50_95),
-        ]
-        for each in evaluation.classes
-    ]
-    overall = _percent(evaluation.precision, evaluation.recall, evaluation.map50, evaluation.map50_95)
-    rows.append(["all", sum(each.labelled for each in evaluation.classes), "", *overall])
-    rows += [
-        [f"{size} defects", "", "", "", "", *_percent(each.map50, each.map50_95)]
-        for size, each in evaluation.by_size.items()
-    ]
-    print_table([f"split: {evaluation.split}", "labels", "threshold", "precision", "recall", "mAP50", "mAP50-95"], rows)
-    f1, missed, false = _percent(evaluation.f1, evaluation.missed_detection_rate, evaluation.false_alarm_rate)
-    print(f"\nOf boxes, in percent: F1 {f1}, missed-detection rate {missed}, false-alarm rate {false}.")
-    pictures = evaluation.pictures
-    clean = (
-        f"{pictures.clean_flagged} of {pictures.clean} clean pictures flagged"
-        if pictures.clean
-        else "no clean pictures"
-    )
-    print(f"{pictures.defective_shown_clear} of {pictures.defective} defective pictures shown as clear; {clean}.")
-
-
-def _percent(*shares: float | None) -> list[str]:
-    return ["-" if share is None else f"{100 * share:.1f}" for share in shares]

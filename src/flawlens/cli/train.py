@@ -37,8 +37,8 @@ def train(
     ] = None,
 ) -> None:
     """Train a model on labelled pictures, and write model.onnx."""
-    from flawlens.cli.summaries import print_evaluation
-    from flawlens.core.card import pairs_of
+    from flawlens.cli.scores import print_evaluation
+    from flawlens.core.options import pairs_of
     from flawlens.core.parallel import is_first_process
     from flawlens.workflows.train import train
 

@@ -1,13 +1,13 @@
 """The model card: all that the runtime and the reader need to know about a model.onnx, stored inside it."""
 
 import math
-from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
 import msgspec
 
 from flawlens.core.errors import FlawlensError
 from flawlens.core.familiar import Familiar
+from flawlens.core.versions import decode_versioned
 
 CARD_KEY = "flawlens"  # in the ONNX file's metadata
 CARD_FORMAT = 1
@@ -18,14 +18,6 @@ RELIABLE_RECALL = 0.5
 OptionValue = bool | int | str
 Options = dict[str, OptionValue]  # an architecture's keywords
 Positive = Annotated[float, msgspec.Meta(gt=0)]
-
-
-def pairs_of(options: Iterable[str]) -> Options:
-    """From options as they are typed."""
-    pairs = [text.partition("=") for text in options]
-    if malformed := [key for key, sign, _ in pairs if not sign]:
-        raise FlawlensError(f"An option is KEY=VALUE, such as hfm=off, not {malformed[0]!r}.")
-    return {key: value for key, _, value in pairs}
 
 
 def check_scale(mm_per_px: float | None) -> None:
@@ -114,12 +106,6 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
         if text is None:
             raise FlawlensError(f"{source} has no Flawlens card. Use a model.onnx written by `flawlens train`.")
         try:
-            if msgspec.json.decode(text, type=_Version).format > CARD_FORMAT:
-                raise FlawlensError(f"{source} was written by a newer Flawlens. Upgrade Flawlens to use it.")
-            return msgspec.json.decode(text, type=cls)
+            return decode_versioned(text, cls, CARD_FORMAT, source)
         except (msgspec.DecodeError, RecursionError) as error:
             raise FlawlensError(f"The card in {source} is damaged: {error}") from error
-
-
-class _Version(msgspec.Struct):
-    format: int

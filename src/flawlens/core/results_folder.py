@@ -2,23 +2,15 @@
 
 import re
 from pathlib import Path
-from typing import TypeVar
-
-import msgspec
 
 from flawlens.core.errors import FlawlensError
 from flawlens.core.findings import FINDINGS_FORMAT, Inspection
 from flawlens.core.review import REVIEW_FORMAT, Review
 from flawlens.core.text import read_text, reading
+from flawlens.core.versions import Stored, decode_versioned
 
 FINDINGS, REVIEW, REPORT, PICTURES = "findings.json", "review.json", "report.html", "report_files"
 CUTOUT_NAME = re.compile(r"[0-9a-f]{20}\.jpg")  # of the files in PICTURES
-
-Stored = TypeVar("Stored")
-
-
-class _Version(msgspec.Struct):
-    format: int
 
 
 def read_inspection(folder: Path) -> Inspection:
@@ -33,7 +25,4 @@ def read_review(folder: Path) -> Review:
 
 def _read(path: Path, kind: type[Stored], newest: int) -> Stored:
     with reading(path):
-        text = read_text(path)
-        if msgspec.json.decode(text, type=_Version).format > newest:
-            raise FlawlensError(f"{path} was written by a newer Flawlens. Upgrade Flawlens to use it.")
-        return msgspec.json.decode(text, type=kind)
+        return decode_versioned(read_text(path), kind, newest, path)

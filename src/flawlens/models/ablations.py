@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple, Self
 
-from flawlens.core.card import OptionValue, pairs_of
+from flawlens.core.card import OptionValue
+from flawlens.core.options import as_typed, pairs_of
 from flawlens.models.architectures import default_options, parse_options
 
 
@@ -37,7 +38,7 @@ class Variant(NamedTuple):
     def of(cls, architecture: str, options: Mapping[str, OptionValue]) -> Self:
         given, defaults = parse_options(architecture, options), default_options(architecture)
         changed = {key: given[key] for key, default in defaults.items() if given.get(key, default) != default}
-        return cls(architecture, tuple(f"{key.replace('_', '-')}={_spelt(value)}" for key, value in changed.items()))
+        return cls(architecture, tuple(as_typed(changed)))
 
     @classmethod
     def named(cls, text: str) -> Self:
@@ -51,7 +52,3 @@ class Variant(NamedTuple):
 
     def ablations(self) -> list[Self]:
         return [self.named(text) for text in ABLATIONS.get(self.architecture, [])]
-
-
-def _spelt(value: OptionValue) -> str:
-    return ("on" if value else "off") if isinstance(value, bool) else str(value)

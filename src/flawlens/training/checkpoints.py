@@ -11,6 +11,7 @@ from torch import Tensor
 from flawlens.core.card import Options
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import write_bytes
+from flawlens.core.versions import refuse_newer
 from flawlens.models.architectures import build
 from flawlens.models.network import Network
 from flawlens.training.run import Plan, State
@@ -86,8 +87,7 @@ def _read(path: Path, kind: type[Header]) -> tuple[Header, dict[str, Tensor]]:
     try:
         with safe_open(path, "pt") as file:
             stored = msgspec.json.decode((file.metadata() or {})["flawlens"])
-            if stored["format"] > FORMAT:
-                raise FlawlensError(f"{path} was written by a newer Flawlens. Upgrade Flawlens to use it.")
+            refuse_newer(path, stored["format"], FORMAT)
             return msgspec.convert(stored, kind), {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, KeyError, msgspec.DecodeError) as error:
         raise FlawlensError(f"{path} is damaged, or was not written by Flawlens.") from error
