@@ -11,8 +11,9 @@ from torch import Tensor, nn
 from flawlens.models.network import Network
 from flawlens.models.parts.attention import sides_of
 from flawlens.models.parts.decoder import Decoder, Hints, QueryPrediction
+from flawlens.models.parts.grid import doubled
 from flawlens.models.parts.hgnet import WIDTHS, HgNet
-from flawlens.models.parts.hybrid import Aifi, Fusion, doubled, halving, linear
+from flawlens.models.parts.hybrid import Aifi, Fusion, halving, linear
 from flawlens.models.parts.refinement import to_corners
 
 WIDTH = 128

@@ -10,10 +10,10 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from flawlens.models.parts.conv import Conv
 from flawlens.models.parts.gates import ChannelAttention, SpatialAttention, SqueezeExcite
+from flawlens.models.parts.grid import doubled
 from flawlens.models.parts.head import Head, Level, score_branch
 from flawlens.models.parts.kernels import by_blocks
 from flawlens.models.yolo11n import Parts, Unguided, Yolo11n
@@ -101,7 +101,7 @@ class Dsad(nn.Module):
 
     def forward(self, shallow: Tensor, deep: Tensor) -> Tensor:
         # Projecting before the doubling gives the same map for a quarter of the work.
-        return shallow * self.spatial(shallow - functional.interpolate(self.project(deep), scale_factor=2.0))
+        return shallow * self.spatial(shallow - doubled(self.project(deep)))
 
 
 class DomainHead(Head):

@@ -9,11 +9,10 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from flawlens.models.network import Network
 from flawlens.models.parts.conv import Conv
-from flawlens.models.parts.grid import GridPrediction, boxes_around, cell_geometry, cells, rarely_positive
+from flawlens.models.parts.grid import GridPrediction, boxes_around, cell_geometry, cells, doubled, rarely_positive
 from flawlens.models.parts.mobilenet import PUBLISHED, MobileNet, Shape
 from flawlens.models.parts.resnet import ResNet
 
@@ -47,8 +46,8 @@ class Neck(nn.Module):
     def forward(self, levels: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
         p3, p4, p5 = (narrow(level) for narrow, level in zip(self.narrow, levels, strict=True))
         p5 = p5 + self.context(p5)
-        p4 = self.down4(p4 + functional.interpolate(p5, scale_factor=2.0))
-        p3 = self.down3(p3 + functional.interpolate(p4, scale_factor=2.0))
+        p4 = self.down4(p4 + doubled(p5))
+        p3 = self.down3(p3 + doubled(p4))
         p4 = self.up4(p4 + self.shrink3(p3))
         return p3, p4, self.up5(p5 + self.shrink4(p4))
 

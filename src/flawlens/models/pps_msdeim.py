@@ -16,8 +16,9 @@ from torch.nn import functional
 from flawlens.models.deim_n import WIDTH, DeimN, HybridEncoder
 from flawlens.models.parts.attention import EncoderLayer, SelfAttention, sinusoids, to_map, to_tokens
 from flawlens.models.parts.conv import Conv
+from flawlens.models.parts.grid import doubled
 from flawlens.models.parts.hgnet import WIDTHS
-from flawlens.models.parts.hybrid import Aifi, doubled, halving, linear
+from flawlens.models.parts.hybrid import Aifi, halving, linear
 
 STEP = 3  # S of Eq. 7, in cells. A patch is two steps long
 SAMPLING_FACTOR = 5  # Informer's: this many queries attend for each unit of ln(patches)

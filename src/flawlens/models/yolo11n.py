@@ -8,11 +8,10 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from flawlens.models.network import Network
 from flawlens.models.parts.conv import Conv
-from flawlens.models.parts.grid import GridPrediction, boxes_around, cell_geometry, outline
+from flawlens.models.parts.grid import GridPrediction, boxes_around, cell_geometry, doubled, outline
 from flawlens.models.parts.head import Head, expected_distances
 from flawlens.models.parts.stages import AttentionStage, PoolingPyramid, SelfAttention, c3k2
 
@@ -74,8 +73,8 @@ class Yolo11n(Network):
         c4 = self.stage4(entering4 := self.down4(c3))
         c5 = self.attention(self.pyramid(self.stage5(entering5 := self.down5(c4))))
 
-        merged4 = self.merge4(torch.cat([_doubled(self.before_up5(c5, entering5)), c4], dim=1))
-        p3 = self.merge3(torch.cat([_doubled(self.before_up4(merged4, entering4)), c3], dim=1))
+        merged4 = self.merge4(torch.cat([doubled(self.before_up5(c5, entering5)), c4], dim=1))
+        p3 = self.merge3(torch.cat([doubled(self.before_up4(merged4, entering4)), c3], dim=1))
         p4 = self.out4(torch.cat([self.shrink3(self.before_down3(p3, merged4)), merged4], dim=1))
         p5 = self.out5(torch.cat([self.shrink4(self.before_down4(p4, c5)), c5], dim=1))
         return self._predict([p3, p4, p5], c3)
@@ -98,7 +97,3 @@ class Yolo11n(Network):
 
     def class_layers(self) -> list[nn.Module]:
         return [head.classes.last for head in self.heads if isinstance(head, Head)]
-
-
-def _doubled(x: Tensor) -> Tensor:
-    return functional.interpolate(x, scale_factor=2.0)

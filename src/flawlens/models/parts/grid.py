@@ -12,6 +12,7 @@ from torch.nn import functional
 from flawlens.models.network import Prediction
 
 STRIDES = (8, 16, 32)
+BASE_RATE = 0.01
 Scoring = TypeVar("Scoring", nn.Conv2d, nn.Linear)
 
 
@@ -30,6 +31,10 @@ def outline(x: Tensor) -> Tensor:
     is read. A pooling ends the trace.
     """
     return functional.max_pool2d(x[:, :1], 3, 1, 1) if torch.onnx.is_in_onnx_export() else x
+
+
+def doubled(level: Tensor) -> Tensor:
+    return functional.interpolate(level, scale_factor=2.0)
 
 
 def cells(maps: Sequence[Tensor]) -> Tensor:
@@ -53,8 +58,8 @@ def boxes_around(centres: Tensor, distances: Tensor) -> Tensor:
     return centres.repeat(1, 2) + distances * distances.new_tensor([-1, -1, 1, 1])
 
 
-def rarely_positive(layer: Scoring, probability: float = 0.01) -> Scoring:
+def rarely_positive(layer: Scoring) -> Scoring:
     """Start a score near its base rate, or the first steps are spent on the background alone."""
     assert layer.bias is not None
-    nn.init.constant_(layer.bias, math.log(probability / (1 - probability)))
+    nn.init.constant_(layer.bias, math.log(BASE_RATE / (1 - BASE_RATE)))
     return layer

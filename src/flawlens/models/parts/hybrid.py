@@ -19,10 +19,6 @@ def halving(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(linear(inputs, outputs), linear(outputs, outputs, 3, 2, groups=outputs))
 
 
-def doubled(level: Tensor) -> Tensor:
-    return functional.interpolate(level, scale_factor=2.0)
-
-
 class Aifi(nn.Module):
     """Attention among the cells of one map."""
 
