@@ -5,16 +5,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-
 from flawlens.core.comparison import Comparison, Observation
 from flawlens.core.errors import UnreadablePictureError
 from flawlens.core.files import to_json, write_bytes
 from flawlens.core.findings import Box, Inspection
-from flawlens.core.patches import windows_around
 from flawlens.media.inputs import read_input
 from flawlens.reporting.pages import data_uri, write_page
-from flawlens.reporting.pictures import SMALLEST_CROP, cut_jpeg
+from flawlens.reporting.pictures import crop_window, cut_jpeg
 from flawlens.reporting.tables import write_csv
 
 CROP_SIDE = 176
@@ -54,15 +51,12 @@ def _crops(comparison: Comparison, inspections: Sequence[Inspection]) -> dict[tu
             break
         longest = max(max(each.box[2] - each.box[0], each.box[3] - each.box[1]) for each in defect.history)
         for each in defect.history:
-            wanted[each.inspection, each.path].append((place, each, max(SMALLEST_CROP, longest * 3 // 2)))
+            wanted[each.inspection, each.path].append((place, each, longest * 3 // 2))
     crops, entries = {}, [{entry.path: entry for entry in each.inputs} for each in inspections]
     for (number, path), observations in wanted.items():
         with suppress(UnreadablePictureError):
             pixels = read_input(inspections[number], entries[number][path])
             for place, each, side in observations:
-                [[left, top, right, bottom]] = windows_around(
-                    np.array([each.box]), pixels.shape[1], len(pixels), side
-                ).tolist()
-                window = left, top, right, bottom
+                window = crop_window(each.box, pixels.shape[1], len(pixels), side)
                 crops[place, number] = data_uri(cut_jpeg(pixels, window, CROP_SIDE)), window
     return crops

@@ -34,13 +34,12 @@ class Gallery:
 
     def cutouts(self, digest: str, seen: Sighting, width: int, height: int) -> tuple[Cutout, Cutout]:
         """The whole picture, and the crop around the box."""
-        [[left, top, right, bottom]] = windows_around(np.array([seen.box]), width, height, SMALLEST_CROP).tolist()
 
         def cutout(window: Box, side: int) -> Cutout:
             key = ascii((digest, seen.path.rpartition("/")[2], seen.time, window, side)).encode()
             return Cutout(f"{hashlib.sha256(key).hexdigest()[:20]}.jpg", window, side)
 
-        return cutout((0, 0, width, height), OVERVIEW_SIDE), cutout((left, top, right, bottom), CROP_SIDE)
+        return cutout((0, 0, width, height), OVERVIEW_SIDE), cutout(crop_window(seen.box, width, height), CROP_SIDE)
 
     def keep(self, pixels: Pixels, digest: str, sightings: Sequence[Sighting]) -> None:
         self.folder.mkdir(exist_ok=True)
@@ -65,6 +64,12 @@ class Gallery:
             (self.folder / name).unlink()
         with suppress(OSError):
             self.folder.rmdir()  # if it is empty
+
+
+def crop_window(box: Box, width: int, height: int, side: int = 0) -> Box:
+    """The square that shows a box, at least `side` long if the picture has room."""
+    [[left, top, right, bottom]] = windows_around(np.array([box]), width, height, max(SMALLEST_CROP, side)).tolist()
+    return left, top, right, bottom
 
 
 def cut_jpeg(pixels: Pixels, window: Sequence[int], side: int) -> bytes:

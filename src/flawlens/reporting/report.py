@@ -42,18 +42,18 @@ class Report:
         def source(name: str) -> str:
             if name not in there:
                 return data_uri(b"")
-            return data_uri((self._gallery.folder / name).read_bytes()) if embedded else f"{PICTURES}/{name}"
+            return data_uri((self._gallery.folder / name).read_bytes()) if embedded else _linked(name)
 
         write_page(self.folder / REPORT, "report.html", **self._values(shown, False), source=source, embedded=embedded)
 
     def review_page(self) -> str:
         values = self._values(self._shown(self.inspection.findings), True)
-        return templates().get_template("report.html").render(values, source=_served, embedded=False)
+        return templates().get_template("report.html").render(values, source=_linked, embedded=False)
 
     def changes(self, path: str) -> dict[str, object]:
         """The parts of the review page that a decision on this input may have changed."""
         shown = self._shown([each for each in self.inspection.findings if each.sightings[0].path == path])
-        values, place = self._values(shown, True) | {"source": _served, "embedded": False}, self._places[path]
+        values, place = self._values(shown, True) | {"source": _linked, "embedded": False}, self._places[path]
         parts: Any = templates().get_template("parts.html").make_module(values)
         entry = self.inspection.inputs[place]
         return {
@@ -117,7 +117,7 @@ class Report:
         }
 
 
-def _served(name: str) -> str:
+def _linked(name: str) -> str:
     return f"{PICTURES}/{name}"
 
 
