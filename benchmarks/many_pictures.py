@@ -1,21 +1,18 @@
 """How `data check` and `inspect` grow with the number of pictures. They are a folder of pictures, used again."""
 
 import argparse
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import cv2
 import numpy as np
+from measured import measure
 
 
 def run(*arguments: object) -> str:
-    started, command = time.perf_counter(), [sys.executable, "-m", "flawlens", *map(str, arguments)]
-    usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).pid, 0)[2]
-    return f"{time.perf_counter() - started:.1f} s, peak {usage.ru_maxrss / 1024:.0f} MB"
+    _, seconds, peak = measure([sys.executable, "-m", "flawlens", *map(str, arguments)])
+    return f"{seconds:.1f} s, peak {peak:.0f} MB"
 
 
 def main() -> None:

@@ -5,8 +5,13 @@ import subprocess
 import sys
 import time
 
-if __name__ == "__main__":
+
+def measure(command: list, stderr: int | None = subprocess.DEVNULL) -> tuple[int, float, float]:
     started = time.perf_counter()
-    process = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=stderr)
     _, status, usage = os.wait4(process.pid, 0)
-    print(os.waitstatus_to_exitcode(status), time.perf_counter() - started, usage.ru_maxrss / 1024)
+    return os.waitstatus_to_exitcode(status), time.perf_counter() - started, usage.ru_maxrss / 1024
+
+
+if __name__ == "__main__":
+    print(*measure(sys.argv[1:]))

@@ -2,15 +2,13 @@
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import cv2
 import numpy as np
+from measured import measure
 
 
 def film(photos: list[Path], size: tuple[int, int], frames: int, rate: int, path: Path) -> None:
@@ -37,13 +35,11 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             video, frames = Path(scratch, "video.mp4"), seconds * arguments.rate
             film(photos[:: len(photos) // 12][:12], tuple(arguments.size), frames, arguments.rate, video)
-            started = time.perf_counter()
             command = [sys.executable, "-m", "flawlens", "inspect", video, "--out", scratch, *options]
-            usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)[2]
-            speed = frames / (time.perf_counter() - started)
+            _, taken, peak = measure(command, stderr=None)
             results = json.loads(Path(scratch, "findings.json").read_text())
         found, status = len(results["findings"]), results["inputs"][0]["status"]
-        print(f"{seconds} s: {speed:.1f} frames/s, peak {usage.ru_maxrss / 1024:.0f} MB, {found} findings, {status}")
+        print(f"{seconds} s: {frames / taken:.1f} frames/s, peak {peak:.0f} MB, {found} findings, {status}")
 
 
 if __name__ == "__main__":
