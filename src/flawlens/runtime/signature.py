@@ -9,7 +9,7 @@ from flawlens.core.errors import FlawlensError
 
 
 class Outputs(NamedTuple):
-    """What every model.onnx gives, under these names."""
+    """The fields have the names of the graph's outputs."""
 
     boxes: Floats  # [batch, candidates, 4], in input pixels
     scores: Floats  # [batch, candidates, classes], 0 to 1

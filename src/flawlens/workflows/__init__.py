@@ -1,1 +1,1 @@
-"""One file for each verb. This is the Python API."""
+"""The Python API: one file for each verb, beside the parts that they are made of."""

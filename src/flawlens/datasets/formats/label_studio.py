@@ -67,7 +67,7 @@ def read(folder: Folder, indexes: list[Path] | None = None) -> Dataset | None:
 
 
 def _records(task: _Task, path: Path, folder: Folder) -> list[Record]:
-    """None for a task that nobody has done: its picture is not known to be clean."""
+    """Empty for a task that nobody has done: its picture is not known to be clean."""
     if not (done := [each for each in task.annotations if not each.was_cancelled]):
         return []
     picture = _picture(task, path, folder)

@@ -199,7 +199,7 @@ def _label_file(picture: Path) -> Path | None:
 
 
 def _record(picture: Path, split: str, names: dict[int, str], folder: Folder) -> list[Record]:
-    """None if its labels cannot be read."""
+    """Empty if its labels cannot be read."""
     record = Record(picture, split, normalised=True)
     if (source := _label_file(picture)) is None:
         return [record]
