@@ -31,6 +31,13 @@ def test_motion_spreads_a_point_evenly_about_its_place_and_further_in_a_large_ph
     )
 
 
+def test_a_crop_is_blurred_as_its_photo_would_be():
+    photo = np.random.default_rng(0).integers(0, 256, (200, 1920, 3), np.uint8)
+    whole, crop = (degrade(each, "defocus", 1, None, 1920) for each in (photo, photo[:, :200]))
+    assert np.array_equal(whole, degrade(photo, "defocus", 1, None))
+    assert np.array_equal(whole[:, :150], crop[:, :150])
+
+
 def test_a_stop_doubles_the_light():
     grey = np.full((64, 64, 3), 100, np.uint8)
     for name, grade, light in ("over-exposure", 1, 2), ("low-light", 1, 1 / 4):

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
@@ -100,12 +101,20 @@ def test_a_bad_upload_is_refused_with_its_cause_and_leaves_no_file(client, plate
         ({"files": {"file": ("a.DNG", jpeg)}}, 422, ".dng"),
         ({"content": bytes(10**6 + 1)}, 413, "--max-upload-mb 1"),
         ({"content": iter([bytes(600_000)] * 2)}, 413, "--max-upload-mb 1"),
-        ({"files": [("file", jpeg), ("file", jpeg)]}, 400, "one file"),
+        ({"files": [("file", jpeg), ("file", jpeg)]}, 400, "one whole file"),
+        ({"content": jpeg, "params": {"threshold": 0.01}}, 400, "threshold"),
+        ({"content": jpeg + jpeg}, 422, "Motion JPEG"),
         ({"content": b"x", "headers": {"Content-Type": "multipart/form-data; boundary=a"}}, 400, "form"),
     ]:
         answer = client.post("/inspect", **request)
         assert (answer.status_code, cause in answer.json()["detail"]) == (status, True), answer.text
     assert list(scratch.iterdir()) == []
+
+
+def test_a_caller_that_sends_all_before_it_reads_gets_its_refusal(client):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with pytest.raises(urllib.error.HTTPError, match="413"):
+        opener.open(f"{client.base_url}/inspect", bytes(30_000_000), timeout=60)
 
 
 def test_a_full_queue_refuses_at_once_and_recovers_when_callers_leave(client, plate):

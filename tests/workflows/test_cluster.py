@@ -64,7 +64,11 @@ def test_two_nodes_give_the_files_of_one_process_though_a_worker_is_killed(campa
 def test_a_local_cluster_gives_the_same_files_and_reaches_for_nothing(campaign, alone, tmp_path):
     (home := tmp_path / "home").mkdir()
     write(tmp_path / "site" / "sitecustomize.py", WATCHER)
-    variables = as_a_new_user(home) | {"PYTHONPATH": str(tmp_path / "site"), "REACHED": str(tmp_path / "reached")}
+    variables = as_a_new_user(home) | {
+        "TMPDIR": str(home),
+        "PYTHONPATH": str(tmp_path / "site"),
+        "REACHED": str(tmp_path / "reached"),
+    }
     options = ["--model", "steel", "--mm-per-px", 0.5, "--cluster", "local", "--out", tmp_path / "out"]
     done = run_flawlens("inspect", campaign, *options, env=variables)
     assert done.returncode == 3, done.stderr

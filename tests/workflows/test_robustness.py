@@ -14,7 +14,7 @@ def test_robustness_counts_what_inspect_would_say(trained, drawn_data, tmp_path)
     assert "13 px long" in done.stdout and (tmp_path / "robustness.png").exists()
     scores = json.loads((tmp_path / "evaluation.json").read_text())
     trials = {(each["condition"], each["grade"]): each for each in scores["robustness"]}
-    assert len(trials) == 18
+    assert len(trials) == 19 and trials["none", "none"]["score"] == scores["map50"]
     assert trials["over-exposure", "severe"]["score"] < scores["map50"] - 0.2 < trials["jpeg", "mild"]["score"]
 
     assess, val = Assessor(flawlens.load(trained)), read_dataset(drawn_data).splits["val"]

@@ -4,6 +4,7 @@ import shutil
 import statistics
 
 import pytest
+from filelock import FileLock
 
 import flawlens
 from flawlens.core.errors import FlawlensError
@@ -38,6 +39,7 @@ def test_it_resumes_only_what_is_unfinished_and_a_failure_costs_one_run(studied,
     first, second = sorted(folder.glob("*/seed-*"))
     for name in "evaluation.json", "model.onnx":
         (second / name).unlink()
+    flawlens.evaluate(drawn_data, first, split="train", out=first)  # which must not be taken for its score
     write(second.with_name("seed-2") / "checkpoint.safetensors", "damaged")
     log = (first / "train.log").read_text()
     options = ["--arch", "flawnet-tiny: width=16", "--epochs", "2", "--input-size", "64", "--no-pretrained"]
@@ -69,6 +71,8 @@ def test_other_labels_and_other_folders_are_refused(studied, drawn_data, tmp_pat
     write(edited / "train" / "labels" / "plate_000.txt", "0 0.5 0.5 0.2 0.2")
     with pytest.raises(FlawlensError, match="other pictures or labels"):
         flawlens.study(edited, out=studied[0], **QUICK)
+    with FileLock(studied[0] / ".lock"), pytest.raises(FlawlensError, match="Another study"):
+        flawlens.study(drawn_data, out=studied[0], **QUICK)
     with pytest.raises(FlawlensError, match="not a study"):
         flawlens.study(drawn_data, out=edited, **QUICK)
 

@@ -1,3 +1,5 @@
+import signal
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -33,6 +35,7 @@ def study(
     from flawlens.cli.summaries import print_json
     from flawlens.workflows.study import study
 
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that its runs are stopped too
     result = study(
         data,
         arch=arch or (),
@@ -61,11 +64,18 @@ def _print_study(study: "Study") -> None:
 
     rows = [
         [
-            *(row.name, len(row.seeds), f"{row.epochs:g}", *(described(each, 100) for each in row.scores.values())),
-            *(f"{row.parameters / 1e6:.2f}", f"{row.gflops:.2f}", described(row.latency_ms, 1)),
+            *(
+                row.name + " *" * row.pretrained,
+                len(row.seeds),
+                f"{row.epochs:g}",
+                *(described(each, 100) for each in row.scores.values()),
+            ),
+            *(f"{row.parameters / 1e6:.2f}", f"{row.gflops:.2f}", described(row.latency_ms, 1), row.precision),
         ]
         for row in study.rows
     ]
-    print_table(["", "seeds", "epochs", *map(TITLES.__getitem__, study.rows[0].scores), "M par.", "GFLOPs", "ms"], rows)
-    print("\nScores are in percent on val: the mean and standard deviation over the seeds.")
+    print_table(
+        ["", "seeds", "epochs", *map(TITLES.__getitem__, study.rows[0].scores), "M par.", "GFLOPs", "ms", "in"], rows
+    )
+    print("\nScores are in percent on val: the mean and standard deviation over the seeds. * is pretrained.")
     print("The table and its plot are in the study's folder, as study.csv, study.json and study.png.")

@@ -24,10 +24,12 @@ def marked(samples: Iterable[Sample], marks: bytes) -> list[Sample]:
     return [sample for sample in samples if marks_of([sample]) in known]
 
 
-def fingerprint(samples: Sequence[Sample], classes: Sequence[str]) -> str:
-    """Changes if pictures or labels are added, removed or edited, but not if they move."""
-    labels = [(sample.boxes.tolist(), sample.class_id.tolist()) for sample in samples]
-    return hashlib.sha256(msgspec.json.encode([classes, labels, marks_of(samples)])).hexdigest()
+def fingerprint(splits: Iterable[Sequence[Sample]], classes: Sequence[str]) -> str:
+    """Changes if pictures or labels are added, removed, edited or put in another split, but not if all of them move."""
+    described = [
+        (marks_of(split), [(each.boxes.tolist(), each.class_id.tolist()) for each in split]) for split in splits
+    ]
+    return hashlib.sha256(msgspec.json.encode([classes, described])).hexdigest()
 
 
 def _apart(marks: bytes) -> set[bytes]:

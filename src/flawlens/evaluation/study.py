@@ -43,6 +43,8 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     seeds: list[int]
     epochs: float  # the mean of those done
+    pretrained: bool
+    precision: str  # that its runs were exported in
     scores: dict[str, OverSeeds]  # from 0 to 1, by their names in evaluation.json
     parameters: int
     gflops: float  # at the input size that it was trained at

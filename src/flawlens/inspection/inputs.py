@@ -24,6 +24,7 @@ from flawlens.media.metadata import Metadata, read_metadata
 from flawlens.media.sources import UNDECODED_SUFFIXES
 from flawlens.media.video import Frame, LiveSource, VideoFile
 
+Keep = Callable[[Pixels, str, Sequence[Sighting]], None]  # takes the pictures of findings, by their file's digest
 LARGEST_WAITING = 2**22  # bytes of a picture that stays in memory while the others of its handful catch up
 
 
@@ -37,7 +38,7 @@ class Outcome:
 class Examiner:
     assess: Assessor
     mm_per_px: float | None
-    keep: Callable[[Pixels, str, Sequence[Sighting]], None]  # takes the pictures of findings, by their file's digest
+    keep: Keep
 
     def photos(self, handful: Sequence[Photo]) -> list[Outcome]:
         """They go through each stage together."""

@@ -41,6 +41,7 @@ _COMPLAINTS = (
     ArithmeticError,
     struct.error,
 )
+_NEXT_FRAME = b"\xff\xd9\xff\xd8\xff"  # in a photo, a preview follows so only if EXIF, XMP or MPF announces it
 _PAGED = (".tif", ".tiff", ".heic", ".heif")
 _EIGHT_BITS = ("1", "L", "LA", "P", "PA", "RGB", "RGBA", "CMYK")
 _UPRIGHT = {2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0)}
@@ -65,6 +66,10 @@ class PictureFile:
 
     def pixels(self, page: int = 0) -> Pixels:
         if self.content and self.bare:
+            if _NEXT_FRAME in self.content and b"MPF\0" not in self.content:
+                raise UnreadablePictureError(
+                    self.path, "The file is Motion JPEG. Save it as a video, or each frame alone."
+                )
             try:
                 if (pixels := decode_strictly(self.content)) is not None:
                     return pixels

@@ -19,14 +19,14 @@ NOISE_FOR_A_STOP = 0.5  # grey levels
 
 
 def _motion(pixels: Pixels, length: float, rng: np.random.Generator) -> Pixels:
-    length, angle = length * _enlargement(pixels), rng.uniform(0, math.pi)
+    angle = rng.uniform(0, math.pi)
     x, y = _offsets(length / 2)
     along, across = x * math.cos(angle) + y * math.sin(angle), y * math.cos(angle) - x * math.sin(angle)
     return _filtered(pixels, np.clip(length / 2 + 0.5 - abs(along), 0, 1) * np.clip(1 - abs(across), 0, 1))
 
 
 def _defocus(pixels: Pixels, diameter: float, _: np.random.Generator) -> Pixels:
-    radius = diameter * _enlargement(pixels) / 2
+    radius = diameter / 2
     return _filtered(pixels, np.clip(radius + 0.5 - np.hypot(*_offsets(radius)), 0, 1))
 
 
@@ -65,18 +65,23 @@ CONDITIONS = {
 GROUPS = {"blur": ["motion-blur", "defocus"], "light": ["over-exposure", "low-light"], "all": list(CONDITIONS)}
 
 
-def degrade(pixels: Pixels, name: str, grade: float, rng: np.random.Generator) -> Pixels:
+def amount_of(name: str, grade: float, side: float) -> float:
     """`grade` runs from 0, which is harmless, through mild and moderate to 3, which is severe."""
-    condition = CONDITIONS[name]
-    return condition.apply(pixels, float(np.interp(grade, range(len(condition.amounts)), condition.amounts)), rng)
+    amount = float(np.interp(grade, range(1 + len(GRADES)), CONDITIONS[name].amounts))
+    return amount * max(1, side / PLAIN_SIDE) if name in GROUPS["blur"] else amount
 
 
-def spoil_some(pixels: Pixels, worst: Mapping[str, str], rng: np.random.Generator) -> Pixels:
+def degrade(pixels: Pixels, name: str, grade: float, rng: np.random.Generator, side: int | None = None) -> Pixels:
+    """`side` is the long side of the picture, if this is a crop of it."""
+    return CONDITIONS[name].apply(pixels, amount_of(name, grade, side or max(pixels.shape[:2])), rng)
+
+
+def spoil_some(pixels: Pixels, worst: Mapping[str, str], rng: np.random.Generator, side: int | None = None) -> Pixels:
     """By chance, the picture as it is or under one of these conditions, at any grade up to its worst."""
     if not worst or rng.random() >= SPOILT_SHARE:
         return pixels
     name = rng.choice(list(worst))
-    return degrade(pixels, name, rng.uniform(0.5, 1 + GRADES.index(worst[name])), rng)
+    return degrade(pixels, name, rng.uniform(0.5, 1 + GRADES.index(worst[name])), rng, side)
 
 
 def conditions_named(names: str | Iterable[str]) -> tuple[str, ...]:
@@ -85,10 +90,6 @@ def conditions_named(names: str | Iterable[str]) -> tuple[str, ...]:
     if unknown := [word for word in words if word not in CONDITIONS and word not in GROUPS]:
         raise FlawlensError(f"There is no condition {unknown[0]!r}. Choose from: {', '.join([*CONDITIONS, *GROUPS])}.")
     return tuple(name for name in CONDITIONS if any(name in GROUPS.get(word, [word]) for word in words))
-
-
-def _enlargement(pixels: Pixels) -> float:
-    return max(1, max(pixels.shape[:2]) / PLAIN_SIDE)
 
 
 def _offsets(reach: float) -> tuple[Floats, Floats]:

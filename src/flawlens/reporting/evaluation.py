@@ -16,3 +16,5 @@ def write_evaluation(evaluation: Evaluation, folder: Path) -> None:
     plot_confusion(evaluation, folder / "confusion.png")
     if evaluation.robustness:
         plot_robustness(evaluation, folder / "robustness.png")
+    else:  # it would be of another model
+        (folder / "robustness.png").unlink(missing_ok=True)

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -32,28 +32,14 @@ class Gallery:
     def __init__(self, results: Path) -> None:
         self.folder = results / PICTURES
 
-    def cutouts(self, digest: str, seen: Sighting, width: int, height: int) -> tuple[Cutout, Cutout]:
-        """The whole picture, and the crop around the box."""
-
-        def cutout(window: Box, side: int) -> Cutout:
-            key = ascii((digest, seen.path.rpartition("/")[2], seen.time, window, side)).encode()
-            return Cutout(f"{hashlib.sha256(key).hexdigest()[:20]}.jpg", window, side)
-
-        return cutout((0, 0, width, height), OVERVIEW_SIDE), cutout(crop_window(seen.box, width, height), CROP_SIDE)
-
     def keep(self, pixels: Pixels, digest: str, sightings: Sequence[Sighting]) -> None:
-        self.folder.mkdir(exist_ok=True)
-        for cutout in {
-            each for seen in sightings for each in self.cutouts(digest, seen, pixels.shape[1], pixels.shape[0])
-        }:
-            if not (self.folder / cutout.name).exists():
-                write_bytes(self.folder / cutout.name, cut_jpeg(pixels, cutout.window, cutout.side))
+        self.add(cut_out(pixels, digest, sightings))
 
-    def add(self, pictures: Mapping[str, bytes]) -> None:
-        """Those that another gallery kept."""
+    def add(self, pictures: Iterable[tuple[str, bytes]]) -> None:
         self.folder.mkdir(exist_ok=True)
-        for name, content in pictures.items():
-            write_bytes(self.folder / name, content)
+        for name, content in pictures:
+            if not (self.folder / name).exists():
+                write_bytes(self.folder / name, content)
 
     def names(self) -> set[str]:
         """Of the pictures that are there. Files of any other name are not Flawlens's."""
@@ -70,6 +56,22 @@ def crop_window(box: Box, width: int, height: int, side: int = 0) -> Box:
     """The square that shows a box, at least `side` long if the picture has room."""
     [[left, top, right, bottom]] = windows_around(np.array([box]), width, height, max(SMALLEST_CROP, side)).tolist()
     return left, top, right, bottom
+
+
+def cutouts(digest: str, seen: Sighting, width: int, height: int) -> tuple[Cutout, Cutout]:
+    """The whole picture, and the crop around the box."""
+
+    def cutout(window: Box, side: int) -> Cutout:
+        key = ascii((digest, seen.path.rpartition("/")[2], seen.time, window, side)).encode()
+        return Cutout(f"{hashlib.sha256(key).hexdigest()[:20]}.jpg", window, side)
+
+    return cutout((0, 0, width, height), OVERVIEW_SIDE), cutout(crop_window(seen.box, width, height), CROP_SIDE)
+
+
+def cut_out(pixels: Pixels, digest: str, sightings: Sequence[Sighting]) -> Iterator[tuple[str, bytes]]:
+    """The name and the content of each file that shows these sightings."""
+    for cutout in {each for seen in sightings for each in cutouts(digest, seen, pixels.shape[1], pixels.shape[0])}:
+        yield cutout.name, cut_jpeg(pixels, cutout.window, cutout.side)
 
 
 def cut_jpeg(pixels: Pixels, window: Sequence[int], side: int) -> bytes:

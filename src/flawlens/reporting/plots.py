@@ -12,8 +12,9 @@ from matplotlib.rcsetup import cycler
 from flawlens.core.files import replacing
 from flawlens.evaluation.coco import RECALLS
 from flawlens.evaluation.patches import PatchEvaluation
+from flawlens.evaluation.robustness import UNSPOILT
 from flawlens.evaluation.scoring import Evaluation
-from flawlens.media.degrading import CONDITIONS, GRADES
+from flawlens.media.degrading import CONDITIONS
 
 Curves = Mapping[str, Sequence[tuple[float, float]]]  # points by the name of their line
 
@@ -77,13 +78,14 @@ def plot_confusion(evaluation: Evaluation, path: Path) -> None:
 
 
 def plot_robustness(evaluation: Evaluation, path: Path) -> None:
-    (name, unspoilt), pictures = evaluation.headline, evaluation.pictures.defective + evaluation.pictures.clean
+    (name, _), pictures = evaluation.headline, evaluation.pictures.defective + evaluation.pictures.clean
     with figure_in(path, 10, 4) as figure:
         scores, refusals = figure.subplots(1, 2, sharey=True)
         for condition in CONDITIONS:
-            trials = [each for each in evaluation.robustness or [] if each.condition == condition]
-            scores.plot(["none", *GRADES], [unspoilt, *(each.score for each in trials)], marker=".", label=condition)
-            refusals.plot(GRADES, [each.not_wholly_assessed / pictures for each in trials], marker=".")
+            trials = [each for each in evaluation.robustness or [] if each.condition in (UNSPOILT, condition)]
+            grades = [each.grade for each in trials]
+            scores.plot(grades, [each.score for each in trials], marker=".", label=condition)
+            refusals.plot(grades, [each.not_wholly_assessed / pictures for each in trials], marker=".")
         for axes, title in (scores, name), (refusals, "Share of the pictures that are not wholly assessed"):
             axes.set(title=title, ylim=(-0.02, 1.02))
             axes.grid(alpha=0.3)

@@ -11,7 +11,7 @@ from flawlens.core.findings import Finding, Input, Inspection
 from flawlens.core.results_folder import PICTURES, REPORT
 from flawlens.media.inputs import read_input
 from flawlens.reporting.pages import data_uri, templates, write_page
-from flawlens.reporting.pictures import Cutout, Gallery
+from flawlens.reporting.pictures import Cutout, Gallery, cutouts
 
 MOST_SHOWN = 20_000  # findings, the worst. A browser struggles with more
 LARGEST_EMBEDDED = 14_000_000  # bytes of pictures. In base64 they make a file of about 20 MB, which e-mail takes
@@ -68,9 +68,7 @@ class Report:
         shown = []
         for finding in sorted(findings, key=lambda each: each.rank)[:MOST_SHOWN]:
             entry = self.inspection.inputs[place := self._places[finding.sightings[0].path]]
-            overview, crop = self._gallery.cutouts(
-                entry.digest, finding.sightings[0], entry.width or 1, entry.height or 1
-            )
+            overview, crop = cutouts(entry.digest, finding.sightings[0], entry.width or 1, entry.height or 1)
             if (
                 entry.frames and not (self._gallery.folder / crop.name).exists()
             ):  # resized, and a video is not read again

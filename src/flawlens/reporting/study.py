@@ -4,6 +4,7 @@ from pathlib import Path
 
 from flawlens.core.files import to_json, write_bytes
 from flawlens.evaluation.study import TITLES, OverSeeds, Row, Study
+from flawlens.reporting.pages import counted
 from flawlens.reporting.plots import figure_in
 from flawlens.reporting.tables import write_csv
 
@@ -20,7 +21,7 @@ def _cells(row: Row) -> dict[str, object]:
     for key, figure in (row.scores | {"latency_ms": row.latency_ms}).items():
         for name, value in (key, figure.mean), (f"{key}_spread", figure.spread):
             cells[name] = value and round(value, 4)
-    return cells | {"parameters": row.parameters, "gflops": row.gflops}
+    return cells | {key: getattr(row, key) for key in ("precision", "parameters", "gflops", "pretrained")}
 
 
 def _plot(study: Study, path: Path) -> None:
@@ -41,10 +42,10 @@ def _plot(study: Study, path: Path) -> None:
             axes.set_title(title, fontsize="medium")
             axes.set_xlim(*((0, 1.05 * axes.get_xlim()[1]) if title in costs else axes.get_xlim()))
             axes.grid(alpha=0.3)
-        panels[0].set_yticks(range(len(rows)), [row.name for row in rows])
+        panels[0].set_yticks(range(len(rows)), [row.name + " *" * row.pretrained for row in rows])
         panels[0].set_ylim(len(rows) - 0.5, -0.5)
-        budget = f"{settings.epochs} epochs" if settings.epochs else f"{settings.minutes:g} minutes"
-        figure.suptitle(f"After {budget}. Dots are means, bars one standard deviation, and strokes single runs")
+        budget = counted(settings.epochs, "epoch") if settings.epochs else f"{settings.minutes:g} minutes"
+        figure.suptitle(f"After {budget}. Dot: mean. Bar: standard deviation. Stroke: one run. *: pretrained")
 
 
 def _percent(figure: OverSeeds) -> OverSeeds:

@@ -24,7 +24,7 @@ def _answer(description: str, kind: type) -> dict[str, Any]:
 
 
 _REFUSALS = {
-    "400": "A form that is damaged, or does not hold exactly one file",
+    "400": "An unknown parameter, or a form that does not hold exactly one file",
     "401": "The token is missing or wrong",
     "403": "There is no token, and the request is not from a program on this computer",
     "408": "The upload stalled",
@@ -33,7 +33,7 @@ _REFUSALS = {
     "429": "The queue is full. Try again after Retry-After seconds",
     "503": "The service has no room to store the upload",
 }
-_PARAMETERS = {"name": "What to call the picture. By default its file's name", "asset": "What was inspected"}
+PARAMETERS = {"name": "What to call the picture. By default its file's name", "asset": "What was inspected"}
 _FILE = {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "properties": {"file": _FILE}, "required": ["file"], "additionalProperties": False}
 
@@ -41,7 +41,7 @@ HEALTH = {"responses": {"200": _answer("The service is up", Health)}}
 INSPECT = {
     "parameters": [
         {"name": name, "in": "query", "description": meaning, "schema": {"type": "string"}}
-        for name, meaning in _PARAMETERS.items()
+        for name, meaning in PARAMETERS.items()
     ],
     "requestBody": {
         "required": True,

@@ -14,8 +14,8 @@ from flawlens.core.parallel import cores
 from flawlens.inspection.photos import photos_in
 from flawlens.reporting.pages import templates
 from flawlens.serving.access import admit
-from flawlens.serving.description import HEALTH, INSPECT, Health, complete
-from flawlens.serving.uploads import stored
+from flawlens.serving.description import HEALTH, INSPECT, PARAMETERS, Health, complete
+from flawlens.serving.uploads import hear_out, stored
 from flawlens.workflows.inspector import Inspector
 
 
@@ -42,10 +42,19 @@ class Service:
 
     async def inspect(self, request: Request) -> Response:
         """Send one picture, as the body or as the one file of a form. Without findings, its status may not be clear."""
-        admit(request.headers, self._token)
+        try:
+            admit(request.headers, self._token)
+            if unknown := [key for key in request.query_params if key not in PARAMETERS]:
+                reason = f"There is no parameter {unknown[0]!r}. Such settings are options of `flawlens serve`."
+                raise HTTPException(HTTPStatus.BAD_REQUEST, reason)
+            return await self._in_turn(request, *(request.query_params.get(key, "") for key in PARAMETERS))
+        except HTTPException:
+            await hear_out(request)
+            raise
+
+    async def _in_turn(self, request: Request, name: str, asset: str) -> Response:
         if self._in_hand >= self._room:
             raise HTTPException(HTTPStatus.TOO_MANY_REQUESTS, "The queue is full.", {"Retry-After": "1"})
-        name, asset = (request.query_params.get(key, "") for key in ("name", "asset"))
         self._in_hand += 1
         try:
             async with stored(request, name, self._largest_upload) as (path, name):

@@ -4,7 +4,7 @@ import asyncio
 import os
 import tempfile
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
 from http import HTTPStatus
 from pathlib import Path
 from typing import BinaryIO
@@ -12,11 +12,10 @@ from typing import BinaryIO
 from fastapi import HTTPException, Request
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
-from starlette.requests import ClientDisconnect
 
 from flawlens.media.sources import UNDECODED_SUFFIXES
 
-UPLOAD_SECONDS = 120  # a stalled upload holds a place in the queue
+UPLOAD_SECONDS, PAUSE_SECONDS = 120, 10  # at most, since an upload holds a place in the queue
 CHUNK_BYTES = 2**20
 
 
@@ -41,15 +40,20 @@ async def stored(request: Request, name: str, largest: int) -> AsyncIterator[tup
 
 async def _receive(request: Request, file: BinaryIO, largest: int) -> str:
     """Writes the body, or the one file of a form, whose name it then returns."""
-    try:
-        async with asyncio.timeout(UPLOAD_SECONDS):
-            if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-                return await _from_form(request, file, largest)
-            async for chunk in _within(request, largest):
-                file.write(chunk)
-            return ""
-    except (TimeoutError, ClientDisconnect):
-        raise HTTPException(HTTPStatus.REQUEST_TIMEOUT, f"The upload took more than {UPLOAD_SECONDS} s.") from None
+    if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        return await _from_form(request, file, largest)
+    async for chunk in _within(request, largest):
+        file.write(chunk)
+    return ""
+
+
+async def hear_out(request: Request) -> None:
+    """Before a refusal. A caller that has asked to close would otherwise be cut off while it is still sending."""
+    if request.headers.get("connection", "").lower() == "close" and "expect" not in request.headers:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(PAUSE_SECONDS):
+                while not hasattr(request.state, "heard") and (await request.receive()).get("more_body"):
+                    pass
 
 
 def _suffix_for(names: list[str], start: bytes) -> str:
@@ -67,7 +71,7 @@ async def _from_form(request: Request, file: BinaryIO, largest: int) -> str:
     try:
         parts = form.multi_items()
         if len(parts) != 1 or not isinstance(upload := parts[0][1], UploadFile):
-            reason = "The form must hold one file and nothing else. `name` and `asset` go in the address."
+            reason = "The form must hold one whole file and nothing else. `name` and `asset` go in the address."
             raise HTTPException(HTTPStatus.BAD_REQUEST, reason)
         while chunk := await upload.read(CHUNK_BYTES):
             file.write(chunk)
@@ -83,7 +87,18 @@ async def _within(request: Request, largest: int) -> AsyncGenerator[bytes, None]
             raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, reason)
 
     check(int(request.headers.get("content-length", 0)))
-    size = 0
-    async for chunk in request.stream():
-        check(size := size + len(chunk))
+    size, clock = 0, asyncio.get_running_loop().time
+    end = clock() + UPLOAD_SECONDS
+    while not hasattr(request.state, "heard"):
+        try:
+            async with asyncio.timeout_at(min(end, clock() + PAUSE_SECONDS)):
+                message = await request.receive()
+        except TimeoutError:
+            message = {}
+        if not message.get("more_body"):
+            request.state.heard = True
+        if message.get("type") != "http.request":
+            reason = f"The upload paused for {PAUSE_SECONDS} s, or took more than {UPLOAD_SECONDS} s."
+            raise HTTPException(HTTPStatus.REQUEST_TIMEOUT, reason)
+        check(size := size + len(chunk := message.get("body", b"")))
         yield chunk

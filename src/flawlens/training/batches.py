@@ -72,7 +72,7 @@ class Batches:
         places, own_rngs = range(len(samples))[part], rng.spawn(len(samples))
         mixed = progress < self.recipe.mixup_until and rng.random() < self.recipe.mixup  # each over the one before it
         painted = {
-            place: self._spoilt(paint(samples[place], device), own_rngs[place])
+            place: self._painted(samples[place], device, own_rngs[place])
             for place in {each % len(samples) for each in range(places.start - mixed, places.stop)}
         }
         pixels, layers = torch.stack([painted[place] for place in places]), [[each] for each in samples]
@@ -83,10 +83,11 @@ class Batches:
         boxes, class_id = _collate(layers)
         return Batch(pixels, boxes[part], class_id[part], int(rng.integers(2**62)), places.start)
 
-    def _spoilt(self, sample: Tensor, rng: np.random.Generator) -> Tensor:
+    def _painted(self, sample: Sketch, device: torch.device, rng: np.random.Generator) -> Tensor:
+        pixels, side = paint(sample, device), max(sample.pieces[0].source.shape[:2])
         if not (worst := self.recipe.worst_grades):
-            return sample
-        return torch.from_numpy(spoil_some(sample.cpu().numpy(), worst, rng)).to(sample.device)
+            return pixels
+        return torch.from_numpy(spoil_some(pixels.cpu().numpy(), worst, rng, side)).to(device)
 
     def _indices(self, step: int) -> list[int]:
         """The next pictures of an endless series of shuffles."""

@@ -32,6 +32,7 @@ class Weights(msgspec.Struct):
     credit: str | None
     licence: str | None
     trained_on: bytes
+    hardened: tuple[str, ...] = ()
 
 
 def save_checkpoint(path: Path, plan: Plan, state: State, tensors: dict[str, Tensor]) -> None:
@@ -47,7 +48,9 @@ def save_weights(path: Path, plan: Plan, network: Network) -> None:
     tensors = {
         name: x.half() if x.is_floating_point() and x.ndim > 1 else x for name, x in network.state_dict().items()
     }
-    header = Weights(plan.architecture, plan.options, plan.classes, plan.credit, plan.licence, plan.trained_on)
+    header = Weights(
+        plan.architecture, plan.options, plan.classes, plan.credit, plan.licence, plan.trained_on, plan.recipe.harden
+    )
     _write(path, header, tensors)
 
 
@@ -89,5 +92,5 @@ def _read(path: Path, kind: type[Header]) -> tuple[Header, dict[str, Tensor]]:
             stored = msgspec.json.decode((file.metadata() or {})["flawlens"])
             refuse_newer(path, stored["format"], FORMAT)
             return msgspec.convert(stored, kind), {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-    except (SafetensorError, KeyError, msgspec.DecodeError) as error:
+    except (SafetensorError, KeyError, TypeError, msgspec.DecodeError) as error:
         raise FlawlensError(f"{path} is damaged, or was not written by Flawlens.") from error

@@ -36,13 +36,17 @@ class Framing(msgspec.Struct, frozen=True):
         return f"Input: {self.input_size} px, {' and '.join(views)}"
 
 
-def choose_framing(samples: Sequence[Sample], input_size: int | None = None) -> Framing:
-    """Shrink as far as keeps the small defects of every class visible. If that is still too large, crop."""
+def check_input_size(input_size: int | None) -> None:
     if input_size is not None and (input_size % STRIDE or not INPUT_LIMITS[0] <= input_size <= INPUT_LIMITS[1]):
         raise FlawlensError(
             f"The input size must be a multiple of {STRIDE} from {INPUT_LIMITS[0]} to {INPUT_LIMITS[1]}, "
             f"not {input_size}."
         )
+
+
+def choose_framing(samples: Sequence[Sample], input_size: int | None = None) -> Framing:
+    """Shrink as far as keeps the small defects of every class visible. If that is still too large, crop."""
+    check_input_size(input_size)
     boxes = np.concatenate([sample.boxes for sample in samples])
     class_id = np.concatenate([sample.class_id for sample in samples])
     defect = np.sqrt(area(boxes))

@@ -68,12 +68,12 @@ def begin(
     device: torch.device,
 ) -> tuple[Plan, Learner]:
     architecture = architecture_for(request, None)
-    limits = request.limits
+    limits, harden = request.limits, request.harden
     if request.weights:
         source, source_network = load_weights(request.weights)
         if not _agree(source.architecture, request.options, source.options):
             raise FlawlensError("The model to start from has other options. Leave out --option, and they are kept.")
-        options, trained_on = source.options, trained_on + source.trained_on
+        options, trained_on, harden = source.options, trained_on + source.trained_on, harden or source.hardened
         if terms := [
             text for text in (source.credit, source.licence) if text not in (None, request.credit, request.licence)
         ]:
@@ -82,7 +82,7 @@ def begin(
         options = parse_options(architecture, request.options)
 
     recipe = recipe_named(request.recipe or DEFAULT_RECIPE, architecture)
-    recipe = replace(recipe, harden=request.harden, batch_size=recipe.batch_size * team.size())
+    recipe = replace(recipe, harden=harden, batch_size=recipe.batch_size * team.size())
     if not classifies_patches(architecture):
         framing = choose_framing(samples, request.input_size or recipe.input_size)
     elif recipe.mosaic or recipe.mixup:

@@ -1,6 +1,7 @@
 """The processes that `torchrun` starts for one run. A process on its own is a team of one, and leads it."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -70,6 +71,14 @@ def leaders(value: Value | None, kind: type[Value]) -> Value:
     return msgspec.json.decode(message.numpy().tobytes(), type=kind)
 
 
+def wait() -> None:
+    """Until every member has come this far."""
+    count(0)
+
+
 def sharing_gradients(network: nn.Module) -> nn.Module:
-    """Its gradients are the mean over the team. Each member keeps BatchNorm statistics of its own."""
-    return nn.parallel.DistributedDataParallel(network, broadcast_buffers=False) if size() > 1 else network
+    """Its gradients are the mean over the team. BatchNorm sees each member's own samples."""
+    if size() == 1:
+        return network
+    warnings.filterwarnings("ignore", "Grad strides do not match")  # of 1x1 kernels, where both layouts are the same
+    return nn.parallel.DistributedDataParallel(network)

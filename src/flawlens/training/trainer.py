@@ -46,7 +46,7 @@ def carry_out(
     batches = Batches(*pictures, plan.framing.input_size, plan.recipe, plan.seed, square=learner.network.fixed_input)
     budget = Budget(plan, state, batches.per_epoch, started)
     length = f"{budget.epochs} epoch{'s' * (budget.epochs > 1)}" if budget.epochs else f"{plan.minutes:g} minutes"
-    others = f" with {team.size()} processes" if team.size() > 1 else ""
+    others = f" with {team.size()} processes and batches of {plan.recipe.batch_size}" if team.size() > 1 else ""
     progress.say(f"Training {plan.architecture} for {length} on {learner.device}{others}, in {folder}")
 
     def save() -> None:
@@ -61,7 +61,7 @@ def carry_out(
         except DivergedError as error:
             if team.leads():  # the step that failed has not reached the average
                 save_weights(folder / WEIGHTS, plan, learner.average)
-            team.count(0)  # torchrun would kill the leader as soon as another had failed
+            team.wait()  # torchrun would kill the leader as soon as another had failed
             raise FlawlensError(
                 f"{error} The last good weights are kept: start a new run with --from {folder}."
             ) from None

@@ -16,12 +16,11 @@ from flawlens.core.machine import describe_machine
 from flawlens.core.parallel import cores, map_in_order
 from flawlens.core.steps import finish
 from flawlens.datasets.drawn import draw_plate
-from flawlens.inspection.assessing import Assessor
-from flawlens.inspection.inputs import Examiner
 from flawlens.media.decoding import picture_size
 from flawlens.media.images import encode_jpeg, one_thread_each, resize
 from flawlens.media.sources import find_inputs, is_picture
 from flawlens.runtime.engine import engine_name
+from flawlens.workflows.inspector import Inspector, Settings
 from flawlens.workflows.load import load, model_name
 
 REAL_TIME = 15  # pictures a second: DFELD-YOLO's bar
@@ -71,7 +70,7 @@ def benchmark(model: PathLike, photos: PathLike | None = None, *, seconds: float
 
 
 def _timer(model: PathLike, streams: int, firsts: list[Path]) -> Callable[[Path], float]:
-    examiner = Examiner(Assessor(load(model, streams=streams)), None, lambda *_: None)
+    examiner = Inspector(Settings(model=model), streams).examiner()
 
     def seconds(path: Path) -> float:
         started = time.perf_counter()

@@ -8,10 +8,10 @@ import os
 import socket
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ from flawlens.core.steps import HANDFUL
 from flawlens.inspection.inputs import Outcome
 from flawlens.inspection.photos import Photo, grouped
 from flawlens.media.images import DEPTH_SETTING, one_thread_each
-from flawlens.reporting.pictures import Gallery
+from flawlens.reporting.pictures import Gallery, cut_out
 from flawlens.workflows.extras import require_extra
 from flawlens.workflows.inspector import Inspector, Settings
 from flawlens.workflows.journal import Journal
@@ -33,7 +33,6 @@ from flawlens.workflows.ray_session import ray_session
 TASK_PHOTOS, TASK_BYTES = 256, 30_000_000  # a second or two of work, beside which Ray's own time is small
 TASKS_FOR_A_CORE = 4  # at least, so that the workers end together
 TRIES = 5  # of a task whose worker dies. By default a photo that kills it would be tried for ever
-PASSED_ON = (DEPTH_SETTING, "FLAWLENS_ENGINE")
 
 
 @dataclass(frozen=True)
@@ -44,42 +43,52 @@ class Job:
     version: str = field(compare=False)
     settings: Settings = field(compare=False)
     models: dict[str, Any] = field(compare=False)  # Ray's references to their content, by their names in `settings`
-    variables: dict[str, str] = field(compare=False)
+    bit_depth: str = field(compare=False)
     keeps_pictures: bool = field(compare=False)
 
 
 class Done(msgspec.Struct):
     outcomes: list[Outcome] = []
-    pictures: dict[str, bytes] = {}
+    pictures: list[tuple[str, bytes]] = []
     refusal: str | None = None
 
 
 Task = list[tuple[bytes, str, int, int]]  # each photo's path, name, page and size
 
 
-@contextmanager
-def on_cluster(
-    address: str, settings: Settings, gallery: Gallery | None
-) -> Iterator[Callable[[Sequence[Photo], Journal], Iterator[list[Outcome]]]]:
+def examine_on_cluster(
+    address: str, settings: Settings, gallery: Gallery | None, photos: Sequence[Photo], journal: Journal
+) -> Generator[list[Outcome], None, None]:
+    """In their order. Close it, or read it to its end, to leave the cluster."""
     require_extra("cluster")
     with ray_session(address):
         import ray
 
         named = {"model": settings.model, "verify": settings.verify}
         models = {name: ray.put(find_model(model).read_bytes()) for name, model in named.items() if model}
-        variables = {name: os.environ.get(name, "") for name in PASSED_ON}
-        plain = replace(settings, model="", verify=None, rules=None)
-        yield partial(
-            _examine, Job(os.urandom(16), flawlens.__version__, plain, models, variables, bool(gallery)), gallery
-        )
+        plain, depth = replace(settings, model="", verify=None, rules=None), os.environ.get(DEPTH_SETTING, "")
+        job, finished = Job(os.urandom(16), flawlens.__version__, plain, models, depth, bool(gallery)), 0
+        try:
+            with closing(_results(job, photos)) as results:
+                for done in results:
+                    if done.refusal:
+                        raise FlawlensError(done.refusal)
+                    if gallery:
+                        gallery.add(done.pictures)
+                    finished += len(done.outcomes)
+                    yield journal.record(done.outcomes)
+        except ray.exceptions.RayError as error:
+            place, cause = photos[min(finished, len(photos) - 1)].name, str(error).strip().splitlines()[-1]
+            raise FlawlensError(
+                f"The cluster failed at {place} or soon after: {cause} Run the command again to go on from there, "
+                "without --cluster if it fails in the same place."
+            ) from error
 
 
-def _examine(job: Job, gallery: Gallery | None, photos: Sequence[Photo], journal: Journal) -> Iterator[list[Outcome]]:
+def _results(job: Job, photos: Sequence[Photo]) -> Generator[Done, None, None]:
     import ray
     import ray.data
 
-    if not photos:
-        return
     most = min(TASK_PHOTOS, len(photos) / (TASKS_FOR_A_CORE * ray.cluster_resources().get("CPU", 1)))
     tasks = [
         msgspec.msgpack.encode([(os.fsencode(each.path), each.name, each.page, each.size) for each in group])
@@ -91,16 +100,8 @@ def _examine(job: Job, gallery: Gallery | None, photos: Sequence[Photo], journal
     rows.context.execution_options.preserve_order = True
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         rows = rows.map(_work, fn_args=[job], num_cpus=1, max_retries=TRIES - 1)
-    try:
-        for row in rows.iter_rows():
-            if (done := msgspec.msgpack.decode(row["done"], type=Done)).refusal:
-                raise FlawlensError(done.refusal)
-            if gallery:
-                gallery.add(done.pictures)
-            yield journal.record(done.outcomes)
-    except ray.exceptions.RayError as error:
-        cause = str(error).strip().splitlines()[-1]
-        raise FlawlensError(f"The cluster failed: {cause} Run the command again to go on from here.") from error
+    for row in rows.iter_rows():
+        yield msgspec.msgpack.decode(row["done"], type=Done)
 
 
 def _work(row: dict[str, bytes], job: Job) -> dict[str, bytes]:
@@ -118,11 +119,13 @@ def _carry_out(task: Task, job: Job) -> Done:
             raise FlawlensError(
                 f"{photo.path} is missing, or is another file. Every node needs the photos at the same path."
             )
-    with tempfile.TemporaryDirectory() as scratch, one_thread_each():
-        gallery = Gallery(Path(scratch))
-        examiner = inspector.examiner(gallery if job.keeps_pictures else None)
-        outcomes = [outcome for handful in grouped(photos, HANDFUL) for outcome in examiner.photos(handful)]
-        return Done(outcomes, {name: (gallery.folder / name).read_bytes() for name in gallery.names()})
+    done = Done()
+    examiner = inspector.examiner(
+        (lambda *shown: done.pictures.extend(cut_out(*shown))) if job.keeps_pictures else None
+    )
+    with one_thread_each():
+        done.outcomes = [outcome for handful in grouped(photos, HANDFUL) for outcome in examiner.photos(handful)]
+    return done
 
 
 @lru_cache(maxsize=1)
@@ -131,7 +134,7 @@ def _inspector(job: Job) -> Inspector:
 
     if job.version != flawlens.__version__:
         raise FlawlensError(f"Flawlens is {flawlens.__version__} there, and {job.version} here. Install the same.")
-    os.environ.update(job.variables)
+    os.environ[DEPTH_SETTING] = job.bit_depth
     with tempfile.TemporaryDirectory() as scratch:
         paths: dict[str, Any] = {name: Path(scratch, f"{name}.onnx") for name in job.models}
         for name, path in paths.items():

@@ -3,8 +3,8 @@
 import math
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -28,7 +28,7 @@ from flawlens.reporting.results import write_results
 from flawlens.workflows.inspector import Inspector, Settings
 from flawlens.workflows.journal import Journal, keeping_journal
 
-Examine = Callable[[Sequence[Photo], Journal], Iterable[list[Outcome]]]  # in their order, several at a time
+Examine = Callable[[Sequence[Photo], Journal], Generator[list[Outcome], None, None]]  # in their order
 
 
 def inspect(
@@ -63,16 +63,15 @@ def inspect(
         inspector.detector.workers = math.ceil(cores() / len(paths))
     folder, reporter = make_folder(out), Progress(progress)
     read_review(folder)  # if it is damaged, that is said before the work is done
-    examiner = inspector.examiner(gallery := Gallery(folder) if report else None)
+    gallery = Gallery(folder) if report else None
+    examiner = inspector.examiner(gallery.keep if gallery else None)
+    examine: Examine = partial(_on_threads, examiner)
+    if cluster is not None:
+        from flawlens.workflows.cluster import examine_on_cluster
 
-    with ExitStack() as stack:
-        examine: Examine = partial(_on_threads, examiner)
-        if cluster is not None:
-            from flawlens.workflows.cluster import on_cluster
+        examine = partial(examine_on_cluster, cluster, inspector.settings, gallery)
 
-            examine = stack.enter_context(on_cluster(cluster, inspector.settings, gallery))
-        journal = stack.enter_context(keeping_journal(folder, (printable(root), report, _bearing(inspector))))
-        stack.enter_context(one_thread_each())
+    with keeping_journal(folder, (printable(root), report, _bearing(inspector))) as journal, one_thread_each():
         if journal.resumed:
             reporter.say(f"Going on from an inspection that was cut off; {journal.resumed} inputs are done.")
 
@@ -109,15 +108,16 @@ def _files(
             photos += photos_in(path, name)
     recalled = [journal.recall(photo.path, photo.name) for photo in photos]
     left = [photo for photo, outcome in zip(photos, recalled, strict=True) if not outcome]
-    fresh = chain.from_iterable(examine(left, journal))
-    yield from progress.track("Inspecting", (outcome or next(fresh) for outcome in recalled), len(photos))
+    with closing(examine(left, journal)) as groups:  # it starts only if it is asked for a photo
+        fresh = chain.from_iterable(groups)
+        yield from progress.track("Inspecting", (outcome or next(fresh) for outcome in recalled), len(photos))
     for path, name in videos:
         yield from journal.record([journal.recall(path, name) or _video(examiner, VideoFile(path), name, progress)])
 
 
-def _on_threads(examiner: Examiner, photos: Sequence[Photo], journal: Journal) -> Iterator[list[Outcome]]:
+def _on_threads(examiner: Examiner, photos: Sequence[Photo], journal: Journal) -> Generator[list[Outcome], None, None]:
     handfuls = grouped(photos, min(HANDFUL, len(photos) // (8 * cores())))
-    return map_in_order(lambda handful: journal.record(examiner.photos(handful)), handfuls, cores())
+    yield from map_in_order(lambda handful: journal.record(examiner.photos(handful)), handfuls, cores())
 
 
 def _video(examiner: Examiner, source: VideoFile | LiveSource, name: str, progress: Progress) -> Outcome:

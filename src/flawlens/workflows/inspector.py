@@ -13,10 +13,9 @@ from flawlens.core.files import PathLike, printable
 from flawlens.core.findings import Finding, Input, Inspection, ModelUsed
 from flawlens.core.parallel import cores
 from flawlens.inspection.assessing import Assessor
-from flawlens.inspection.inputs import Examiner, Outcome
+from flawlens.inspection.inputs import Examiner, Keep, Outcome
 from flawlens.inspection.region import Region
 from flawlens.inspection.rules import grade, read_rules
-from flawlens.reporting.pictures import Gallery
 from flawlens.runtime.detector import Detector
 from flawlens.runtime.tiling import parse_tiling
 from flawlens.workflows.load import load, model_name
@@ -36,19 +35,18 @@ class Settings:
 
 
 class Inspector:
-    """Each thread that uses it keeps one core busy."""
-
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, streams: int | None = None) -> None:
+        """`streams` threads will use it; by default one for each core."""
         self.settings = settings
         tiling, region = parse_tiling(settings.tile), None if settings.roi is None else Region.parse(settings.roi)
         check_scale(settings.mm_per_px)
-        self.detector = load(settings.model, verify=settings.verify, streams=cores())
+        self.detector = load(settings.model, verify=settings.verify, streams=streams or cores())
         self.assessor = Assessor(self.detector, settings.threshold, tiling, region)
         self._used = _describe(self.detector, settings)
         self._rules = None if settings.rules is None else read_rules(Path(settings.rules), self.detector.card.classes)
 
-    def examiner(self, gallery: Gallery | None = None) -> Examiner:
-        return Examiner(self.assessor, self.settings.mm_per_px, gallery.keep if gallery else lambda *_: None)
+    def examiner(self, keep: Keep | None = None) -> Examiner:
+        return Examiner(self.assessor, self.settings.mm_per_px, keep or (lambda *_: None))
 
     def conclude(
         self, outcomes: Iterable[Outcome], asset: str | None, root: str = "", other_files: int = 0

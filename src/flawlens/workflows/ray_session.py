@@ -3,10 +3,13 @@
 import logging
 import os
 import secrets
+import signal
 import socket
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
@@ -14,6 +17,7 @@ from flawlens.core.errors import FlawlensError
 from flawlens.core.parallel import cores
 
 CONNECT_SECONDS = 5
+LONGEST_PARENT = 20  # characters, or the paths of Ray's sockets would pass the system's limit
 LOCAL_STORE_BYTES = 2**29  # only findings and crops pass through it
 _TOKEN = secrets.token_hex(32)  # one for the process, since Ray reads it once
 
@@ -27,18 +31,30 @@ def ray_session(address: str) -> Iterator[None]:
         import ray
 
         if not ray.is_initialized():
-            options: dict[str, object] = {"logging_level": logging.ERROR, "log_to_driver": False}
-            if address == "local":
-                scratch = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-                options |= {"num_cpus": cores(), "object_store_memory": LOCAL_STORE_BYTES, "_temp_dir": scratch}
-            elif address != "auto":
-                _knock(address)
-            stack.callback(ray.shutdown)
-            try:
-                ray.init(address, **options)
-            except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
-                raise FlawlensError(f"The Ray cluster {address} cannot be used: {error}") from error
+            _connect(address, stack)
         yield
+
+
+def _connect(address: str, stack: ExitStack) -> None:
+    import ray
+    from ray._private import auto_init_hook
+
+    # For good: a thread of Ray Data that outlived the connection would otherwise start a Ray of its own.
+    auto_init_hook.enable_auto_connect = False
+    options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+    if address == "local":
+        parent = "/tmp" if os.name == "posix" and len(tempfile.gettempdir()) > LONGEST_PARENT else None
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True))
+        options |= {"num_cpus": cores(), "object_store_memory": LOCAL_STORE_BYTES, "_temp_dir": scratch}
+    elif address != "auto":
+        _knock(address)
+    if threading.current_thread() is threading.main_thread():  # Ray leaves its own handler behind
+        stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+    stack.callback(ray.shutdown)
+    try:
+        ray.init(address, **options)
+    except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        raise FlawlensError(f"The Ray cluster {address} cannot be used: {error}") from error
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Training several architectures and seeds at an equal budget, and comparing them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,9 @@ import msgspec
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, make_folder, to_json, write_bytes
 from flawlens.core.machine import describe_machine
-from flawlens.core.run_folder import CHECKPOINT, EVALUATION
+from flawlens.core.parallel import cores
+from flawlens.core.run_folder import CHECKPOINT, MODEL
+from flawlens.core.versions import decode_versioned
 from flawlens.datasets.formats import read_dataset
 from flawlens.datasets.marks import fingerprint
 from flawlens.evaluation.study import STUDY_FORMAT, Settings, Study
@@ -50,23 +53,27 @@ def study(
         raise FlawlensError(f"--seeds must be from 1 to {MOST_SEEDS}, and --jobs at least 1.")
 
     from flawlens.models.architectures import classifies_patches
+    from flawlens.training.framing import check_input_size
     from flawlens.training.hardware import choose_gpus
     from flawlens.training.recipes import DEFAULT_RECIPE, recipe_named
-    from flawlens.workflows.side_by_side import room_for, share_out, train_all
+    from flawlens.workflows.side_by_side import LOG, room_for, share_out, train_all
     from flawlens.workflows.study_rows import measure_rows
 
     variants, gpus, reporter = _variants(arch, ablations), choose_gpus(device), Progress(progress)
     recipe_named(recipe or DEFAULT_RECIPE)
+    check_input_size(input_size)
     dataset, jobs = read_dataset(data), jobs or room_for(gpus, timed=bool(minutes))
+    if minutes and jobs > (len(gpus) or cores()):
+        raise FlawlensError("Runs against the clock need a core or a GPU each. Lower --jobs, or give --epochs.")
     hardware = f"{'a GPU and ' * bool(gpus)}{len(share_out(list(gpus), jobs)[0].cores)} of {describe_machine()}"
     settings = Settings(
-        data_fingerprint=fingerprint(dataset.samples, dataset.classes),
+        data_fingerprint=fingerprint(dataset.splits.values(), dataset.classes),
         patches=classifies_patches(variants[0].architecture),
         epochs=None if minutes else epochs or DEFAULT_EPOCHS,
         minutes=minutes,
         hardware=hardware if minutes else None,
         input_size=input_size,
-        recipe=recipe,
+        recipe=None if recipe == DEFAULT_RECIPE else recipe,
         harden=conditions_named(harden),
         pretrained=pretrained,
     )
@@ -76,15 +83,16 @@ def study(
         run: [*_arguments(settings, variant, seed), *["--resume"] * (run / CHECKPOINT).exists(), "--", str(data)]
         for seed in range(seeds)
         for variant in variants
-        if not ((run := folder / variant.name.replace(":", ",") / f"seed-{seed}") / EVALUATION).exists()
+        if not ((run := folder / variant.name.replace(":", ",") / f"seed-{seed}") / MODEL).exists()
     }
     jobs, failures = jobs if minutes else max(1, min(jobs, len(runs))), []
     reporter.say(f"{len(runs)} of {seeds * len(variants)} runs to train, {jobs} at a time, in {folder}")
-    for count, (run, failure) in enumerate(train_all(runs, share_out(list(gpus), jobs)), 1):
-        reporter.say(f"{count} of {len(runs)}: {run} {'failed' if failure else 'is done'}")
-        failures += [f"{run}: {failure}"] if failure else []
+    with _alone_in(folder):
+        for count, (run, failure) in enumerate(train_all(runs, share_out(list(gpus), jobs)), 1):
+            failures += [f"{run / LOG}: {failure}"] if failure else []
+            reporter.say(f"{count} of {len(runs)}: {f'failed, says {failures[-1]}' if failure else f'{run} is done'}")
 
-    result = Study(settings=settings, machine=describe_machine(), rows=measure_rows(folder, dataset, settings.patches))
+    result = Study(settings=settings, machine=describe_machine(), rows=measure_rows(folder, data, dataset, settings))
     if result.rows:
         write_study(result, folder)
     if failures:
@@ -106,13 +114,11 @@ def _variants(names: str | Sequence[str], ablations: bool) -> list["Variant"]:
 
 def _open(folder: Path, settings: Settings) -> Path:
     """Runs with other settings would not be comparable. Until one has started, the settings may change."""
-    if any(folder.glob(f"*/seed-*/{CHECKPOINT}")) or any(folder.glob(f"*/seed-*/{EVALUATION}")):
+    if any(folder.glob(f"*/seed-*/{CHECKPOINT}")) or any(folder.glob(f"*/seed-*/{MODEL}")):
         try:
-            stored = msgspec.json.decode((folder / SETTINGS).read_bytes(), type=Settings)
-        except (OSError, msgspec.DecodeError) as error:
+            stored = decode_versioned((folder / SETTINGS).read_text("utf-8"), Settings, STUDY_FORMAT, folder)
+        except (OSError, UnicodeError, msgspec.DecodeError) as error:
             raise FlawlensError(f"{folder} holds runs, but its {SETTINGS} cannot be read: {error}") from error
-        if stored.format > STUDY_FORMAT:
-            raise FlawlensError(f"{folder} was written by a newer Flawlens. Upgrade Flawlens to use it.")
         for name, before in msgspec.structs.asdict(stored).items():
             if before != (now := getattr(settings, name)):
                 other = {"data_fingerprint": "other pictures or labels", "patches": "another kind of model"}
@@ -124,6 +130,17 @@ def _open(folder: Path, settings: Settings) -> Path:
         raise FlawlensError(f"{folder} is not empty, and is not a study. Choose another --out.")
     write_bytes(make_folder(folder) / SETTINGS, to_json(settings), durable=True)
     return folder
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    from filelock import FileLock, Timeout
+
+    try:
+        with FileLock(folder / ".lock", timeout=0):
+            yield
+    except Timeout:
+        raise FlawlensError(f"Another study is running in {folder}.") from None
 
 
 def _arguments(settings: Settings, variant: "Variant", seed: int) -> list[str]:

@@ -4,52 +4,59 @@ import statistics
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from flawlens.core.arrays import Pixels
-from flawlens.core.errors import FlawlensError
+from flawlens.core.card import Card
+from flawlens.core.files import PathLike
 from flawlens.core.patches import PATCH_SIDE
-from flawlens.core.run_folder import EVALUATION
+from flawlens.core.run_folder import EVALUATION, MODEL
 from flawlens.datasets.dataset import Dataset
 from flawlens.evaluation.patches import PatchEvaluation
 from flawlens.evaluation.scoring import Evaluation
-from flawlens.evaluation.study import DETECTOR_SCORES, PATCH_SCORES, OverSeeds, Row
+from flawlens.evaluation.study import DETECTOR_SCORES, PATCH_SCORES, OverSeeds, Row, Settings
 from flawlens.media.images import resize
 from flawlens.models.ablations import Variant
 from flawlens.models.architectures import ARCHITECTURES
 from flawlens.models.counting import count
 from flawlens.runtime.detector import Detector
+from flawlens.workflows.evaluate import evaluate
 from flawlens.workflows.load import load
 
 TIMED_PICTURES, TIMED_SECONDS = 8, 0.5
 
 
-def measure_rows(folder: Path, dataset: Dataset, patches: bool) -> list[Row]:
+def measure_rows(folder: Path, data: PathLike, dataset: Dataset, settings: Settings) -> list[Row]:
     samples = dataset.splits.get("val") or dataset.samples
     pictures = [each.read() for each in samples[:: -(-len(samples) // TIMED_PICTURES)]]
-    if patches:
+    if settings.patches:
         pictures = [resize(each, PATCH_SIDE, PATCH_SIDE) for each in pictures]
     by_variant: dict[Path, dict[int, Path]] = defaultdict(dict)
-    for run in (path.parent for path in folder.glob(f"*/seed-*/{EVALUATION}")):
+    for run in (path.parent for path in folder.glob(f"*/seed-*/{MODEL}")):
         if (seed := run.name.removeprefix("seed-")).isdecimal():
             by_variant[run.parent][int(seed)] = run
-    rows = [_row(dict(sorted(runs.items())), pictures, patches) for runs in by_variant.values()]
+    rows = [_row(dict(sorted(runs.items())), pictures, data, settings) for runs in by_variant.values()]
     return sorted(rows, key=lambda row: (list(ARCHITECTURES).index(row.name.partition(":")[0]), row.name))
 
 
-def _row(runs: Mapping[int, Path], pictures: Sequence[Pixels], patches: bool) -> Row:
-    detectors, evaluations = [load(run) for run in runs.values()], [_evaluation(run, patches) for run in runs.values()]
+def _row(runs: Mapping[int, Path], pictures: Sequence[Pixels], data: PathLike, settings: Settings) -> Row:
+    detectors = [load(run) for run in runs.values()]
+    evaluations = [_evaluation(run, each.card, data) for run, each in zip(runs.values(), detectors, strict=True)]
     card = detectors[0].card
     size = count(card.architecture, len(card.classes), card.input_size, card.options)
+    usual = ARCHITECTURES[card.architecture].constructor.starts_pretrained
     return Row(
         name=Variant.of(card.architecture, card.options).name,
         seeds=list(runs),
         epochs=round(statistics.fmean(each.card.epochs for each in detectors), 1),
+        pretrained=usual if settings.pretrained is None else settings.pretrained,
+        precision=" and ".join(sorted({each.card.precision for each in detectors})),
         scores={
             key: OverSeeds.of([getattr(each, key) for each in evaluations])
-            for key in (PATCH_SCORES if patches else DETECTOR_SCORES)
+            for key in (PATCH_SCORES if settings.patches else DETECTOR_SCORES)
         },
         parameters=size.parameters,
         gflops=round(size.gflops, 3),
@@ -57,19 +64,19 @@ def _row(runs: Mapping[int, Path], pictures: Sequence[Pixels], patches: bool) ->
     )
 
 
-def _evaluation(run: Path, patches: bool) -> Evaluation:
-    try:
-        return msgspec.json.decode((run / EVALUATION).read_bytes(), type=PatchEvaluation if patches else Evaluation)
-    except msgspec.DecodeError as error:
-        raise FlawlensError(
-            f"{run / EVALUATION} is damaged ({error}). Delete it, and the study writes it again."
-        ) from None
+def _evaluation(run: Path, card: Card, data: PathLike) -> Evaluation:
+    """The one that training wrote. If that is lost, or another has taken its place, the model is scored again."""
+    with suppress(OSError, msgspec.DecodeError):
+        kind = PatchEvaluation if card.classifies_patches else Evaluation
+        if (stored := msgspec.json.decode((run / EVALUATION).read_bytes(), type=kind)).for_card() == card.scores:
+            return stored
+    return evaluate(data, run, split="val")
 
 
 def _latency(detector: Detector, pictures: Sequence[Pixels]) -> float:
     def seconds(pixels: Pixels) -> float:
         started = time.perf_counter()
-        detector(pixels, tile="off" if detector.card.classifies_patches else "auto")
+        detector(pixels)
         return time.perf_counter() - started
 
     for pixels in pictures:  # compiles it for each shape

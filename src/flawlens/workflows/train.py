@@ -104,7 +104,7 @@ def train(
     patches, place = classifies_patches(starting.architecture_for(request, checkpoint)), choose_device(device)
     with team.joined(place), data_for(patches, dataset, by_photo(dataset)) as dataset:
         training, val = _splits(dataset, reporter)
-        data_fingerprint = fingerprint([*training, *val], dataset.classes)
+        data_fingerprint = fingerprint([training, val], dataset.classes)
         if checkpoint:
             plan, state, learner = starting.resume(request, checkpoint, data_fingerprint, place)
         else:
