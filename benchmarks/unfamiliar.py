@@ -27,7 +27,7 @@ def main() -> None:
     sets = {
         name: [each.path for each in read_dataset(data / name).splits["val"]] for name in ("steel", "blades", "screws")
     }
-    for model in "steel", "blade":
+    for model in "steel", "blade", "screw":
         judge = partial(refused, Assessor(flawlens.load(model, streams=cores())))
         for name, paths in (sets | {"photos": sorted((data / "photos").iterdir())}).items():
             whole, small = map(sum, zip(*map_in_order(judge, paths, cores()), strict=True))

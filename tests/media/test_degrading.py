@@ -48,7 +48,7 @@ def test_a_stop_doubles_the_light():
 
 def test_hardening_leaves_half_of_the_samples_alone():
     pixels, rng = np.full((8, 8, 3), 100, np.uint8), np.random.default_rng(0)
-    assert 80 < sum(spoil_some(pixels, {"low-light": "severe"}, rng) is pixels for _ in range(200)) < 120
+    assert 80 < sum(spoil_some(pixels, ["low-light"], "severe", rng) is pixels for _ in range(200)) < 120
 
 
 def test_conditions_by_name_and_by_group():

@@ -90,7 +90,7 @@ def test_bad_options_are_refused(options):
 
 def test_suppression_is_by_class_and_only_strong_boxes_vote():
     boxes = [[0, 0, 100, 100], [0, 0, 100, 112], [0, 0, 130, 100], [0, 0, 100, 100]]
-    kept = suppress(make_found(boxes, [0.8, 0.4, 0.1, 0.3], [0, 0, 0, 1]))
+    kept = suppress(make_found(boxes, [0.8, 0.4, 0.07, 0.3], [0, 0, 0, 1]))
     assert kept.class_id.tolist() == [0, 1]
     assert kept.xyxy == pytest.approx(np.array([[0, 0, 100, 104], [0, 0, 100, 100]]))
 

@@ -27,7 +27,7 @@ def gradients(name):
         Picture(rng.integers(0, 256, (side, side, 3), np.uint8), boxes[:count], np.arange(count) % 2)
         for count in ([0, 1, 1, 1] if patches else [0, 1, 3, 3])
     ]
-    recipe = replace(recipe_named("default", name), batch_size=4, largest_gradient=1e9, spoils=True)
+    recipe = replace(recipe_named("default", name), batch_size=4, largest_gradient=1e9, harden=("noise",))
     recipe = recipe if patches else replace(recipe, mixup=1, mixup_until=1)
     torch.manual_seed(0)
     learner = Learner(build(name, 2), recipe, CPU)

@@ -123,3 +123,9 @@ def test_a_file_of_fixed_size_gives_pytorchs_outputs_for_any_batch(fixed, engine
         assert np.array_equal(actual.boxes, deployed(pixels).boxes)
     rough = engine(folder / "int8.onnx", 1)(pixels)
     np.testing.assert_allclose(rough.scores.mean(1), expected.scores.mean(1), rtol=0.2)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_deepest_ed_net_runs_though_its_map_shrinks_to_one_cell(engine, tmp_path):
+    write_model(to_onnx(build("ed-net", 2, {"depth": 7}), 56), CARD, tmp_path / "model.onnx")
+    assert engine(tmp_path / "model.onnx", 1)(noise(1, 56, 56)).scores.shape == (1, 1, 2)

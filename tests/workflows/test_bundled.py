@@ -25,7 +25,7 @@ def test_cards_give_credit_licence_and_limits_and_the_weights_open(name):
     card = flawlens.load(name).card
     assert card.credit
     assert card.licence
-    assert any("no clean pictures" in limit for limit in card.limits)
+    assert any("no clean pictures" in limit for limit in card.limits) == (name != "screw")
     assert load_weights(BUNDLED / name / "weights.safetensors")[0].classes == card.classes
 
 
@@ -33,7 +33,8 @@ def test_cards_give_credit_licence_and_limits_and_the_weights_open(name):
 @pytest.mark.parametrize(
     ("name", "data", "least"),
     [
-        ("steel", "steel", 0.76),
+        ("steel", "steel", 0.78),
+        ("screw", "screws", 0.63),
         ("blade", "blades", 0.66),
         ("steel-tiny", "steel", 0.72),
         ("blade-tiny", "blades", 0.51),

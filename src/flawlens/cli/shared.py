@@ -36,9 +36,7 @@ Harden = Annotated[
         metavar="WHAT", help="Also train on spoilt pictures: blur, light, noise, jpeg or all. May be repeated."
     ),
 ]
-Recipe = Annotated[
-    str | None, typer.Option(metavar="NAME", help="long, or a paper's recipe by the name of its architecture.")
-]
+Recipe = Annotated[str | None, typer.Option(metavar="NAME", help="A paper's recipe, by the name of its architecture.")]
 InputSize = Annotated[
     int | None, typer.Option(metavar="PX", help="The input's long side. By default chosen from the data.")
 ]

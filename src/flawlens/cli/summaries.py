@@ -27,7 +27,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, text
         grid.add_column(title, justify="left" if index in text_columns else "right", overflow="fold")
     for row in rows:
         grid.add_row(*map(str, row))
-    console.Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 120).print(grid)
+    console.Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 160).print(grid)
 
 
 def print_inspection(inspection: Inspection, out: str, report: bool) -> None:

@@ -1,7 +1,7 @@
 """Spoiling a picture as a moving, badly lit or cheap camera would. Labels stay where they are."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -76,12 +76,13 @@ def degrade(pixels: Pixels, name: str, grade: float, rng: np.random.Generator, s
     return CONDITIONS[name].apply(pixels, amount_of(name, grade, side or max(pixels.shape[:2])), rng)
 
 
-def spoil_some(pixels: Pixels, worst: Mapping[str, str], rng: np.random.Generator, side: int | None = None) -> Pixels:
-    """By chance, the picture as it is or under one of these conditions, at any grade up to its worst."""
-    if not worst or rng.random() >= SPOILT_SHARE:
+def spoil_some(
+    pixels: Pixels, conditions: Sequence[str], worst: str, rng: np.random.Generator, side: int | None = None
+) -> Pixels:
+    """By chance, the picture as it is or under one of these conditions, at any grade up to the worst."""
+    if not conditions or rng.random() >= SPOILT_SHARE:
         return pixels
-    name = rng.choice(list(worst))
-    return degrade(pixels, name, rng.uniform(0.5, 1 + GRADES.index(worst[name])), rng, side)
+    return degrade(pixels, rng.choice(conditions), rng.uniform(0.5, 1 + GRADES.index(worst)), rng, side)
 
 
 def conditions_named(names: str | Iterable[str]) -> tuple[str, ...]:

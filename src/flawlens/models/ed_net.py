@@ -71,8 +71,9 @@ class Eac(nn.Module):
 class Pooling(nn.Module):
     """Halves a map and weighs its channels. DPCI_SE keeps both the means and the maxima (Eqs. 5 to 8)."""
 
-    def __init__(self, width: int, attention: Attention, activation: Activation) -> None:
+    def __init__(self, width: int, attention: Attention, activation: Activation, window: int = 2) -> None:
         super().__init__()
+        self.window = window
         self.keeps_means = attention == "dpci-se"
         self.outputs = width * (2 if self.keeps_means else 1)
         self.gate = (ChannelAttention if attention == "cam" else SqueezeExcite)(self.outputs, REDUCTION)
@@ -80,9 +81,9 @@ class Pooling(nn.Module):
             self.gate.mlp[1] = activation()
 
     def forward(self, x: Tensor) -> Tensor:
-        pooled = functional.max_pool2d(x, 2, ceil_mode=True)
+        pooled = functional.max_pool2d(x, self.window, ceil_mode=True)
         if self.keeps_means:
-            pooled = torch.cat([functional.avg_pool2d(x, 2, ceil_mode=True), pooled], dim=1)
+            pooled = torch.cat([functional.avg_pool2d(x, self.window, ceil_mode=True), pooled], dim=1)
         return pooled * self.gate(pooled)
 
 
@@ -102,7 +103,8 @@ class EdNet(PatchNetwork):
         self.groups = nn.ModuleList()
         width, side = STEM, PATCH_SIDE
         for _ in range(depth):
-            pooling, outputs = Pooling(width, attention, act), min(2 * width, WIDEST)
+            # The seventh group has a map of one cell, and OpenVINO refuses a window larger than that.
+            pooling, outputs = Pooling(width, attention, act, min(2, side)), min(2 * width, WIDEST)
             narrow = _conv(pooling.outputs, outputs, 1, act)
             self.groups.append(nn.Sequential(Eac(width, block == "eac", act), pooling, narrow))
             width, side = outputs, math.ceil(side / 2)

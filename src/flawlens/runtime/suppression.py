@@ -9,7 +9,7 @@ from flawlens.core.detections import Detections
 
 SAME_DEFECT_IOU = 0.5  # within a class
 SAME_BOX_IOU = 0.8  # between classes; high, since their defects may truly overlap, as oil does on a dirty blade
-VOTER_SHARE = 0.3  # a box votes on a survivor's outline if it has this share of the survivor's confidence
+VOTER_SHARE = 0.1  # a box votes on a survivor's outline if it has this share of the survivor's confidence
 # A barely trained network gives every cell a faint score, and suppression is quadratic. Stronger boxes have no cap.
 FAINT, MOST_FAINT = 0.05, 500
 

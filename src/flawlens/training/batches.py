@@ -85,9 +85,9 @@ class Batches:
 
     def _painted(self, sample: Sketch, device: torch.device, rng: np.random.Generator) -> Tensor:
         pixels, side = paint(sample, device), max(sample.pieces[0].source.shape[:2])
-        if not (worst := self.recipe.worst_grades):
+        if not self.recipe.harden:
             return pixels
-        return torch.from_numpy(spoil_some(pixels.cpu().numpy(), worst, rng, side)).to(device)
+        return torch.from_numpy(spoil_some(pixels.cpu().numpy(), self.recipe.harden, "severe", rng, side)).to(device)
 
     def _indices(self, step: int) -> list[int]:
         """The next pictures of an endless series of shuffles."""

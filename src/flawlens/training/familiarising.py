@@ -52,7 +52,7 @@ def fit_familiar(
         pixels, rng = sample.read(), np.random.default_rng(number)
         if varied:
             pixels = cv2.convertScaleAbs(pixels[:: rng.choice([-1, 1])], alpha=1 + rng.uniform(-LIGHT, LIGHT))
-            pixels = spoil_some(pixels, dict.fromkeys(card.hardened, "moderate"), rng)
+            pixels = spoil_some(pixels, card.hardened, "moderate", rng)
         scales = choose_scales(card, sample.long_side, "off" if card.classifies_patches else "auto")
         levels = finish(detector.look_at(pixels, scales, 1))[1].levels
         tiles = np.stack([view.embedding for level in levels for view in level])

@@ -7,7 +7,6 @@ import msgspec
 from msgspec.structs import replace
 
 from flawlens.core.errors import FlawlensError
-from flawlens.media.degrading import CONDITIONS
 
 DEFAULT_RECIPE = "default"
 
@@ -49,18 +48,13 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     hue: float = 0.0  # share of a full turn
     quarter_turns: bool = False  # for square samples
     noise: float = 0.0  # the largest spread, in grey levels
-    spoils: bool = False  # some samples, by any condition up to its moderate grade
-    harden: tuple[str, ...] = ()  # and by these conditions up to their severe one
+    harden: tuple[str, ...] = ()  # conditions that spoil some of the samples
 
     label_smoothing: float = 0.1  # for patch classifiers
     class_weight: float = 1.0  # these four are for heads on a grid
     box_weight: float = 2.5
     dfl_weight: float = 0.75
     domain_weight: float = 0.5
-
-    @property
-    def worst_grades(self) -> dict[str, str]:
-        return dict.fromkeys(CONDITIONS if self.spoils else (), "moderate") | dict.fromkeys(self.harden, "severe")
 
     def rate_at(self, progress: float) -> float:
         """The learning rate when this share of the run is done."""
@@ -159,11 +153,9 @@ _ED_NET = replace(
     quarter_turns=True,
     noise=8.0,
 )
-_FOR_FLAWNET = Recipe(optimiser="muon", learning_rate=4e-3)
-# After some 80 epochs the default starts to learn its pictures by heart.
-_LONG = replace(_FOR_FLAWNET, name="long", epochs=110, spoils=True, mixup=0.25, mixup_until=0.8, mosaic_until=0.9)
-RECIPES = [Recipe(), _LONG, _DFELD_YOLO, _FDC_YOLO, _GSDD_NET, _DEIM_N, _PPS_MSDEIM, _ED_NET]
+RECIPES = [Recipe(), _DFELD_YOLO, _FDC_YOLO, _GSDD_NET, _DEIM_N, _PPS_MSDEIM, _ED_NET]
 
+_FOR_FLAWNET = Recipe(optimiser="muon", learning_rate=4e-3)
 # Dense O2O is mosaic and mixup: with one query for each label, more labels in a sample are more to learn from.
 _FOR_QUERIES = Recipe(learning_rate=1e-3, batch_size=8, hold=0.4, mosaic_until=0.7, mixup=0.15, mixup_until=0.5)
 # A sliding window seldom has its defect in the middle, hence the shift. Turns would hide the rolling direction.

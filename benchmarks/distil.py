@@ -1,0 +1,94 @@
+"""Train a flawnet on, towards the mean answer of several finished ones in place of the labels, which may be noisy.
+
+The first teacher is also the starting point. All must have been trained on this data. It makes the bundled `steel`.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import torch
+from msgspec.structs import replace
+from torch import Tensor
+from torch.nn import functional
+from torchvision.ops import complete_box_iou_loss
+
+from flawlens.cli.scores import print_evaluation
+from flawlens.core.files import make_folder
+from flawlens.datasets.formats import read_dataset
+from flawlens.models.network import Network
+from flawlens.reporting.progress import Progress
+from flawlens.training.batches import CPU, Batch
+from flawlens.training.checkpoints import load_weights
+from flawlens.training.framing import choose_framing
+from flawlens.training.learner import Learner, to_images
+from flawlens.training.recipes import recipe_named
+from flawlens.training.run import Plan, State
+from flawlens.training.trainer import carry_out
+from flawlens.workflows.load import find_weights, load
+
+# The teachers know the plain training pictures by heart, so the samples stay mixed to the end.
+RECIPE = replace(recipe_named("default", "flawnet"), name="distilled", learning_rate=2e-3)
+RECIPE = replace(RECIPE, mixup=0.3, mixup_until=1, mosaic_until=1)
+KEPT = ("architecture", "options", "classes", "trained_on", "credit", "licence")  # of the first teacher's card
+FAINTEST = 0.02  # score of a cell whose box is learnt
+
+
+def answer(teacher: Network, images: Tensor, flipped: list[int]) -> tuple[Tensor, Tensor]:
+    """Its boxes and scores for the images, which it is shown flipped along these axes."""
+    seen = teacher(images.flip(flipped))
+    sizes, boxes = [level.shape[2:] for level in seen.maps], seen.boxes.clone()
+    levels = torch.arange(boxes.shape[1]).split([size.numel() for size in sizes])
+    order = torch.cat([x.view(1, 1, *size).flip(flipped).flatten() for x, size in zip(levels, sizes, strict=True)])
+    for axis in flipped:
+        low, high = 3 - axis, 5 - axis
+        boxes[..., [low, high]] = images.shape[axis] - boxes[..., [high, low]]
+    return boxes[:, order], seen.logits[:, order].float().sigmoid()
+
+
+class Pupil(Learner):
+    teachers: list[Network]
+
+    def _losses(self, batch: Batch) -> dict[str, Tensor]:
+        images, flips = to_images(batch.pixels), [[], [2], [3], [2, 3]]
+        with torch.autocast("cpu", torch.bfloat16, enabled=self._bf16):
+            own = self.network(images)
+            answers = [answer(each, images, flips[(batch.seed >> 2 * n) % 4]) for n, each in enumerate(self.teachers)]
+        boxes, scores = map(torch.stack, zip(*answers, strict=True))
+        say = scores.amax(dim=3, keepdim=True) + 1e-6
+        boxes, scores = (boxes * say).sum(dim=0) / say.sum(dim=0), scores.mean(dim=0)
+        cells = (best := scores.amax(dim=2)) > FAINTEST
+        total, outlines = best[cells].sum().clamp(min=1), complete_box_iou_loss(own.boxes[cells], boxes[cells])
+        return {
+            "class": functional.binary_cross_entropy_with_logits(own.logits, scores, reduction="sum") / total,
+            "box": self.recipe.box_weight * (outlines * best[cells]).sum() / total,
+        }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("teachers", nargs="+")
+    parser.add_argument("--epochs", type=int, default=30)
+    parser.add_argument("--out", type=Path, required=True)
+    arguments = parser.parse_args()
+    splits, card = read_dataset(arguments.data).splits, load(arguments.teachers[0]).card
+    plan = Plan(
+        framing=choose_framing(splits["train"], card.input_size),
+        recipe=RECIPE,
+        epochs=arguments.epochs,
+        minutes=None,
+        seed=1,
+        data_fingerprint="",
+        limits=[each for each in card.limits if "no clean pictures" not in each],  # training says that again
+        **{key: getattr(card, key) for key in KEPT},
+    )
+    network, *teachers = (load_weights(find_weights(each))[1] for each in [arguments.teachers[0], *arguments.teachers])
+    pupil = Pupil(network, RECIPE, CPU)
+    pupil.teachers = [each.eval().requires_grad_(False).to(memory_format=torch.channels_last) for each in teachers]
+    folder, started = make_folder(arguments.out), time.monotonic()
+    print_evaluation(carry_out(plan, State(), pupil, splits["train"], splits["val"], folder, started, Progress(True)))
+
+
+if __name__ == "__main__":
+    main()
