@@ -1,6 +1,7 @@
 """Train a flawnet on, towards the mean answer of several finished ones in place of the labels, which may be noisy.
 
-The first teacher is also the starting point. All must have been trained on this data. It makes the bundled `steel`.
+The first teacher is also the starting point, and the result is an average of its weights and the pupil's. All must
+have been trained on this data. It makes the bundled `steel`.
 """
 
 import argparse
@@ -15,11 +16,13 @@ from torchvision.ops import complete_box_iou_loss
 
 from flawlens.cli.scores import print_evaluation
 from flawlens.core.files import make_folder
+from flawlens.core.run_folder import CHECKPOINT, MODEL, WEIGHTS
 from flawlens.datasets.formats import read_dataset
+from flawlens.evaluation.scoring import Evaluation
 from flawlens.models.network import Network
 from flawlens.reporting.progress import Progress
 from flawlens.training.batches import CPU, Batch
-from flawlens.training.checkpoints import load_weights
+from flawlens.training.checkpoints import load_checkpoint, load_weights
 from flawlens.training.framing import choose_framing
 from flawlens.training.learner import Learner, to_images
 from flawlens.training.recipes import recipe_named
@@ -31,6 +34,7 @@ from flawlens.workflows.load import find_weights, load
 RECIPE = replace(recipe_named("default", "flawnet"), name="distilled", learning_rate=2e-3)
 RECIPE = replace(RECIPE, mixup=0.3, mixup_until=1, mosaic_until=1)
 KEPT = ("architecture", "options", "classes", "trained_on", "credit", "licence")  # of the first teacher's card
+PUPILS_SHARE = 0.3  # of the weights. Alone, the pupil takes plain steel for pitted
 FAINTEST = 0.02  # score of a cell whose box is learnt
 
 
@@ -86,8 +90,19 @@ def main() -> None:
     network, *teachers = (load_weights(find_weights(each))[1] for each in [arguments.teachers[0], *arguments.teachers])
     pupil = Pupil(network, RECIPE, CPU)
     pupil.teachers = [each.eval().requires_grad_(False).to(memory_format=torch.channels_last) for each in teachers]
-    folder, started = make_folder(arguments.out), time.monotonic()
-    print_evaluation(carry_out(plan, State(), pupil, splits["train"], splits["val"], folder, started, Progress(True)))
+    first, state, train, val = arguments.out / "pupil", State(), splits["train"], splits["val"]
+
+    def finish(folder: Path) -> Evaluation:
+        return carry_out(plan, state, pupil, train, val, folder, time.monotonic(), Progress(True))
+
+    if (first / MODEL).exists():
+        state = load_checkpoint(first / CHECKPOINT)[0].state
+    else:
+        finish(make_folder(first))
+    start, end = teachers[0].state_dict(), load_weights(first / WEIGHTS)[1].state_dict()
+    blend = {name: x.lerp(end[name], PUPILS_SHARE) if x.is_floating_point() else x for name, x in start.items()}
+    pupil.average.load_state_dict(blend)
+    print_evaluation(finish(arguments.out))
 
 
 if __name__ == "__main__":

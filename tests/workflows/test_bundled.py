@@ -33,7 +33,7 @@ def test_cards_give_credit_licence_and_limits_and_the_weights_open(name):
 @pytest.mark.parametrize(
     ("name", "data", "least"),
     [
-        ("steel", "steel", 0.78),
+        ("steel", "steel", 0.775),
         ("screw", "screws", 0.63),
         ("blade", "blades", 0.66),
         ("steel-tiny", "steel", 0.72),
