@@ -1,9 +1,7 @@
 """The HTTP service: post a picture, and get its findings."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
 from http import HTTPStatus
-from pathlib import Path
 
 import msgspec
 from fastapi import FastAPI, HTTPException, Request, Response
@@ -15,6 +13,7 @@ from flawlens.inspection.photos import photos_in
 from flawlens.reporting.pages import templates
 from flawlens.serving.access import admit
 from flawlens.serving.description import HEALTH, INSPECT, PARAMETERS, Health, complete
+from flawlens.serving.turns import Turns
 from flawlens.serving.uploads import hear_out, stored
 from flawlens.workflows.inspector import Inspector
 
@@ -25,7 +24,7 @@ class Service:
     def __init__(self, inspector: Inspector, token: str | None, largest_upload: int, queue: int) -> None:
         self._inspector, self._token, self._largest_upload = inspector, token, largest_upload
         self._room, self._in_hand = cores() + queue, 0
-        self._examiner, self._threads = inspector.examiner(), ThreadPoolExecutor(cores())
+        self._turns = Turns(inspector.examiner())
 
     def app(self) -> FastAPI:
         app = FastAPI(title="Flawlens", version=__version__, docs_url=None, redoc_url=None)
@@ -58,12 +57,10 @@ class Service:
         self._in_hand += 1
         try:
             async with stored(request, name, self._largest_upload) as (path, name):
-                return await asyncio.wrap_future(self._threads.submit(self._answer, path, name, asset))
+                photos = await asyncio.to_thread(photos_in, path, name) if path.suffix else photos_in(path, name)
+                outcomes = await self._turns.examine(photos)
         finally:
             self._in_hand -= 1
-
-    def _answer(self, path: Path, name: str, asset: str) -> Response:
-        outcomes = (self._examiner.photos([photo])[0] for photo in photos_in(path, name))
         inspection = self._inspector.conclude(outcomes, asset or None)
         if not any(entry.width for entry in inspection.inputs):
             raise HTTPException(HTTPStatus.UNPROCESSABLE_ENTITY, inspection.inputs[0].reason)
