@@ -12,7 +12,7 @@ def models(as_json: Json = False) -> None:
     if as_json:
         print_json(summaries)
         return
-    rows = [[each.name, f"{each.parameters:,}", f"{each.gflops:.1f}", each.choose_when] for each in summaries]
+    rows = [[each.name, f"{each.parameters:,}", f"{each.gflops:.2f}", each.choose_when] for each in summaries]
     print_table(["architecture", "parameters", "GFLOPs", "when to choose it"], rows, text_columns=(0, 3))
     print("\nCounted for 6 classes at 640 px. The options of `train --option`, with their defaults:")
     for each in summaries:

@@ -32,7 +32,7 @@ ARCHITECTURES = {
     "flawnet-tiny": Architecture(FlawNetTiny, "Faster still, for video and small boards. Weak on the tiniest defects."),
     "yolo11n": Architecture(Yolo11n, "The common baseline, to compare with published results."),
     "dfeld-yolo": Architecture(DfeldYolo, "Designed for blades seen from a drone. The slowest of the YOLOs."),
-    "fdc-yolo": Architecture(FdcYolo, "Designed for blurred or badly lit pictures, such as a borescope's."),
+    "fdc-yolo": Architecture(FdcYolo, "Designed for blurred pictures, though --harden helps far more."),
     "gsdd-net": Architecture(GsddNet, "Designed for faint defects on gears. The smallest of the YOLOs."),
     "deim-n": Architecture(DeimN, "A transformer that needs no NMS: the baseline of pps-msdeim."),
     "pps-msdeim": Architecture(PpsMsDeim, "Designed for tiny defects on blades. Slow to train without a GPU."),

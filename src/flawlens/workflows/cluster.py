@@ -24,7 +24,6 @@ from flawlens.inspection.inputs import Outcome
 from flawlens.inspection.photos import Photo, grouped
 from flawlens.media.images import DEPTH_SETTING, one_thread_each
 from flawlens.reporting.pictures import Gallery, cut_out
-from flawlens.workflows.extras import require_extra
 from flawlens.workflows.inspector import Inspector, Settings
 from flawlens.workflows.journal import Journal
 from flawlens.workflows.load import find_model
@@ -60,7 +59,6 @@ def examine_on_cluster(
     address: str, settings: Settings, gallery: Gallery | None, photos: Sequence[Photo], journal: Journal
 ) -> Generator[list[Outcome], None, None]:
     """In their order. Close it, or read it to its end, to leave the cluster."""
-    require_extra("cluster")
     with ray_session(address):
         import ray
 

@@ -25,6 +25,7 @@ from flawlens.media.video import LiveSource, VideoFile, is_live, is_video
 from flawlens.reporting.pictures import Gallery
 from flawlens.reporting.progress import Progress
 from flawlens.reporting.results import write_results
+from flawlens.workflows.extras import require_extra
 from flawlens.workflows.inspector import Inspector, Settings
 from flawlens.workflows.journal import Journal, keeping_journal
 
@@ -50,6 +51,8 @@ def inspect(
 ) -> Inspection:
     """Inspect files and folders, or one camera or stream until `stop` is set, and write the results in `out`."""
     sources = [source] if isinstance(source, str | int | os.PathLike) else list(source)
+    if cluster is not None:
+        require_extra("cluster")
     live = None
     if any(map(is_live, sources)):
         if len(sources) > 1 or cluster is not None:

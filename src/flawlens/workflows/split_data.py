@@ -30,7 +30,8 @@ def split_data(
     refuse_fatal((dataset := audit(dataset)).problems)
     splits = divide(dataset.samples, [*dataset.copies, *by_name], {"val": val} | ({"test": test} if test else {}), seed)
     if empty := [name for name, samples in splits.items() if not samples]:
-        raise FlawlensError(f"There are too few pictures, or groups of them, to have any in {empty[0]}.")
+        advice = " --group-by should match what tells one part's pictures from another's." if by_name else ""
+        raise FlawlensError(f"There are too few pictures, or groups of them, to have any in {empty[0]}.{advice}")
     problems = [problem for problem in dataset.problems if problem.kind not in ("leak", "duplicate")]
     own = dataset.format if dataset.format in WRITERS else "coco"
     return write_copy(replace(dataset, splits=splits, problems=problems), to or own, out)
