@@ -46,9 +46,11 @@ def test_it_resumes_only_what_is_unfinished_and_a_failure_costs_one_run(studied,
     done = run_flawlens("study", drawn_data, *options, "--out", folder)
     assert done.returncode == 2 and "1 of 2 runs failed" in done.stderr and "is damaged" in done.stderr
     assert (first / "train.log").read_text() == log
-    assert json.loads((folder / "study.json").read_text())["rows"][0]["scores"]["map50"]["runs"] == (
-        studied[1].rows[0].scores["map50"].runs
-    )
+    weights = second / "weights.safetensors"
+    assert weights.read_bytes() == (studied[0] / weights.relative_to(folder)).read_bytes()
+    # So small a network is as fast in fp32 as in INT8, and another export may keep the other.
+    scores = [studied[1].rows[0].scores["map50"].runs[0], flawlens.load(second).card.scores.map50]
+    assert json.loads((folder / "study.json").read_text())["rows"][0]["scores"]["map50"]["runs"] == scores
 
 
 @pytest.mark.parametrize(
