@@ -25,7 +25,7 @@ class Piece:
     scale: Floats  # [2]; a point of the source goes to point * scale + offset in the piece
     offset: Floats
     colours: Floats  # [3, 3]
-    lift: float  # this share of the piece's mean is added
+    lift: Floats  # [3]; these shares of the piece's mean are added
 
     @property
     def size(self) -> tuple[int, int]:
@@ -92,8 +92,8 @@ def _place(
     return rng.uniform(low, high)
 
 
-def _recolouring(recipe: Recipe, rng: np.random.Generator) -> tuple[Floats, float]:
-    """Brightness, contrast, saturation and hue, as one affine map of the colours."""
+def _recolouring(recipe: Recipe, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Brightness, contrast, saturation, hue and white balance, as one affine map of the colours."""
     brightness, contrast, saturation = 1 + rng.uniform(-1, 1, 3) * (
         recipe.brightness,
         recipe.contrast,
@@ -103,4 +103,7 @@ def _recolouring(recipe: Recipe, rng: np.random.Generator) -> tuple[Floats, floa
     if recipe.hue:  # a turn about the axis of the greys
         turn = rng.uniform(-1, 1) * recipe.hue * math.tau
         mix = cv2.Rodrigues(np.full(3, turn / math.sqrt(3)))[0] @ mix
-    return brightness * contrast * mix, brightness * (1 - contrast)
+    gains = np.ones(3)
+    if recipe.white_balance:
+        gains[::2] += rng.uniform(-1, 1, 2) * recipe.white_balance
+    return brightness * contrast * gains[:, None] * mix, brightness * (1 - contrast) * gains

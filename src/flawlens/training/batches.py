@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from flawlens.core.card import STRIDE
-from flawlens.media.degrading import spoil_some
+from flawlens.media.degrading import GROUPS, spoil, spoil_some
 from flawlens.training.augment import Sketch, compose
 from flawlens.training.painting import paint, to_bytes
 from flawlens.training.pictures import Picture
@@ -81,13 +81,20 @@ class Batches:
             pixels = to_bytes(under.float().lerp(pixels.float(), rng.uniform(0.45, 0.55)))
             layers = [[sample, samples[index - 1]] for index, sample in enumerate(samples)]
         boxes, class_id = _collate(layers)
+        # A square sample is turned on its own. Others must all have one shape, so they are turned together.
+        if self.recipe.quarter_turns and self.width != self.height and rng.random() < 0.5:
+            pixels, boxes = pixels.transpose(1, 2).contiguous(), boxes[..., [1, 0, 3, 2]]
         return Batch(pixels, boxes[part], class_id[part], int(rng.integers(2**62)), places.start)
 
     def _painted(self, sample: Sketch, device: torch.device, rng: np.random.Generator) -> Tensor:
         pixels, side = paint(sample, device), max(sample.pieces[0].source.shape[:2])
-        if not self.recipe.harden:
+        if self.recipe.blur and rng.random() < self.recipe.blur:
+            spoilt = spoil(pixels.cpu().numpy(), GROUPS["blur"], "severe", rng, side)
+        elif self.recipe.harden:
+            spoilt = spoil_some(pixels.cpu().numpy(), self.recipe.harden, "severe", rng, side)
+        else:
             return pixels
-        return torch.from_numpy(spoil_some(pixels.cpu().numpy(), self.recipe.harden, "severe", rng, side)).to(device)
+        return torch.from_numpy(spoilt).to(device)
 
     def _indices(self, step: int) -> list[int]:
         """The next pictures of an endless series of shuffles."""

@@ -30,7 +30,7 @@ def by_opencv(piece: Piece) -> Tensor:
     # Boxes lie on pixel edges and OpenCV counts pixel centres, hence the halves.
     matrix = np.column_stack([np.diag(piece.scale), piece.offset + piece.scale / 2 - 0.5])
     pixels = cv2.warpAffine(piece.source, matrix, piece.size, borderValue=(PADDING_GREY,) * 3)
-    lift = np.full(3, piece.lift * pixels[::8, ::8].mean())
+    lift = piece.lift * pixels[::8, ::8].mean()
     return torch.from_numpy(cv2.transform(pixels, np.column_stack([piece.colours, lift])))
 
 
@@ -43,11 +43,11 @@ def by_pytorch(piece: Piece, device: torch.device) -> Tensor:
     source = torch.tensor(piece.source[low[1] : high[1], low[0] : high[0]], device=device)
     # From the piece to that part, both counted from -1 to 1.
     zoom, shift = size / piece.scale / (high - low), (ends.sum(axis=0) - low - high) / (high - low)
-    matrix, colours = (
+    matrix, colours, lift = (
         torch.tensor(each, dtype=torch.float32, device=device)
-        for each in (np.column_stack([np.diag(zoom), shift]), piece.colours)
+        for each in (np.column_stack([np.diag(zoom), shift]), piece.colours, piece.lift)
     )
     grid = functional.affine_grid(matrix[None], [1, 3, *piece.size[::-1]], align_corners=False)
     sampled = functional.grid_sample(source.permute(2, 0, 1)[None].float() - PADDING_GREY, grid, align_corners=False)
     pixels = sampled[0].permute(1, 2, 0) + PADDING_GREY
-    return to_bytes(pixels @ colours.T + piece.lift * pixels[::8, ::8].mean())
+    return to_bytes(pixels @ colours.T + lift * pixels[::8, ::8].mean())

@@ -46,7 +46,9 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     contrast: float = 0.3
     saturation: float = 0.4
     hue: float = 0.0  # share of a full turn
-    quarter_turns: bool = False  # for square samples
+    white_balance: float = 0.0  # the largest relative change of red, and of blue
+    quarter_turns: bool = False
+    blur: float = 0.0  # share of the samples
     noise: float = 0.0  # the largest spread, in grey levels
     harden: tuple[str, ...] = ()  # conditions that spoil some of the samples
 
@@ -153,13 +155,19 @@ _ED_NET = replace(
     quarter_turns=True,
     noise=8.0,
 )
-RECIPES = [Recipe(), _DFELD_YOLO, _FDC_YOLO, _GSDD_NET, _DEIM_N, _PPS_MSDEIM, _ED_NET]
+# A part may lie any way round, the light changes through the day, and a camera moves.
+_DEFAULT = Recipe(quarter_turns=True, brightness=0.4, white_balance=0.15, blur=0.15)
+RECIPES = [_DEFAULT, _DFELD_YOLO, _FDC_YOLO, _GSDD_NET, _DEIM_N, _PPS_MSDEIM, _ED_NET]
 
-_FOR_FLAWNET = Recipe(optimiser="muon", learning_rate=4e-3)
+_FOR_FLAWNET = replace(_DEFAULT, optimiser="muon", learning_rate=4e-3)
 # Dense O2O is mosaic and mixup: with one query for each label, more labels in a sample are more to learn from.
-_FOR_QUERIES = Recipe(learning_rate=1e-3, batch_size=8, hold=0.4, mosaic_until=0.7, mixup=0.15, mixup_until=0.5)
-# A sliding window seldom has its defect in the middle, hence the shift. Turns would hide the rolling direction.
-_FOR_PATCHES = Recipe(learning_rate=5e-4, warm_up=0.1, mosaic=0, zoom_out=1.0, zoom_in=1.3, shift=0.12, noise=4.0)
+_FOR_QUERIES = replace(
+    _DEFAULT, learning_rate=1e-3, batch_size=8, hold=0.4, mosaic_until=0.7, mixup=0.15, mixup_until=0.5
+)
+# A sliding window seldom has its defect in the middle, hence the shift.
+_FOR_PATCHES = replace(
+    _DEFAULT, learning_rate=5e-4, warm_up=0.1, mosaic=0, zoom_out=1.0, zoom_in=1.3, shift=0.12, noise=4.0, blur=0.0
+)
 _DEFAULTS = {
     "flawnet": _FOR_FLAWNET,
     "flawnet-tiny": _FOR_FLAWNET,
