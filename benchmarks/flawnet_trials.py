@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from flawlens.datasets.formats import read_dataset
 from flawlens.evaluation.coco import coco_precision
-from flawlens.evaluation.scoring import detect_all
+from flawlens.evaluation.scoring import survey_all
 from flawlens.models.flawnet import FlawNet
 from flawlens.runtime.detector import Detector
 from flawlens.runtime.engine import engine_name
@@ -72,7 +72,8 @@ def train(name: str, data: Path, epochs: int, seed: int) -> None:
         network
     )
     for title, weights in [("averaged", learner.average), ("last", network.eval())][: 1 + (name == "default")]:
-        precision = coco_precision(val, list(detect_all(Detector(TorchEngine(weights, card)), val)), len(card.classes))
+        found = [each.found for each in survey_all(Detector(TorchEngine(weights, card)), val)]
+        precision = coco_precision(val, found, len(card.classes))
         print(
             f"; {title}: {100 * precision.average(iou50=True):.1f}, {100 * precision.average(iou50=False):.1f}", end=""
         )

@@ -8,7 +8,7 @@ import flawlens
 from flawlens.core.parallel import cores
 from flawlens.datasets.formats import read_dataset
 from flawlens.evaluation.matching import UNMATCHED, match
-from flawlens.evaluation.scoring import detect_all, match_classes
+from flawlens.evaluation.scoring import match_classes, survey_all
 
 
 def main() -> None:
@@ -20,7 +20,7 @@ def main() -> None:
     for title, verify in (("alone", None), ("verified", arguments.classifier)):
         detector = flawlens.load(arguments.detector, verify=verify, streams=cores())
         samples, _ = match_classes(dataset.splits["val"], dataset.classes, detector.card.classes)
-        found = list(detect_all(detector, samples))
+        found = [each.found for each in survey_all(detector, samples)]
         confidence = np.concatenate([each.confidence for each in found])
         correct = np.concatenate([match(*pair) != UNMATCHED for pair in zip(samples, found, strict=True)])
         clean = np.array([not len(sample.boxes) for sample in samples])

@@ -19,11 +19,11 @@ from flawlens.core.card import Card
 from flawlens.core.errors import FlawlensError
 from flawlens.datasets.census import take_census
 from flawlens.datasets.formats import survey_dataset
-from flawlens.inspection.region import Region
 from flawlens.inspection.rules import read_rules
 from flawlens.media.decoding import pages_of, read_image
 from flawlens.media.metadata import read_metadata
 from flawlens.runtime.recarding import network_digest, read_model, with_card
+from flawlens.runtime.region import Region
 from tests.media.test_metadata import drone_photo
 from tests.support import ROOT, WRITERS, drawn_plates, make_card, write
 

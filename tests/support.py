@@ -1,5 +1,6 @@
 """What several tests share: drawn data sets in every format, a stand-in engine and the command line."""
 
+import csv
 import json
 import os
 import re
@@ -16,6 +17,8 @@ from flawlens.core.detections import Detections
 from flawlens.datasets.dataset import Sample
 from flawlens.datasets.drawn import DEFECTS, draw_plate
 from flawlens.runtime.signature import Outputs
+from flawlens.runtime.status import Quality
+from flawlens.runtime.survey import Survey
 
 ROOT = Path(__file__).parent.parent
 REAL_DATA = ROOT.parent / "shared" / "data"
@@ -33,6 +36,11 @@ def write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8", newline="")
     return path
+
+
+def read_csv(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
 
 
 def drawn_plates(train, val, columns=1):
@@ -176,6 +184,11 @@ def make_found(boxes, confidence, class_id=None, names=("a", "b")):
     class_id = [0] * len(boxes) if class_id is None else class_id
     boxes = np.array(boxes, np.float32).reshape(-1, 4)
     return Detections(boxes, np.array(confidence, np.float32), np.array(class_id, np.int64), list(names))
+
+
+def surveyed(found):
+    """Each picture's detections, as the survey of one that was wholly assessed."""
+    return [Survey(each, float(each.confidence.max(initial=0)), Quality()) for each in found]
 
 
 class BlobEngine:

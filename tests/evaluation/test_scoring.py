@@ -9,9 +9,14 @@ from flawlens.datasets.formats import read_dataset
 from flawlens.evaluation.scoring import match_classes, score
 from flawlens.evaluation.thresholds import fit_thresholds
 from flawlens.runtime.suppression import decide
-from tests.support import make_found, make_sample
+from tests.support import make_card, make_found, make_sample, surveyed
 
 A, B, C = [0, 0, 20, 20], [50, 50, 90, 90], [100, 0, 150, 30]
+
+
+def scored(samples, found, classes):
+    """At thresholds of 0.5."""
+    return score(samples, surveyed(found), list(classes), make_card(classes=list(classes)), "val")
 
 
 def random_case(seed):
@@ -59,7 +64,7 @@ def pycocotools_on(samples, found):
 def test_average_precision_equals_pycocotools(seed):
     samples, found = random_case(seed)
     ours, oracle = (
-        score(samples, found, list("abcd"), dict.fromkeys("abcd", 0.5), "val"),
+        scored(samples, found, "abcd"),
         pycocotools_on(samples, found),
     )
     assert 0.1 < ours.map50 < 0.95
@@ -88,7 +93,7 @@ def test_counts_and_confusion_include_clean_pictures():
         make_found([C], [0.6], [1]),
         make_found([], []),
     ]
-    result = score(samples, found, ["a", "b"], {"a": 0.5, "b": 0.5}, "val")
+    result = scored(samples, found, "ab")
     assert result.confusion == [[1, 0, 1], [1, 0, 0], [1, 1, 1]]
     assert (result.precision, result.recall) == pytest.approx((1 / 4, 1 / 3))
     assert (result.false_alarm_rate, result.missed_detection_rate, result.f1) == pytest.approx((3 / 4, 2 / 3, 2 / 7))
@@ -99,14 +104,14 @@ def test_counts_and_confusion_include_clean_pictures():
 
 
 def test_finding_nothing_scores_zero():
-    result = score([make_sample([A])], [make_found([], [])], ["a"], {"a": 0.5}, "val")
+    result = scored([make_sample([A])], [make_found([], [])], "a")
     assert (result.map50, result.recall, result.precision) == (0, 0, None)
 
 
 def test_classes_are_matched_by_name():
     [sample], classes = match_classes([make_sample([A, B], [0, 2])], ["b", "unused", "new"], ["a", "b"])
     assert (classes, sample.class_id.tolist()) == (["a", "b", "new"], [1, 2])
-    result = score([sample], [make_found([A], [0.9], [1])], classes, {"a": 0.5, "b": 0.5}, "val")
+    result = score([sample], surveyed([make_found([A], [0.9], [1])]), classes, make_card(classes=["a", "b"]), "val")
     assert (result.unknown_to_model, result.map50) == (["new"], pytest.approx(0.5))
     with pytest.raises(FlawlensError, match="share no class"):
         match_classes([make_sample([A])], ["x"], ["a"])

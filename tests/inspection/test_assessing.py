@@ -9,10 +9,10 @@ from flawlens.core.card import Spread
 from flawlens.core.errors import FlawlensError
 from flawlens.datasets.drawn import draw_plate
 from flawlens.inspection.assessing import Assessor
-from flawlens.inspection.region import Region
 from flawlens.runtime.coverage import cover
 from flawlens.runtime.detector import Detector
 from flawlens.runtime.judging import Verdict
+from flawlens.runtime.region import Region
 from flawlens.runtime.tiling import View, choose_scales
 from tests.scenes import RED, TrueBoxes, scatter, surface
 from tests.support import make_card, make_found
@@ -49,7 +49,7 @@ def test_an_unlit_part_makes_a_photo_partial_and_its_findings_doubtful(grey, fau
     pixels[100:106, 100:106] = pixels[100:104, 850:854] = RED
     seen = assess(pixels, card={"whole_pictures": False, "crop_scale": 1.0}, tile=128)
     assert (seen.status, len(seen.found)) == ("partial", 2)
-    assert fault in seen.reason and all(left >= 600 for left, *_ in seen.gaps)
+    assert fault in seen.reason and all(left >= 600 for left, *_ in seen.quality.gaps)
     assert dict(zip(seen.found.xyxy[:, 0].round(), seen.doubtful, strict=True)) == {100: False, 850: True}
 
 

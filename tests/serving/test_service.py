@@ -4,18 +4,24 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import httpx
+import numpy as np
 import pytest
+import uvicorn
 from PIL import Image
 
 import flawlens
 from flawlens.core.parallel import cores
 from flawlens.datasets.drawn import draw_plate
+from flawlens.media.images import encode_jpeg
+from flawlens.serving.service import Limits, Service
+from flawlens.workflows.inspector import Inspector, Settings
 from tests.support import run_flawlens, save, write
 
 RULES = "rules:\n  - {class: scratches, severity: 4, action: Regrind}\n"
@@ -109,6 +115,55 @@ def test_a_bad_upload_is_refused_with_its_cause_and_leaves_no_file(client, plate
         answer = client.post("/inspect", **request)
         assert (answer.status_code, cause in answer.json()["detail"]) == (status, True), answer.text
     assert list(scratch.iterdir()) == []
+
+
+def test_the_verdict_comes_first_and_follows_the_gate(client, plate, photos, rules, tmp_path):
+    contents = plate.read_bytes(), (photos / "more" / "sound.PNG").read_bytes(), b"no picture", bytes(10**6 + 1)
+    firsts = [next(iter(client.post("/inspect", content=each).json().items())) for each in contents]
+    assert firsts == [("verdict", each) for each in ("fail", "pass", "check", "check")]
+    with serving(tmp_path, "--rules", rules, "--fail-on", 5) as lenient:
+        answer = lenient.post("/inspect", content=plate.read_bytes()).json()
+        assert (answer["verdict"], len(answer["findings"])) == ("pass", 1)
+
+
+def test_too_many_pixels_are_refused_from_the_header(client, tmp_path):
+    Image.new("1", (22_000, 22_000)).save(tmp_path / "a.png")
+    page = Image.new("1", (6000, 6000))
+    page.save(tmp_path / "a.tif", save_all=True, append_images=[page], compression="group4")
+    for content in (tmp_path / "a.png").read_bytes(), (tmp_path / "a.tif").read_bytes():
+        answer = client.post("/inspect", content=content)
+        assert (answer.status_code, "--max-megapixels 64" in answer.json()["detail"]) == (413, True)
+
+
+def test_the_work_of_a_caller_that_has_gone_is_dropped(tmp_path):
+    """Each tile waits for the test, so that it can count those that are run after the callers have left."""
+    inspector, started, left, tiles = Inspector(Settings(model="steel")), threading.Event(), threading.Event(), []
+    engine = inspector.detector.engine
+
+    def waiting(pixels):
+        started.set()
+        tiles.append(left.wait(30))
+        return engine(pixels)
+
+    waiting.card, inspector.detector.engine, inspector.detector.workers = engine.card, waiting, 1
+    server = uvicorn.Server(uvicorn.Config(Service(inspector, None, Limits(10**7, 10**8, 8)).app(), log_level="error"))
+    content = save(tmp_path / "a.jpg", np.tile(draw_plate([], 0).pixels, (20, 20, 1))).read_bytes()
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as thread:
+        thread.submit(server.run, [listener])
+        try:
+            with httpx.Client(base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", trust_env=False) as client:
+                with ExitStack() as callers:
+                    for _ in range(cores() + 2):
+                        callers.enter_context(half_sent(client, content)).sendall(content[100:])
+                    wait_until_it_holds(client, cores() + 2)
+                    assert started.wait(30)
+                wait_until_it_holds(client, 0)
+                left.set()
+                assert client.post("/inspect", content=encode_jpeg(draw_plate([], 0).pixels)).status_code == 200
+        finally:
+            left.set()
+            server.should_exit = True
+    assert len(tiles) <= cores() + 1  # of more than 600 in each picture
 
 
 def test_a_caller_that_sends_all_before_it_reads_gets_its_refusal(client):

@@ -1,14 +1,16 @@
 import cv2
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from flawlens.training.augment import compose
 from flawlens.training.batches import CPU, Batches
 from flawlens.training.painting import by_opencv, by_pytorch, paint
 from flawlens.training.pictures import Picture
-from flawlens.training.recipes import Recipe
+from flawlens.training.recipes import Recipe, recipe_named
 
 SAME_COLOURS = Recipe(brightness=0, contrast=0, saturation=0)
 
@@ -30,6 +32,25 @@ def test_boxes_follow_their_pixels(seed, pieces):
         white[max(top - 1, 0) : bottom + 1, max(left - 1, 0) : right + 1] = False
     # What is left unlabelled is slivers: under a fifth of a box, at the largest zoom.
     assert white.sum() <= (pieces - len(sample.boxes)) * 0.2 * 40 * 24 * 1.4**2
+
+
+@pytest.mark.parametrize("height", [128, 64])
+def test_half_of_the_samples_are_turned_with_their_boxes(height):
+    recipe = replace(SAME_COLOURS, quarter_turns=True, mosaic=0, batch_size=4)
+    batches, upright = Batches([white_box_on_black(128, height, [44, height // 2 - 5, 84, height // 2 + 5])], [], 128, recipe, 0), []
+    for batch in (batches.at(step, 0) for step in range(100)):
+        for pixels, [box] in zip(batch.pixels, batch.boxes.round().int().tolist(), strict=True):
+            assert (pixels[box[1] + 1 : box[3] - 1, box[0] + 1 : box[2] - 1] > 200).all()
+            upright.append(box[2] - box[0] > box[3] - box[1])
+    assert 0.35 < np.mean(upright) < 0.65
+
+
+def test_the_default_recipe_changes_the_white_balance_of_a_grey_picture():
+    grey = Picture(np.full((64, 64, 3), 100, np.uint8), np.zeros((0, 4), np.float32), np.zeros(0, np.int64))
+    batches = Batches([grey], [], 64, recipe_named("default", "flawnet"), 0)
+    red, green, blue = torch.cat([batches.at(step, 1).pixels[:, 32, 32] for step in range(8)]).float().T
+    for ratio in red / green, blue / green:
+        assert 0.8 < ratio.min() < 0.9 and 1.1 < ratio.max() < 1.2
 
 
 def test_a_batch_depends_on_seed_and_step_alone_and_is_no_larger_than_its_pictures():
@@ -60,6 +81,6 @@ def test_a_gpu_paints_what_a_processor_does(seed, pieces, size):
     rng = np.random.default_rng(seed)
     pixels = cv2.resize(rng.integers(0, 256, (20, 30, 3), np.uint8), size)
     sources = [Picture(pixels, np.array([[5.0, 5, 30, 30]]), np.array([0]))] * pieces
-    for piece in compose(sources, 160, 128, 0.5, Recipe(hue=0.1), rng).pieces:
+    for piece in compose(sources, 160, 128, 0.5, Recipe(hue=0.1, white_balance=0.2), rng).pieces:
         painted = by_pytorch(piece, torch.device("cuda" if torch.cuda.is_available() else "cpu")).cpu()
         assert (painted.int() - by_opencv(piece)).abs().max() <= 5

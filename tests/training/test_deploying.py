@@ -20,21 +20,20 @@ def test_the_export_gives_pytorchs_outputs(trained, tmp_path, height, width):
         np.testing.assert_allclose(got, expected, atol=5e-3, rtol=1e-3)
 
 
-def trial(aps, seconds):
+def trial(aps):
     classes = [SimpleNamespace(name=f"class{index}", ap50=ap) for index, ap in enumerate(aps)]
-    return Trial(None, None, SimpleNamespace(headline=("mAP50", np.mean(aps)), classes=classes), seconds)
+    return Trial(None, None, SimpleNamespace(headline=("mAP50", np.mean(aps)), classes=classes), [])
 
 
 @pytest.mark.parametrize(
-    ("aps", "seconds", "precision", "reason"),
+    ("aps", "precision", "reason"),
     [
-        ([0.79, 0.195], 1, "int8", "2.0 times as fast"),
-        ([0.78, 0.19], 1, "fp32", "more than a point"),
-        ([0.9, 0.1], 1, "fp32", "class1 would collapse"),
-        ([0.8, 0.2], 2, "fp32", "no faster"),
+        ([0.79, 0.196], "int8", "49.3 against 50.0"),
+        ([0.78, 0.19], "fp32", "more than a point"),
+        ([0.9, 0.1], "fp32", "class1 would collapse"),
     ],
 )
-def test_int8_is_kept_only_if_it_is_faster_and_as_good(aps, seconds, precision, reason):
-    chosen, why = choose_precision(trial([0.8, 0.2], 2), trial(aps, seconds))
+def test_int8_is_kept_only_if_it_is_as_good(aps, precision, reason):
+    chosen, why = choose_precision(trial([0.8, 0.2]), trial(aps))
     assert chosen == precision
     assert reason in why

@@ -1,4 +1,3 @@
-import csv
 import html
 import json
 import os
@@ -11,12 +10,7 @@ import pytest
 import flawlens
 from flawlens.core.boxes import iou
 from flawlens.datasets.drawn import draw_plate
-from tests.support import save, write
-
-
-def read_csv(path):
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
+from tests.support import read_csv, save, write
 
 
 def test_the_four_files_agree(photos, tmp_path):

@@ -20,6 +20,7 @@ from tests.support import (
     make_sample,
     run_flawlens,
     save,
+    surveyed,
     write_coco,
     write_labelme,
 )
@@ -98,7 +99,7 @@ def test_the_scores_are_the_papers_means_with_normal_as_a_class():
     labels, answers = [0, 0, 0, 1, None, None], [0, 0, 1, None, None, 0]
     samples = [make_sample([]) if each is None else make_sample(whole, [each]) for each in labels]
     found = [make_found(whole, [0.4 if each is None else 0.9], [each or 0]) for each in answers]
-    scores = score_patches(samples, found, ["a", "b"], {"a": 0.5, "b": 0.5}, "val")
+    scores = score_patches(samples, surveyed(found), ["a", "b"], make_card(classes=["a", "b"]), "val")
     assert scores.confusion == [[2, 1, 0], [0, 0, 1], [1, 0, 1]]
     assert scores.accuracy == 0.5
     assert [scores.precision, scores.recall, scores.f1] == pytest.approx([(2 / 3 + 0 + 1 / 2) / 3] * 3)

@@ -27,6 +27,7 @@ def test_a_row_has_the_mean_and_spread_of_its_runs(studied):
     [row], runs = study.rows, sorted(folder.glob("*/seed-*"))
     scores = [json.loads((run / "evaluation.json").read_text())["map50"] for run in runs]
     assert (row.name, row.seeds, row.epochs, row.scores["map50"].runs) == (QUICK["arch"], [0, 1], 2, scores)
+    assert all(flawlens.load(run).card.blindness for run in runs)  # so each ended with exit code 3, and counts
     assert len({(run / "weights.safetensors").read_bytes() for run in runs}) == 2
     assert row.parameters == sum(each.numel() for each in build("flawnet-tiny", 3, {"width": 16}).parameters())
     [cells] = csv.DictReader((folder / "study.csv").read_text("utf-8-sig").splitlines())
@@ -46,11 +47,10 @@ def test_it_resumes_only_what_is_unfinished_and_a_failure_costs_one_run(studied,
     done = run_flawlens("study", drawn_data, *options, "--out", folder)
     assert done.returncode == 2 and "1 of 2 runs failed" in done.stderr and "is damaged" in done.stderr
     assert (first / "train.log").read_text() == log
-    weights = second / "weights.safetensors"
-    assert weights.read_bytes() == (studied[0] / weights.relative_to(folder)).read_bytes()
-    # So small a network is as fast in fp32 as in INT8, and another export may keep the other.
-    scores = [studied[1].rows[0].scores["map50"].runs[0], flawlens.load(second).card.scores.map50]
-    assert json.loads((folder / "study.json").read_text())["rows"][0]["scores"]["map50"]["runs"] == scores
+    for path in second / "weights.safetensors", second / "model.onnx":
+        assert path.read_bytes() == (studied[0] / path.relative_to(folder)).read_bytes()
+    scores = json.loads((folder / "study.json").read_text())["rows"][0]["scores"]["map50"]["runs"]
+    assert scores == studied[1].rows[0].scores["map50"].runs
 
 
 @pytest.mark.parametrize(

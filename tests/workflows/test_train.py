@@ -69,7 +69,8 @@ def test_an_interrupted_run_resumes_to_the_same_weights(drawn_data, tmp_path, mo
         flawlens.load(f"{whole.folder}-2")
     resumed = flawlens.train(drawn_data, resume=True, device="cpu")
     assert resumed.folder.name == f"{whole.folder.name}-2"
-    assert (resumed.folder / "weights.safetensors").read_bytes() == (whole.folder / "weights.safetensors").read_bytes()
+    for name in "weights.safetensors", "model.onnx":
+        assert (resumed.folder / name).read_bytes() == (whole.folder / name).read_bytes()
 
 
 def test_large_photos_are_trained_in_crops_from_a_bundled_model(tmp_path):

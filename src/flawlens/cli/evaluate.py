@@ -1,8 +1,9 @@
+import sys
 from typing import Annotated
 
 import typer
 
-from flawlens.cli.shared import Data, Json, Model, Tile, Verify
+from flawlens.cli.shared import Data, Json, MmPerPx, Model, Tile, Verify
 
 
 def evaluate(
@@ -14,11 +15,19 @@ def evaluate(
     out: Annotated[str | None, typer.Option(metavar="DIR", help="Write evaluation.json and the plots here.")] = None,
     tile: Tile = "auto",
     verify: Verify = None,
+    mm_per_px: MmPerPx = None,
     max_miss: Annotated[
         float | None, typer.Option(metavar="X", help="Find the thresholds that miss at most this share, such as 0.05.")
     ] = None,
+    max_escape: Annotated[
+        float | None, typer.Option(metavar="X", help="Or those that pass at most this share of the defective parts.")
+    ] = None,
+    max_reject: Annotated[
+        float | None, typer.Option(metavar="X", help="Or those that stop at most this share of the good parts.")
+    ] = None,
     write_model: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Write a copy of the model with those thresholds.")
+        str | None,
+        typer.Option(metavar="FILE", help="Write a copy of the model, with those thresholds."),
     ] = None,
     robustness: Annotated[
         bool, typer.Option("--robustness", help="Also score blurred, badly lit, noisy and compressed copies.")
@@ -29,6 +38,7 @@ def evaluate(
     from flawlens.cli.scores import print_evaluation
     from flawlens.cli.summaries import print_json
     from flawlens.workflows.evaluate import evaluate
+    from flawlens.workflows.load import load
 
     evaluation = evaluate(
         data,
@@ -37,7 +47,10 @@ def evaluate(
         out=out,
         tile=tile,
         verify=verify,
+        mm_per_px=mm_per_px,
         max_miss=max_miss,
+        max_escape=max_escape,
+        max_reject=max_reject,
         write_model=write_model,
         robustness=robustness,
         progress=True,
@@ -49,3 +62,5 @@ def evaluate(
         if write_model:
             print(f"Model with these thresholds: {write_model}")
         print(f"Scores and plots: {out}" if out else "Add --out DIR for the confusion matrix and the curves.")
+    if write_model and (blindness := load(write_model).card.blindness):
+        print(f"{write_model}: {blindness}", file=sys.stderr)

@@ -1,11 +1,20 @@
 import signal
 import sys
 import threading
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from flawlens.cli.shared import FAILED_GATE, INCOMPLETE, MmPerPx, Model, Roi, Rules, Threshold, Tile, Verify
+from flawlens.cli.shared import FAILED_GATE, INCOMPLETE, FailOn, MmPerPx, Model, Roi, Rules, Threshold, Tile, Verify
+
+
+def _withdraw_verdict(out: str) -> str:
+    """Before the other options are read, since a wrong one is a failed run too."""
+    from flawlens.core.results_folder import withdraw_verdict
+
+    withdraw_verdict(Path(out))
+    return out
 
 
 def inspect(
@@ -14,7 +23,9 @@ def inspect(
         typer.Argument(metavar="SOURCE...", help="Photos, videos and folders; or a camera's number or a stream's URL."),
     ],
     model: Model,
-    out: Annotated[str, typer.Option(metavar="DIR", help="Where to write.")] = "flawlens-out",
+    out: Annotated[
+        str, typer.Option(metavar="DIR", help="Where to write.", is_eager=True, callback=_withdraw_verdict)
+    ] = "flawlens-out",
     threshold: Threshold = None,
     tile: Tile = "auto",
     roi: Roi = None,
@@ -23,21 +34,16 @@ def inspect(
     rules: Rules = None,
     report: Annotated[bool, typer.Option(help="Write report.html beside the JSON and CSV files.")] = True,
     asset: Annotated[str | None, typer.Option(metavar="NAME", help="What was inspected, for the report.")] = None,
-    fail_on: Annotated[
-        str | None, typer.Option(metavar="any|SEVERITY", help="Exit with 1 if a finding reaches this.")
-    ] = None,
+    fail_on: FailOn = None,
     cluster: Annotated[
         str | None, typer.Option(metavar="local|ADDRESS", help="Inspect the photos on the workers of a Ray cluster.")
     ] = None,
 ) -> None:
     """Find defects in photos and video, and write a report."""
     from flawlens.cli.summaries import print_inspection
-    from flawlens.core.findings import parse_gate
     from flawlens.media.video import is_live
     from flawlens.workflows.inspect import inspect
 
-    if fail_on is not None:
-        parse_gate(fail_on, rules is not None)
     stop = threading.Event()
     if any(map(is_live, sources)):
         print("Press Ctrl-C to stop and write the results.", file=sys.stderr, flush=True)
@@ -55,6 +61,7 @@ def inspect(
         rules=rules,
         report=report,
         asset=asset,
+        fail_on=fail_on,
         cluster=cluster,
         stop=stop,
         progress=True,

@@ -1,6 +1,7 @@
 """An evaluation, as `train` and `evaluate` print it."""
 
 from flawlens.cli.summaries import print_table
+from flawlens.evaluation.gate import GatePoint
 from flawlens.evaluation.operating import OperatingPoint, Rate
 from flawlens.evaluation.patches import PatchEvaluation
 from flawlens.evaluation.scoring import Evaluation
@@ -13,6 +14,10 @@ def print_evaluation(evaluation: Evaluation) -> None:
         _print_box_scores(evaluation)
     if evaluation.unknown_to_model:
         print(f"The model has no class {', '.join(evaluation.unknown_to_model)}, so those count as missed.")
+    if evaluation.blind:
+        print(evaluation.blind)
+    if evaluation.gate:
+        _print_gate(evaluation.gate)
     if evaluation.operating_point:
         _print_operating_point(evaluation.operating_point)
     if evaluation.robustness:
@@ -34,23 +39,37 @@ def _print_robustness(evaluation: Evaluation) -> None:
     print()
 
 
-def _print_operating_point(point: OperatingPoint) -> None:
-    def described(rate: Rate | None) -> str:
-        if rate is None:
-            return "-"
-        share, low, high = _percent(rate.share, rate.low, rate.high)
-        return f"{rate.count} of {rate.total}, {share} % ({low} to {high})"
+def _print_gate(gate: GatePoint) -> None:
+    if gate.max_escape is not None:
+        aim = f"To pass at most {100 * gate.max_escape:g} % of the defective parts"
+    else:
+        aim = f"To stop at most {100 * (gate.max_reject or 0):g} % of the good parts"
+    print(f"\n{aim}, the threshold is {gate.threshold:g} for every class. Cross-validated, with 95 % intervals:")
+    _print_part_rates(gate)
 
+
+def _print_operating_point(point: OperatingPoint) -> None:
     print(f"\nTo miss at most {100 * point.max_miss:g} % of each class. Cross-validated, with 95 % intervals:\n")
     rows = [
-        [each.name, f"{each.threshold:g}", described(each.missed), "unreachable" if each.reachable is False else ""]
+        [each.name, f"{each.threshold:g}", _described(each.missed), "unreachable" if each.reachable is False else ""]
         for each in point.classes
     ]
-    print_table(["class", "threshold", "missed", ""], [*rows, ["all", "", described(point.missed), ""]])
-    print(f"\nDefective parts passed: {described(point.defective_passed)}")
-    print(f"Clean parts rejected: {described(point.clean_rejected) if point.clean_rejected else 'no clean images'}")
+    print_table(["class", "threshold", "missed", ""], [*rows, ["all", "", _described(point.missed), ""]])
+    _print_part_rates(point)
+
+
+def _print_part_rates(point: GatePoint | OperatingPoint) -> None:
+    print(f"\nDefective parts passed: {_described(point.defective_passed)}")
+    print(f"Clean parts rejected: {_described(point.clean_rejected) if point.clean_rejected else 'no clean images'}")
     for note in point.notes:
         print(note)
+
+
+def _described(rate: Rate | None) -> str:
+    if rate is None:
+        return "-"
+    share, low, high = _percent(rate.share, rate.low, rate.high)
+    return f"{rate.count} of {rate.total}, {share} % ({low} to {high})"
 
 
 def _print_patch_scores(evaluation: PatchEvaluation) -> None:
@@ -89,11 +108,15 @@ def _print_box_scores(evaluation: Evaluation) -> None:
     print(f"\nOf boxes, in percent: F1 {f1}, missed-detection rate {missed}, false-alarm rate {false}.")
     pictures = evaluation.pictures
     clean = (
-        f"{pictures.clean_flagged} of {pictures.clean} clean pictures flagged"
+        f"{pictures.clean_flagged} of {pictures.clean} clean pictures stopped"
         if pictures.clean
         else "no clean pictures"
     )
     print(f"{pictures.defective_shown_clear} of {pictures.defective} defective pictures shown as clear; {clean}.")
+    if pictures.not_wholly_assessed:
+        print(f"Not wholly assessed, and so stopped: {pictures.not_wholly_assessed} of all the pictures.")
+    if pictures.auroc is not None:
+        print(f"AUROC of whole pictures: {_percent(pictures.auroc)[0]} %.")
 
 
 def _percent(*shares: float | None) -> list[str]:

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from flawlens.cli.shared import MmPerPx, Model, Roi, Rules, Threshold, Tile, Verify
+from flawlens.cli.shared import FailOn, MmPerPx, Model, Roi, Rules, Threshold, Tile, Verify
 
 
 def serve(
@@ -13,6 +13,7 @@ def serve(
         str | None, typer.Option(metavar="TEXT", envvar="FLAWLENS_TOKEN", help="What callers must send as a bearer.")
     ] = None,
     max_upload_mb: Annotated[float, typer.Option(metavar="X", help="The largest upload.")] = 50,
+    max_megapixels: Annotated[float, typer.Option(metavar="X", help="The most pixels in an upload.")] = 64,
     queue: Annotated[int, typer.Option(metavar="N", min=0, help="Requests that may wait; more get 429.")] = 32,
     threshold: Threshold = None,
     tile: Tile = "auto",
@@ -20,6 +21,7 @@ def serve(
     verify: Verify = None,
     mm_per_px: MmPerPx = None,
     rules: Rules = None,
+    fail_on: FailOn = None,
 ) -> None:
     """Answer each picture that is posted over HTTP with its findings."""
     from flawlens.workflows.extras import require_extra
@@ -29,6 +31,22 @@ def serve(
     from flawlens.workflows.inspector import Settings
 
     settings = Settings(
-        model=model, threshold=threshold, tile=tile, roi=roi, verify=verify, mm_per_px=mm_per_px, rules=rules
+        model=model,
+        threshold=threshold,
+        tile=tile,
+        roi=roi,
+        verify=verify,
+        mm_per_px=mm_per_px,
+        rules=rules,
+        fail_on=fail_on,
     )
-    serve(settings, host, port, token, max_upload_mb, queue, lambda url: print(f"Serving: {url}", flush=True))
+    serve(
+        settings,
+        host,
+        port,
+        token,
+        max_upload_mb,
+        max_megapixels,
+        queue,
+        lambda url: print(f"Serving: {url}", flush=True),
+    )

@@ -30,6 +30,9 @@ Roi = Annotated[
 ]
 MmPerPx = Annotated[float | None, typer.Option(metavar="X", help="The scale, for sizes in millimetres.")]
 Rules = Annotated[str | None, typer.Option(metavar="FILE", help="Rules that give severities and actions.")]
+FailOn = Annotated[
+    str | None, typer.Option(metavar="any|SEVERITY", help="The findings that fail a part: any, or from this severity.")
+]
 Harden = Annotated[
     list[str] | None,
     typer.Option(

@@ -50,8 +50,11 @@ def print_inspection(inspection: Inspection, out: str, report: bool) -> None:
         print(f"  and {len(remarked) - REASONS_SHOWN} more, in inputs.csv")
     if inspection.other_files:
         print(f"Other files, not named as pictures or videos and passed over: {inspection.other_files}")
+    if inspection.model.untested:
+        print("This model was validated on no defective picture, so its `clear` is untested.")
     if inspection.model.not_reliably_checked:
         print(f"Not reliably checked by this model: {', '.join(inspection.model.not_reliably_checked)}")
+    print(f"Verdict: {inspection.verdict}")
     folder = Path(out).absolute()
     print(f"Report: {printable(folder / 'report.html')}" if report else f"Results: {printable(folder)}")
 

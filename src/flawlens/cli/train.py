@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from flawlens.cli.shared import Data, Device, Epochs, Harden, InputSize, Minutes, Pretrained, Recipe
+from flawlens.cli.shared import INCOMPLETE, Data, Device, Epochs, Harden, InputSize, Minutes, Pretrained, Recipe
 
 
 def train(
@@ -14,6 +14,9 @@ def train(
     ] = None,
     recipe: Recipe = None,
     harden: Harden = None,
+    upright: Annotated[
+        bool, typer.Option("--upright", help="Never turn a picture on its side: for parts that lie in a rig.")
+    ] = False,
     start_from: Annotated[
         str | None, typer.Option("--from", metavar="RUN", help="Start from a bundled model or a run folder.")
     ] = None,
@@ -48,6 +51,7 @@ def train(
         options=pairs_of(option or []),
         recipe=recipe,
         harden=harden or (),
+        upright=upright,
         start_from=start_from,
         input_size=input_size,
         epochs=epochs,
@@ -70,3 +74,8 @@ def train(
         print(f"{score.name} is not reliably checked: validation found {score.found} of {score.labelled}.")
     print(f"Exported in {run.card.precision}. {run.card.precision_reason}")
     print(f"Model: {run.model}")
+    if run.card.untested:
+        print("Validation had no defective picture, so it is untested whether the model is right to say clear.")
+    if run.card.blindness:  # the scores above have said so
+        print("Train it for longer or on more labels, or lower its thresholds with `evaluate --max-escape`.")
+        raise typer.Exit(INCOMPLETE)

@@ -30,6 +30,11 @@ def intersect(a: Floats, b: Floats) -> Floats:
     return np.concatenate([np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:], b[..., 2:])], axis=-1)
 
 
+def clip(boxes: Floats, width: int, height: int) -> Floats:
+    """Cut to a picture of this size."""
+    return np.minimum(np.maximum(boxes, 0), np.array([width, height] * 2, np.float32))
+
+
 def iou(a: Floats, b: Floats) -> Floats:
     # Axis by axis: NumPy is slow on the short last axis that `intersect` would make for every pair.
     across, down = (np.minimum(a[..., i + 2], b[..., i + 2]) - np.maximum(a[..., i], b[..., i]) for i in (0, 1))

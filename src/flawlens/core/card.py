@@ -14,6 +14,7 @@ CARD_FORMAT = 1
 STRIDE = 32  # the sides of a network's input are multiples of this
 PADDING_GREY = 114  # fills what a picture leaves of the input, in training and in inspection
 RELIABLE_RECALL = 0.5
+BLIND_SHARE = 0.5  # a model that misses more than this share of its defective validation pictures never says clear
 
 OptionValue = bool | int | str
 Options = dict[str, OptionValue]  # an architecture's keywords
@@ -56,6 +57,23 @@ class Scores(msgspec.Struct, frozen=True):
     map50_95: float
     classes: list[ClassScore]
     balanced_accuracy: float | None = None  # of a patch classifier
+    defective_missed: int | None = None  # defective pictures with no finding at all; None on cards that lack the count
+
+    @property
+    def defective_pictures(self) -> int:
+        return self.pictures - self.clean_pictures
+
+    @property
+    def blindness(self) -> str | None:
+        """Why the model never says clear, if so. Without the count of pictures, that of the defects stands for it."""
+        if self.defective_missed is None:
+            total = sum(each.labelled for each in self.classes)
+            missed, what = total - sum(each.found for each in self.classes), "labelled defects"
+        else:
+            missed, total, what = self.defective_missed, self.defective_pictures, "defective pictures"
+        if missed <= BLIND_SHARE * total:
+            return None
+        return f"In validation the model missed {missed} of {total} {what}, so it never says clear."
 
 
 class Card(msgspec.Struct, frozen=True, kw_only=True):
@@ -97,6 +115,15 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
         """Classes that validation mostly missed, or could not test."""
         scored = self.scores.classes if self.scores else []
         return [score for score in scored if (score.recall or 0) < RELIABLE_RECALL]
+
+    @property
+    def blindness(self) -> str | None:
+        return self.scores.blindness if self.scores else None
+
+    @property
+    def untested(self) -> bool:
+        """Whether validation had no defective picture, so that nothing shows that `clear` is right."""
+        return not (self.scores and self.scores.defective_pictures)
 
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()

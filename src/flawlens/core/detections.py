@@ -55,21 +55,21 @@ class Detections:
     def __len__(self) -> int:
         return len(self.confidence)
 
-    def __getitem__(self, rows: Flags | Ints | slice | int) -> Self:
+    def __getitem__(self, rows: Flags | Ints | slice | int) -> "Detections":
         if isinstance(rows, int | np.integer):
             rows = np.array([rows])
-        return type(self)(self.xyxy[rows], self.confidence[rows], self.class_id[rows], self.names)
+        return Detections(self.xyxy[rows], self.confidence[rows], self.class_id[rows], self.names)
 
-    def above(self, thresholds: Floats) -> Self:
+    def above(self, thresholds: Floats) -> "Detections":
         """Those that reach the threshold of their class."""
         return self[self.confidence >= thresholds[self.class_id]]
 
-    def with_boxes(self, xyxy: Floats) -> Self:
-        return type(self)(xyxy, self.confidence, self.class_id, self.names)
+    def with_boxes(self, xyxy: Floats) -> "Detections":
+        return Detections(xyxy, self.confidence, self.class_id, self.names)
 
-    def moved(self, offset: Floats) -> Self:
+    def moved(self, offset: Floats) -> "Detections":
         return self.with_boxes(self.xyxy + offset)
 
-    def ranked(self) -> Self:
+    def ranked(self) -> "Detections":
         """The most confident first."""
         return self[np.argsort(-self.confidence, kind="stable")]

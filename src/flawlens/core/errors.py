@@ -8,7 +8,9 @@ class FlawlensError(Exception):
 
 
 class UnreadablePictureError(FlawlensError):
-    """A file that cannot be decoded as a picture."""
+    """A file that cannot be decoded as a picture. `status` and `reason` are those that `inspect` gives it."""
+
+    status = "not_assessable"
 
     def __init__(self, path: Path, reason: str) -> None:
         super().__init__(f"{path}: {reason}")

@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import msgspec
 
@@ -15,7 +15,13 @@ FINDINGS_FORMAT = 1
 
 Status = Literal["findings", "clear", "partial", "not_assessable"]
 Box = tuple[int, int, int, int]  # left, top, right, bottom, in pixels of the upright picture
-Verdict = Literal["confirmed", "rejected", "merged"]
+Verdict = Literal["confirmed", "rejected", "merged"]  # an inspector's, on a finding
+GateVerdict = Literal["pass", "fail", "check"]
+
+
+def status_of(has_findings: bool, *, conclusive: bool) -> Status:
+    """Of an input that was wholly looked at."""
+    return "findings" if has_findings else "clear" if conclusive else "not_assessable"
 
 
 class Position(msgspec.Struct, frozen=True):
@@ -32,6 +38,8 @@ class Input(msgspec.Struct, frozen=True):
     reason: str | None = None
     width: int | None = None
     height: int | None = None
+    score: float | None = None  # the highest confidence of anything in it, also below the threshold; None if unread
+    conclusive: bool = True  # False: its findings are valid, but having none does not make it clear
     gaps: list[Box] = []  # the tiles that make a photo partial
     taken: str | None = None  # ISO 8601
     position: Position | None = None
@@ -76,6 +84,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     id: str = ""
     class_name: str = msgspec.field(name="class")
     confidence: float
+    other_classes: dict[str, float] = {}  # that also reached their thresholds on this defect, with their confidences
     doubtful: bool = False  # seen only in places that could not be assessed, or in few of the frames that showed it
     size: Size
     severity: Severity | None = None  # None if there are no rules, or none covers it
@@ -105,6 +114,8 @@ class ModelUsed(msgspec.Struct, frozen=True):
     name: str
     thresholds: dict[str, float]
     not_reliably_checked: list[str]
+    blind: str | None = None  # why it never says clear
+    untested: bool = False  # validation had no defective picture
     verified_by: str | None = None  # the patch classifier that gave a second opinion
     description: str = ""
     validation: list[ClassScore] = []
@@ -112,6 +123,7 @@ class ModelUsed(msgspec.Struct, frozen=True):
 
 
 class Inspection(msgspec.Struct, frozen=True, kw_only=True):
+    verdict: GateVerdict | None = None  # None only until `judged` has set it
     format: int = FINDINGS_FORMAT
     id: str  # of this run
     created: str  # ISO 8601
@@ -119,6 +131,7 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
     root: str  # the folder that holds every input
     model: ModelUsed
     rules: list[Rule] | None = None
+    fail_on: str | None = None  # the gate that `verdict` is for; None is as `any`
     roi: str | None = None
     other_files: int  # in the folders, and passed over because they are not named as pictures or videos
     decisions_elsewhere: int = 0  # in review.json, on pictures that are not among these
@@ -145,6 +158,16 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
         """The findings that fail a gate: `any`, or a severity. One that no rule covers fails every gate."""
         least = parse_gate(gate, self.rules is not None)
         return [each for each in self.findings if each.stands and (each.severity or least) >= least]
+
+    @property
+    def outdated(self) -> bool:
+        """Whether a later run has begun in its folder, and has not ended. That run set the verdict to `check`."""
+        return self.verdict == "check" != self.judged().verdict
+
+    def judged(self) -> Self:
+        """With the verdict that follows from its findings and statuses."""
+        verdict = "fail" if self.failing(self.fail_on or "any") else "pass" if self.complete else "check"
+        return msgspec.structs.replace(self, verdict=verdict)
 
 
 def parse_gate(gate: str | int, has_rules: bool) -> int:

@@ -2,9 +2,13 @@
 
 import re
 from pathlib import Path
+from typing import get_args
+
+import msgspec
 
 from flawlens.core.errors import FlawlensError
-from flawlens.core.findings import FINDINGS_FORMAT, Inspection
+from flawlens.core.files import replacing
+from flawlens.core.findings import FINDINGS_FORMAT, GateVerdict, Inspection
 from flawlens.core.review import REVIEW_FORMAT, Review
 from flawlens.core.text import read_text, reading
 from flawlens.core.versions import Stored, decode_versioned
@@ -16,7 +20,48 @@ CUTOUT_NAME = re.compile(r"[0-9a-f]{20}\.jpg")  # of the files in PICTURES
 def read_inspection(folder: Path) -> Inspection:
     if not (folder / FINDINGS).is_file():
         raise FlawlensError(f"There is no {FINDINGS} in {folder}. Name a folder that `flawlens inspect` wrote.")
-    return _read(folder / FINDINGS, Inspection, FINDINGS_FORMAT)
+    inspection = _read(folder / FINDINGS, Inspection, FINDINGS_FORMAT)
+    return inspection if inspection.verdict else inspection.judged()
+
+
+def write_inspection(inspection: Inspection, folder: Path) -> None:
+    """An input or a finding to a line, so that the whole text is never in memory."""
+    fields = msgspec.structs.asdict(inspection)
+    verdict, lists = fields.pop("verdict"), {name: fields.pop(name) for name in ("inputs", "findings")}
+    with replacing(folder / FINDINGS) as draft, draft.open("wb") as file:
+        file.write(_opening(verdict) + msgspec.json.encode(fields)[1:-1])
+        for name, members in lists.items():
+            file.write(b',\n"%b": [' % name.encode())
+            file.writelines(
+                b"%b\n%b" % (b"," * (row > 0), msgspec.json.encode(each)) for row, each in enumerate(members)
+            )
+            file.write(b"]")
+        file.write(b"}\n")
+
+
+def withdraw_verdict(folder: Path) -> None:
+    """Set the verdict of an earlier inspection to `check`, so that a run that fails leaves no pass behind.
+
+    It is overwritten in place, which takes no time and needs no room on the disk.
+    """
+    if not (folder / FINDINGS).is_file():
+        return
+    with (folder / FINDINGS).open("rb") as file:
+        in_place = file.read(len(_opening("check"))) in map(_opening, get_args(GateVerdict))
+    if in_place:
+        with (folder / FINDINGS).open("r+b") as file:
+            file.write(_opening("check"))
+        return
+    try:
+        earlier = read_inspection(folder)
+    except FlawlensError:  # it holds no inspection, and so no pass
+        return
+    write_inspection(msgspec.structs.replace(earlier, verdict="check"), folder)
+
+
+def _opening(verdict: GateVerdict) -> bytes:
+    """The first line of findings.json. It is as long for each verdict."""
+    return f'{{"verdict": "{verdict}",'.ljust(20).encode() + b"\n"
 
 
 def read_review(folder: Path) -> Review:

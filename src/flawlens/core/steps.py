@@ -4,7 +4,8 @@ The network and the decoder push everything else out of the processor's cache, a
 at a third of its speed. In step, only the first picture of a handful pays for that.
 """
 
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import CancelledError
 from typing import TypeAlias, TypeVar
 
 Result = TypeVar("Result")
@@ -27,9 +28,12 @@ def in_step(jobs: Iterable[Steps[Result]]) -> Steps[list[Result]]:
         yield
 
 
-def finish(job: Steps[Result]) -> Result:
+def finish(job: Steps[Result], wanted: Callable[[], bool] = lambda: True) -> Result:
+    """Raises CancelledError between two stages, once the result is no longer wanted."""
     try:
-        while True:
+        while wanted():
             next(job)
     except StopIteration as end:
         return end.value
+    job.close()
+    raise CancelledError

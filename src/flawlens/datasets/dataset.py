@@ -1,14 +1,14 @@
 """A set of labelled pictures, whatever format it was read from."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from flawlens.core.arrays import Floats, Ints, Pixels
-from flawlens.core.errors import FlawlensError
+from flawlens.core.errors import FlawlensError, UnreadablePictureError
 from flawlens.datasets.problems import DataError, Problem, Problems
 from flawlens.media.decoding import pages_of, picture_size, read_image
 
@@ -57,6 +57,7 @@ class Dataset:
     splits: Mapping[str, list[Sample]]
     problems: Sequence[Problem] = ()
     copies: Sequence[tuple[Path, Path]] = ()  # pairs of pictures; `audit` finds them
+    unreadable: Mapping[str, list[Sample]] = field(default_factory=dict)  # by split; their size is unknown
 
     @cached_property
     def samples(self) -> list[Sample]:
@@ -92,13 +93,24 @@ def assemble(
     named = sorted({name for record in records for name, _ in record.labels})
     ids = {name: index for index, name in enumerate(dict.fromkeys(filter(None, [*(classes or []), *named])))}
     splits: dict[str, list[Sample]] = {}
+    unreadable: dict[str, list[Sample]] = {}
     for record in records:
         with problems.noting(record.source or record.picture):
-            sample = _sample(record, ids, problems)
+            try:
+                sample = _sample(record, ids, problems)
+            except UnreadablePictureError:
+                unreadable.setdefault(record.split, []).append(_unreadable_sample(record, ids))
+                raise
             splits.setdefault(record.split, []).append(sample)
     if not splits and not problems:
         raise FlawlensError(f"There are no pictures in {root}.")
-    return Dataset(root, format_name, list(ids), splits, problems)
+    return Dataset(root, format_name, list(ids), splits, problems, unreadable=unreadable)
+
+
+def _unreadable_sample(record: Record, ids: Mapping[str, int]) -> Sample:
+    """One pixel, which each of its defects fills."""
+    class_id = np.array([ids[name] for name, _ in record.labels], np.int64)
+    return Sample(record.picture, 1, 1, np.tile(np.array([0, 0, 1, 1], np.float32), (len(class_id), 1)), class_id)
 
 
 def _sample(record: Record, ids: Mapping[str, int], problems: Problems) -> Sample:

@@ -11,6 +11,7 @@ from flawlens.core.detections import Detections
 from flawlens.datasets.dataset import Sample
 from flawlens.evaluation.matching import UNMATCHED, match
 from flawlens.runtime.suppression import decide
+from flawlens.runtime.survey import Survey
 
 LOWEST_THRESHOLD = 0.01  # below this, boxes are everywhere
 FOLDS = 5
@@ -56,11 +57,11 @@ def rate(count: int, total: int) -> Rate | None:
 
 
 def operating_point(
-    samples: Sequence[Sample], found: Sequence[Detections], classes: Sequence[str], own: Floats, max_miss: float
+    samples: Sequence[Sample], surveys: Sequence[Survey], classes: Sequence[str], own: Floats, max_miss: float
 ) -> OperatingPoint:
     """`own` are the model's thresholds, for the first of `classes`. The rest are classes that it lacks."""
     own = np.append(own, np.ones(len(classes) - len(own)))
-    found = [each[each.confidence >= LOWEST_THRESHOLD] for each in found]
+    found = [each.found[each.found.confidence >= LOWEST_THRESHOLD] for each in surveys]
     class_id = np.concatenate([sample.class_id for sample in samples])
     confidence = np.concatenate([_found_at(*pair, 0 * own) for pair in zip(samples, found, strict=True)])
 
@@ -69,7 +70,8 @@ def operating_point(
     fitted = [_fit(confidence[of_label != fold], class_id[of_label != fold], own, max_miss) for fold in range(FOLDS)]
     held_out = [(sample, each, fitted[fold]) for sample, each, fold in zip(samples, found, folds, strict=True)]
     missed = np.concatenate([_found_at(*each) == 0 for each in held_out])
-    rejected = np.array([len(decide(each, thresholds)) > 0 for _, each, thresholds in held_out])
+    statuses = [each.quality.status(each.flags(fitted[fold])) for each, fold in zip(surveys, folds, strict=True)]
+    rejected = np.array(statuses) != "clear"
     clean = np.array([not len(sample.boxes) for sample in samples])
 
     points, notes = [], []

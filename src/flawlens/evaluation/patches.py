@@ -1,15 +1,15 @@
 """A patch classifier's scores, as ED Net's paper defines them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from flawlens.core.card import Scores
-from flawlens.core.detections import Detections
+from flawlens.core.card import Card, Scores
 from flawlens.datasets.dataset import Sample
 from flawlens.evaluation.scoring import Evaluation, score
+from flawlens.runtime.survey import Survey
 
 PATCH_THRESHOLD = 0.5  # a defect is likelier than not
 
@@ -32,13 +32,9 @@ class PatchEvaluation(Evaluation, frozen=True, kw_only=True):
 
 
 def score_patches(
-    samples: Sequence[Sample],
-    found: Sequence[Detections],
-    classes: Sequence[str],
-    thresholds: Mapping[str, float],
-    split: str,
+    samples: Sequence[Sample], surveys: Sequence[Survey], classes: Sequence[str], card: Card, split: str
 ) -> PatchEvaluation:
-    as_boxes = score(samples, found, classes, thresholds, split)
+    as_boxes = score(samples, surveys, classes, card, split)
     matrix = np.array(as_boxes.confusion)
     present = matrix.sum(axis=1) > 0
     hits, labelled, claimed = (each[present] for each in (matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)))
@@ -50,3 +46,10 @@ def score_patches(
     }
     accuracy = float(hits.sum() / labelled.sum())
     return PatchEvaluation(**msgspec.structs.asdict(as_boxes) | means, accuracy=accuracy, balanced_accuracy=recall)
+
+
+def score_model(
+    samples: Sequence[Sample], surveys: Sequence[Survey], classes: Sequence[str], card: Card, split: str
+) -> Evaluation:
+    """The scores that suit this kind of model."""
+    return (score_patches if card.classifies_patches else score)(samples, surveys, classes, card, split)

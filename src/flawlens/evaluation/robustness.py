@@ -1,55 +1,35 @@
 """What a model still finds when the pictures are blurred, badly lit, noisy or compressed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
-from flawlens.core.detections import Detections
-from flawlens.core.parallel import cores, map_in_order
-from flawlens.core.steps import finish
-from flawlens.datasets.dataset import Sample
-from flawlens.evaluation.scoring import MOST_FAINT, Degraded, Evaluation
+from flawlens.core.arrays import Pixels
+from flawlens.evaluation.scoring import Degraded, Evaluation
 from flawlens.media.degrading import CONDITIONS, GRADES, amount_of, degrade
-from flawlens.runtime.detector import LOWEST_CONFIDENCE, Detector
-from flawlens.runtime.suppression import decide, thin_out
-from flawlens.runtime.tiling import choose_scales, parse_tiling
 
 UNSPOILT = "none"
-TRIALS = [(UNSPOILT, UNSPOILT), *((condition, grade) for condition in CONDITIONS for grade in GRADES)]
+TRIALS = [(condition, grade) for condition in CONDITIONS for grade in GRADES]
+
+Change = Callable[[Pixels, int], Pixels]  # of a picture, given its number
 
 
-def score_degraded(
-    detector: Detector,
-    samples: Sequence[Sample],
-    tile: str | int,
-    score: Callable[[Sequence[Detections]], Evaluation],
-    condition: str,
-    grade: str,
-) -> Degraded:
-    """Every model is given the same spoilt pictures."""
-    strength = [UNSPOILT, *GRADES].index(grade)
-    tiling = "off" if detector.card.classifies_patches else parse_tiling(tile)
+def score_degraded(evaluate: Callable[[Change], Evaluation], side: float, condition: str, grade: str) -> Degraded:
+    """Every model is given the same spoilt pictures. `side` is their usual long side."""
+    strength = 1 + GRADES.index(grade)
+    evaluation = evaluate(lambda pixels, number: degrade(pixels, condition, strength, np.random.default_rng(number)))
+    amount = CONDITIONS[condition].wording.format(round(amount_of(condition, strength, side)))
+    return as_row(evaluation, condition, grade, amount)
 
-    def survey(number: int) -> tuple[Detections, bool]:
-        pixels = samples[number].read()
-        pixels = degrade(pixels, condition, strength, np.random.default_rng(number)) if strength else pixels
-        scales = choose_scales(detector.card, samples[number].long_side, tiling)
-        found, coverage = finish(detector.look_at(pixels, scales, LOWEST_CONFIDENCE))
-        return thin_out(found, MOST_FAINT), not coverage.gaps
 
-    found, assessed = zip(*map_in_order(survey, range(len(samples)), cores()), strict=True)
-    evaluation, thresholds = score(found), detector.thresholds()
-    side = float(np.median([sample.long_side for sample in samples]))
+def as_row(evaluation: Evaluation, condition: str = UNSPOILT, grade: str = UNSPOILT, amount: str = "") -> Degraded:
     return Degraded(
         condition=condition,
         grade=grade,
-        amount=CONDITIONS[condition].wording.format(round(amount_of(condition, strength, side))) if strength else "",
+        amount=amount,
         score=evaluation.headline[1],
         recall=evaluation.recall,
         precision=evaluation.precision,
-        not_wholly_assessed=assessed.count(False),
-        defective_shown_clear=sum(
-            whole and len(sample.boxes) > 0 and not len(decide(each, thresholds))
-            for sample, each, whole in zip(samples, found, assessed, strict=True)
-        ),
+        not_wholly_assessed=evaluation.pictures.not_wholly_assessed,
+        defective_shown_clear=evaluation.pictures.defective_shown_clear,
     )

@@ -1,22 +1,31 @@
 """A detector's scores on labelled pictures."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import msgspec
 import numpy as np
 
-from flawlens.core.arrays import Ints
-from flawlens.core.card import ClassScore, Scores
+from flawlens.core.arrays import Ints, Pixels
+from flawlens.core.card import Card, ClassScore, Scores
 from flawlens.core.detections import Detections
-from flawlens.core.errors import FlawlensError
+from flawlens.core.errors import FlawlensError, UnreadablePictureError
+from flawlens.core.files import printable
+from flawlens.core.findings import Status
 from flawlens.core.parallel import cores, map_in_order
+from flawlens.core.steps import finish
 from flawlens.datasets.dataset import Sample
 from flawlens.evaluation.coco import SIZES, coco_precision
+from flawlens.evaluation.gate import GatePoint, Pictures, count_pictures
 from flawlens.evaluation.matching import confusion
 from flawlens.evaluation.operating import OperatingPoint
+from flawlens.media.metadata import read_metadata
 from flawlens.runtime.detector import Detector
+from flawlens.runtime.status import refused
 from flawlens.runtime.suppression import decide, thin_out
+from flawlens.runtime.survey import Survey
+from flawlens.runtime.tiling import Tiling
 
 EVALUATION_FORMAT = 1
 MOST_FAINT = 2000  # in a picture; far more than average precision counts
@@ -37,13 +46,13 @@ class Rates(msgspec.Struct, frozen=True):
     false_alarm_rate: float
 
 
-class PictureCounts(msgspec.Struct, frozen=True):
-    """Whole pictures. One is flagged if anything in it is reported, rightly or not."""
+class Picture(msgspec.Struct, frozen=True):
+    """One picture, as `inspect` reports it."""
 
-    defective: int
-    defective_shown_clear: int
-    clean: int
-    clean_flagged: int
+    path: str  # relative to the folder that holds all that were scored
+    defective: bool
+    status: Status
+    score: float
 
 
 class Degraded(msgspec.Struct, frozen=True, kw_only=True):
@@ -72,14 +81,17 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
     missed_detection_rate: float  # 1 - recall: the share of labelled boxes that were missed
     false_alarm_rate: float | None  # 1 - precision: the share of reported boxes that were wrong
     class_means: Rates
-    pictures: PictureCounts
+    pictures: Pictures
     by_size: dict[str, SizeScore]
     classes: list[ClassScore]
     unknown_to_model: list[str]  # labelled classes that the model does not have; they count as missed
     confusion: list[list[int]]  # see matching.confusion; in the order of `classes`
     curves: dict[str, list[float]]  # precision at recall 0, 0.01, ... 1
     operating_point: OperatingPoint | None = None  # if a largest share of misses was given
+    gate: GatePoint | None = None  # if a largest share of escapes or of rejects was given
     robustness: list[Degraded] | None = None  # if it was asked for
+    blind: str | None = None  # why the model never says clear
+    inputs: list[Picture] = []
 
     @property
     def headline(self) -> tuple[str, float]:
@@ -87,8 +99,9 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
         return "mAP50", self.map50
 
     def for_card(self) -> Scores:
-        pictures = self.pictures.defective + self.pictures.clean
-        return Scores(pictures, self.pictures.clean, self.map50, self.map50_95, self.classes)
+        good, missed = self.pictures.clean, self.pictures.defective_missed
+        pictures = self.pictures.defective + good
+        return Scores(pictures, good, self.map50, self.map50_95, self.classes, defective_missed=missed)
 
 
 def match_classes(
@@ -96,9 +109,7 @@ def match_classes(
 ) -> tuple[list[Sample], list[str]]:
     """Renumber the labels by name. The model's classes come first, then those that only the labels have."""
     present = [labelled[index] for index in sorted({i for sample in samples for i in sample.class_id.tolist()})]
-    if not present:
-        raise FlawlensError("These pictures have no labelled defects, so there is nothing to score against.")
-    if not set(present) & set(model):
+    if present and not set(present) & set(model):
         raise FlawlensError(
             f"The labels ({', '.join(present)}) share no class name with the model ({', '.join(model)}). "
             "Classes are matched by their exact names."
@@ -108,29 +119,45 @@ def match_classes(
     return [replace(sample, class_id=ids[sample.class_id]) for sample in samples], classes
 
 
-def detect_all(detector: Detector, samples: Sequence[Sample], tile: str | int = "auto") -> Iterator[Detections]:
-    """Everything that the detector sees, however faintly, by the code that `inspect` runs."""
+def survey_all(
+    detector: Detector,
+    samples: Sequence[Sample],
+    tile: Tiling = "auto",
+    mm_per_px: float | None = None,
+    change: Callable[[Pixels, int], Pixels] | None = None,
+) -> Iterator[Survey]:
+    """Everything that the detector sees, however faintly, by the code that `inspect` runs.
+
+    `change` is given each picture first, with its number.
+    """
     tile = "off" if detector.card.classifies_patches else tile  # its samples are patches, however large
-    return map_in_order(
-        lambda sample: thin_out(detector.survey(sample.read(), tile=tile), MOST_FAINT), samples, cores()
-    )
+
+    def survey(number: int) -> Survey:
+        sample = samples[number]
+        try:
+            pixels = change(sample.read(), number) if change else sample.read()
+        except UnreadablePictureError as error:
+            return Survey(Detections.none(detector.card.classes), 0, refused(error.reason))
+        scale = mm_per_px or read_metadata(sample.path).mm_per_px
+        seen = finish(detector.survey(pixels, tile=tile, mm_per_px=scale))
+        return Survey(thin_out(seen.found, MOST_FAINT), seen.score, seen.quality)  # without its tiles, to save memory
+
+    return map_in_order(survey, range(len(samples)), cores())
 
 
 def score(
-    samples: Sequence[Sample],
-    found: Sequence[Detections],
-    classes: Sequence[str],
-    thresholds: Mapping[str, float],
-    split: str,
+    samples: Sequence[Sample], surveys: Sequence[Survey], classes: Sequence[str], card: Card, split: str
 ) -> Evaluation:
-    """`thresholds` has an entry for each class of the model."""
+    """At the card's thresholds. `classes` are the card's, and then those that only the labels have."""
+    found, thresholds = [each.found for each in surveys], card.thresholds
     limits = np.array([thresholds.get(name, 1.0) for name in classes])
     reported = [decide(each, limits) for each in found]
     matrix = confusion(samples, reported, len(classes))
     hits, labelled, claimed = matrix.diagonal()[:-1], matrix[:-1].sum(axis=1), matrix[:, :-1].sum(axis=0)
     precision = coco_precision(samples, [decide(each, 0 * limits) for each in found], len(classes))
-    defective = np.array([len(sample.boxes) > 0 for sample in samples])
     flagged = np.array([len(each) > 0 for each in reported])
+    statuses = [each.quality.with_model(card).status(flag) for each, flag in zip(surveys, flagged, strict=True)]
+    root = os.path.commonpath([sample.path.absolute().parent for sample in samples])
 
     return Evaluation(
         split=split,
@@ -142,9 +169,7 @@ def score(
         missed_detection_rate=_share(labelled.sum() - hits.sum(), labelled.sum()) or 0.0,
         false_alarm_rate=_share(claimed.sum() - hits.sum(), claimed.sum()),
         class_means=_class_means(hits[labelled > 0], labelled[labelled > 0], claimed[labelled > 0]),
-        pictures=PictureCounts(
-            *(int(each.sum()) for each in (defective, defective & ~flagged, ~defective, ~defective & flagged))
-        ),
+        pictures=count_pictures(samples, surveys, statuses, flagged),
         by_size={
             size: SizeScore(precision.average(iou50=True, size=size), precision.average(iou50=False, size=size))
             for size in SIZES[1:]
@@ -166,10 +191,21 @@ def score(
         unknown_to_model=[name for name in classes if name not in thresholds],
         confusion=matrix.tolist(),
         curves={name: precision.curve(index) for index, name in enumerate(classes) if labelled[index]},
+        blind=card.blindness,
+        inputs=[
+            Picture(_name(sample, root), len(sample.boxes) > 0, status, round(survey.score, 4))
+            for sample, survey, status in zip(samples, surveys, statuses, strict=True)
+        ],
     )
 
 
+def _name(sample: Sample, root: str) -> str:
+    return printable(sample.path.absolute().relative_to(root).as_posix())
+
+
 def _class_means(hits: Ints, labelled: Ints, claimed: Ints) -> Rates:
+    if not len(labelled):
+        return Rates(0, 0, 0, 0, 0)
     precision, recall = float(np.mean(hits / np.maximum(claimed, 1))), float(np.mean(hits / labelled))
     return Rates(
         precision, recall, _share(2 * precision * recall, precision + recall) or 0.0, 1 - recall, 1 - precision

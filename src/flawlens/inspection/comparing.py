@@ -17,8 +17,8 @@ from flawlens.core.parallel import cores, map_in_order
 from flawlens.inspection.aligning import carry, find_landmarks
 from flawlens.inspection.measuring import whole_pixels
 from flawlens.inspection.pairing import Picture, pair_pictures
-from flawlens.inspection.region import Region
 from flawlens.media.inputs import read_input
+from flawlens.runtime.region import Region
 
 THUMBNAIL, LANDMARKS = 800, 1000
 SLACK = 0.01  # of the picture's long side: the error allowed in the alignment

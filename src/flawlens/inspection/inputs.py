@@ -8,11 +8,11 @@ from pathlib import Path
 
 from flawlens.core.arrays import Pixels
 from flawlens.core.errors import UnreadablePictureError
-from flawlens.core.findings import Finding, Input, Sighting, Status
+from flawlens.core.findings import Finding, Input, Sighting, Status, status_of
 from flawlens.core.parallel import cores, map_in_order
 from flawlens.core.steps import Steps, finish, in_step
 from flawlens.inspection.aligning import Landmarks, find_landmarks
-from flawlens.inspection.assessing import Assessment, Assessor
+from flawlens.inspection.assessing import Assessor
 from flawlens.inspection.camera import Camera
 from flawlens.inspection.measuring import measure, whole_pixels
 from flawlens.inspection.photos import Photo
@@ -23,6 +23,7 @@ from flawlens.media.inputs import digest_of
 from flawlens.media.metadata import Metadata, read_metadata
 from flawlens.media.sources import UNDECODED_SUFFIXES
 from flawlens.media.video import Frame, LiveSource, VideoFile
+from flawlens.runtime.survey import Assessment
 
 Keep = Callable[[Pixels, str, Sequence[Sighting]], None]  # takes the pictures of findings, by their file's digest
 LARGEST_WAITING = 2**22  # bytes of a picture that stays in memory while the others of its handful catch up
@@ -39,10 +40,11 @@ class Examiner:
     assess: Assessor
     mm_per_px: float | None
     keep: Keep
+    wanted: Callable[[], bool] = lambda: True  # once it is not, the work on photos ends with a CancelledError
 
     def photos(self, handful: Sequence[Photo]) -> list[Outcome]:
         """They go through each stage together."""
-        return finish(in_step(starmap(self.photo, handful)))
+        return finish(in_step(starmap(self.photo, handful)), self.wanted)
 
     def photo(self, path: Path, name: str, page: int = 0) -> Steps[Outcome]:
         if path.suffix.lower() in UNDECODED_SUFFIXES:
@@ -58,14 +60,16 @@ class Examiner:
             return Outcome(Input(name, "not_assessable", error.reason, page=page + 1))
         scale = self.mm_per_px or metadata.mm_per_px
         stages = self.assess.in_stages(pixels, scale)
-        seen = (yield from stages) if pixels.nbytes <= LARGEST_WAITING else finish(stages)
+        seen = (yield from stages) if pixels.nbytes <= LARGEST_WAITING else finish(stages, self.wanted)
         entry = Input(
             name,
             seen.status,
             seen.reason,
             width=pixels.shape[1],
             height=pixels.shape[0],
-            gaps=seen.gaps,
+            score=round(seen.survey.score, 4),
+            conclusive=seen.quality.conclusive or bool(seen.quality.fault),
+            gaps=list(seen.quality.gaps),
             page=page + 1,
             digest=digest,
             taken=metadata.taken,
@@ -85,12 +89,14 @@ class Examiner:
         )
         statuses: Counter[Status] = Counter()
         first_gap = remark = frame = None
+        score, conclusive = 0.0, True
         try:
             digest = source.digest()
             for frame, seen, landmarks in self._frames(source):
                 tracker.update(frame, camera.locate(landmarks), seen)
-                statuses[seen.status] += 1
-                if seen.status in ("partial", "not_assessable"):
+                statuses[seen.quality.fault or "clear"] += 1
+                score, conclusive = max(score, seen.survey.score), conclusive and seen.quality.conclusive
+                if seen.quality.fault:
                     first_gap = first_gap or f"At {frame.time:.1f} s: {seen.reason}"
                 else:
                     remark = seen.reason
@@ -106,13 +112,15 @@ class Examiner:
             source.dropped and f"{source.dropped} of {frames + source.dropped} frames were dropped to keep up.",
             gaps and f"{gaps} of {frames} frames were not wholly assessed. {first_gap}",
         ]
-        status: Status = "partial" if any(faults) else "findings" if tracker.tracks else "clear"
+        status: Status = "partial" if any(faults) else status_of(bool(tracker.tracks), conclusive=conclusive)
         entry = Input(
             name,
             "not_assessable" if statuses["not_assessable"] == frames else status,
             " ".join(str(each) for each in (*faults, remark) if each) or None,
             width=frame.pixels.shape[1],
             height=frame.pixels.shape[0],
+            score=round(score, 4),
+            conclusive=conclusive or any(faults),
             digest=digest,
             frames=frames,
             dropped_frames=source.dropped,
@@ -125,7 +133,7 @@ class Examiner:
     def _frames(self, source: VideoFile | LiveSource) -> Iterator[tuple[Frame, Assessment, Landmarks]]:
         def examine(frame: Frame) -> tuple[Frame, Assessment, Landmarks]:
             seen = self.assess(frame.pixels, self.mm_per_px)
-            return frame, seen, find_landmarks(frame.pixels, seen.window)
+            return frame, seen, find_landmarks(frame.pixels, seen.survey.window)
 
         # Few frames wait, since they are large and a live source must not fall behind.
         return map_in_order(examine, source, cores(), ahead=cores() + 1)
@@ -133,12 +141,13 @@ class Examiner:
 
 def _photo_findings(entry: Input, seen: Assessment) -> Iterator[Finding]:
     found = seen.found
-    rows = zip(found.xyxy.tolist(), found.confidence.tolist(), found.class_id.tolist(), seen.doubtful, strict=True)
-    for box, confidence, class_id, doubtful in rows:
+    columns = found.xyxy.tolist(), found.confidence.tolist(), found.class_id.tolist()
+    for box, confidence, class_id, others, doubtful in zip(*columns, seen.other_classes, seen.doubtful, strict=True):
         sighting = Sighting(entry.path, whole_pixels(box), round(confidence, 4))
         yield Finding(
             class_name=found.names[class_id],
             confidence=sighting.confidence,
+            other_classes={name: round(each, 4) for name, each in others.items()},
             doubtful=bool(doubtful),
             size=measure(sighting.box, entry),
             sightings=[sighting],
@@ -156,6 +165,7 @@ def _track_finding(track: Track, entry: Input, classes: list[str]) -> Finding:
     return Finding(
         class_name=classes[track.class_id],
         confidence=round(track.confidence, 4),
+        other_classes={name: round(each, 4) for name, each in track.classes.items() if name != classes[track.class_id]},
         doubtful=track.doubtful,
         size=measure(whole_pixels(track.extent.tolist()), entry),
         sightings=sightings,

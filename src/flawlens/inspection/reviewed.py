@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from flawlens.core.boxes import iou
-from flawlens.core.findings import Finding, Input, Inspection, Proposal, Sighting
+from flawlens.core.findings import Finding, Input, Inspection, Proposal, Sighting, status_of
 from flawlens.core.review import Decision, PictureReview, Review
 from flawlens.inspection.measuring import measure
 from flawlens.inspection.rules import grade
@@ -46,14 +46,15 @@ def with_review(inspection: Inspection, review: Review) -> Inspection:
         if picture := pictures.get(entry.path):
             own = _decided(own, picture, entry, inspection)
         entry = replace(entry, fully_reviewed=bool(picture and picture.finished) and all(each.review for each in own))
-        if entry.status in ("findings", "clear"):
-            entry = replace(entry, status="findings" if any(each.stands for each in own) else "clear")
+        if entry.status in ("findings", "clear") or not entry.conclusive:
+            entry = replace(entry, status=status_of(any(each.stands for each in own), conclusive=entry.conclusive))
         inputs.append(entry)
         findings += own
     used = set(map(id, pictures.values()))
     elsewhere = sum(len(each.decisions) for each in review.pictures if id(each) not in used)
     findings.sort(key=lambda each: (each.id[0], len(each.id), each.id))
-    return replace(inspection, inputs=inputs, findings=findings, decisions_elsewhere=elsewhere)
+    reviewed = replace(inspection, inputs=inputs, findings=findings, decisions_elsewhere=elsewhere)
+    return reviewed if inspection.outdated else reviewed.judged()
 
 
 def _as_proposed(finding: Finding, inspection: Inspection) -> Finding:
@@ -63,6 +64,7 @@ def _as_proposed(finding: Finding, inspection: Inspection) -> Finding:
         id=finding.id,
         class_name=proposed.class_name,
         confidence=finding.confidence,
+        other_classes=finding.other_classes,
         doubtful=finding.doubtful,
         size=proposed.size,
         sightings=[replace(finding.sightings[0], box=proposed.box), *finding.sightings[1:]],
@@ -93,6 +95,7 @@ def _with_decision(found: Finding | None, decision: Decision, entry: Input, ids:
         id=ids[decision.number],
         class_name=decision.mark.class_name,
         confidence=found.confidence if found else 1.0,
+        other_classes=found.other_classes if found else {},
         doubtful=bool(found and found.doubtful),
         size=found.size if found and best.box == box else measure(box, entry),
         sightings=[replace(best, box=box), *others],

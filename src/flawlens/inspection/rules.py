@@ -1,11 +1,13 @@
 """Rules that give a finding a severity and an action, from its class and its length."""
 
+import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from flawlens.core.errors import FlawlensError
 from flawlens.core.findings import Finding
@@ -36,11 +38,25 @@ def _with_points(rule: dict[str, Any]) -> dict[str, Any]:
 
 
 def grade(finding: Finding, rules: Sequence[Rule]) -> Finding:
+    """Where several classes claim a finding, it becomes the gravest, unless an inspector has decided on it."""
+    if not rules:
+        return finding
+    options = [finding]
+    if not finding.review:
+        options += (_as_class(finding, name) for name in finding.other_classes)
+    graded = (_with_rule(option, rules) for option in options)
+    return max(graded, key=lambda each: each.severity or math.inf)  # what no rule covers may be the worst
+
+
+def _as_class(finding: Finding, name: str) -> Finding:
+    others = {finding.class_name: finding.confidence, **finding.other_classes}
+    return replace(finding, class_name=name, confidence=others.pop(name), other_classes=others)
+
+
+def _with_rule(finding: Finding, rules: Sequence[Rule]) -> Finding:
     """The most severe rule that covers it decides. If a more severe one might, but needs a scale, none does."""
     lengths = max(finding.size.px), max(finding.size.mm) if finding.size.mm else None
     answers = [(rule, rule.covers(finding.class_name, *lengths)) for rule in rules]
     possible = [(rule, covers) for rule, covers in answers if covers is not False]
     rule, certain = max(possible, key=lambda each: (each[0].severity, bool(each[1])), default=(None, None))
-    if rule and certain:
-        return msgspec.structs.replace(finding, severity=rule.severity, action=rule.action)
-    return finding
+    return replace(finding, severity=rule.severity, action=rule.action) if rule and certain else finding

@@ -1,6 +1,7 @@
 """What is known of one defect in a video: where it lies on the camera's map, how it looks, and its best view."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -39,6 +40,7 @@ class Track:
     last_whole: bool = False
     outgrows_frames: bool = False
     votes: dict[int, float] = field(default_factory=lambda: defaultdict(float))  # the confidences, summed by class
+    classes: dict[str, float] = field(default_factory=dict)  # the highest confidence of each that was claimed for it
     confidence: float = 0
     seen: int = 0  # frames
     unseen: int = 0  # frames that showed its place, and no box there
@@ -58,6 +60,9 @@ class Track:
         if self.rank[1] and not self.outgrows_frames:
             return self.best.box
         return enclose(carry(self.places[0], np.linalg.inv(self.pose.to_map)))
+
+    def claim(self, classes: Mapping[str, float]) -> None:
+        self.classes |= {name: max(each, self.classes.get(name, 0)) for name, each in classes.items()}
 
     def move_to(self, pose: Pose, bridge: Floats) -> None:
         """Onto another map. `bridge` takes places there from this one."""

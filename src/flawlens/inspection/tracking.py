@@ -8,10 +8,10 @@ import numpy as np
 from flawlens.core.arrays import Flags, Floats, Pixels
 from flawlens.core.boxes import OUTWARDS, area, enclose, intersect, iou, lies_in
 from flawlens.inspection.aligning import carry
-from flawlens.inspection.assessing import Assessment
 from flawlens.inspection.camera import Pose
 from flawlens.inspection.track import Glimpse, Track, corners, likeness_at
 from flawlens.media.video import Frame
+from flawlens.runtime.survey import Assessment
 
 # These two are shares of the frame's long side.
 SLACK = 0.01  # the error allowed in where a defect is expected
@@ -38,7 +38,7 @@ class Tracker:
             for track in self._open:
                 if track.pose.map == pose.bridge[0]:
                     track.move_to(pose, pose.bridge[1])
-        found, window, side = seen.found, np.array(seen.window, float), max(frame.pixels.shape[:2])
+        found, window, side = seen.found, np.array(seen.survey.window, float), max(frame.pixels.shape[:2])
         slack, inner = SLACK * side * OUTWARDS, window - EDGE * side * OUTWARDS
         tracks, expected = self._expected(pose, frame.time, window + slack)
         same_class = found.class_id[:, None] == np.array([track.class_id for track in tracks], int)
@@ -48,7 +48,9 @@ class Tracker:
             track = tracks[column]
             return track.pose.map == pose.map or track.looks_like(frame.pixels, corners(found.xyxy[row]))
 
-        owners = _assign(found.xyxy, same_class, intersect(expected, window + slack), slack, continues)
+        owners, pieces = _assign(found.xyxy, same_class, intersect(expected, window + slack), slack, continues)
+        for row, holder in pieces.items():
+            tracks[holder].claim(seen.other_classes[row])
         for row, owner in owners.items():
             glimpse = Glimpse(frame.time, found.xyxy[row].astype(float), float(found.confidence[row]))
             likeness, whole = likeness_at(frame.pixels, corners(glimpse.box)), _holds(inner, glimpse.box)
@@ -59,13 +61,14 @@ class Tracker:
             track.place(glimpse.box, pose, window, whole=whole)
             track.last, track.likeness, track.last_whole, track.changed_since = glimpse, likeness, whole, None
             track.votes[int(found.class_id[row])] += glimpse.confidence
+            track.claim({found.names[found.class_id[row]]: glimpse.confidence, **seen.other_classes[row]})
             track.confidence, track.seen = max(track.confidence, glimpse.confidence), track.seen + 1
             self._consider(track, frame, sound=not seen.doubtful[row], whole=whole)
             self._open[track] = self._open.pop(track, None)
 
         for column in set(range(len(tracks))).difference(owners.values()):
             if tracks[column].pose.map == pose.map and _holds(inner, expected[column, 1]):
-                self._missed(tracks[column], frame, pose, assessed=seen.status != "not_assessable")
+                self._missed(tracks[column], frame, pose, assessed=seen.quality.fault != "not_assessable")
         while len(self._open) > MOST_REMEMBERED:
             del self._open[next(iter(self._open))]
 
@@ -76,8 +79,10 @@ class Tracker:
         kinds = np.array([(track.pose.map, track.class_id) for track in ranked])
         kept = np.ones(len(ranked), bool)
         for row, box in enumerate(boxes):
-            surer = boxes[:row][kept[:row] & (kinds[:row] == kinds[row]).all(axis=1)]
-            kept[row] = not lies_in(box, surer, PIECE).any()
+            surer = np.flatnonzero(kept[:row] & (kinds[:row] == kinds[row]).all(axis=1))
+            if len(holders := surer[lies_in(box, boxes[surer], PIECE)]):
+                kept[row] = False
+                ranked[holders[0]].claim(ranked[row].classes)
         pieces = {track for track, whole in zip(ranked, kept, strict=True) if not whole}
         return [track for track in self.tracks if track not in pieces]
 
@@ -112,8 +117,8 @@ class Tracker:
 
 def _assign(
     boxes: Floats, same_class: Flags, expected: Floats, slack: Floats, continues: Callable[[int, int], bool]
-) -> dict[int, int | None]:
-    """For each box its track, or None for a new one. A mere piece of a defect is left out."""
+) -> tuple[dict[int, int | None], dict[int, int]]:
+    """For each box its track, or None for a new one. Apart from them, the mere pieces of defects with their tracks."""
     roomy, places = (boxes + slack)[:, None, None], expected + slack
     overlap = iou(roomy, places).max(axis=2)
     shared = (area(intersect(roomy, places)) / np.maximum(np.minimum(area(roomy), area(places)), 1e-9)).max(axis=2)
@@ -125,9 +130,9 @@ def _assign(
         if row not in owners and column not in taken and continues(row, column):
             owners[row] = column
             taken.append(column)
-    inside = lies_in(boxes[:, None], expected[taken, 0], PIECE)
-    pieces = (inside & same_class[:, taken]).any(axis=1)
-    return dict.fromkeys(np.flatnonzero(~pieces).tolist()) | owners
+    inside = lies_in(boxes[:, None], expected[taken, 0], PIECE) & same_class[:, taken]
+    pieces = {row: taken[place] for row, place in np.argwhere(inside).tolist() if row not in owners}
+    return dict.fromkeys(np.flatnonzero(~inside.any(axis=1)).tolist()) | owners, pieces
 
 
 def _holds(outer: Floats, box: Floats) -> bool:

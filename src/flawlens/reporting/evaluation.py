@@ -6,7 +6,7 @@ from flawlens.core.files import to_json, write_bytes
 from flawlens.core.run_folder import EVALUATION
 from flawlens.evaluation.patches import PatchEvaluation
 from flawlens.evaluation.scoring import Evaluation
-from flawlens.reporting.plots import plot_confusion, plot_precision_recall, plot_robustness
+from flawlens.reporting.plots import plot_confusion, plot_gate, plot_precision_recall, plot_robustness
 
 
 def write_evaluation(evaluation: Evaluation, folder: Path) -> None:
@@ -14,7 +14,12 @@ def write_evaluation(evaluation: Evaluation, folder: Path) -> None:
     if not isinstance(evaluation, PatchEvaluation):
         plot_precision_recall(evaluation, folder / "precision-recall.png")
     plot_confusion(evaluation, folder / "confusion.png")
-    if evaluation.robustness:
-        plot_robustness(evaluation, folder / "robustness.png")
-    else:  # it would be of another model
-        (folder / "robustness.png").unlink(missing_ok=True)
+    optional = [
+        ("gate.png", plot_gate, evaluation.pictures.auroc is not None),
+        ("robustness.png", plot_robustness, bool(evaluation.robustness)),
+    ]
+    for name, plot, wanted in optional:
+        if wanted:
+            plot(evaluation, folder / name)
+        else:  # it would be of another model
+            (folder / name).unlink(missing_ok=True)

@@ -52,7 +52,8 @@ def plot_precision_recall(evaluation: Evaluation, path: Path) -> None:
         title = "Precision and recall at IoU 0.5; dots mark the thresholds"
         axes.set(title=title, xlabel="recall", ylabel="precision", xlim=(-0.01, 1.01), ylim=(-0.01, 1.01))
         axes.grid(alpha=0.3)
-        figure.legend(lines, names, loc="outside right center")
+        if lines:
+            figure.legend(lines, names, loc="outside right center")
 
 
 def plot_confusion(evaluation: Evaluation, path: Path) -> None:
@@ -75,6 +76,26 @@ def plot_confusion(evaluation: Evaluation, path: Path) -> None:
         figure.suptitle(
             "Patches" if patches else "Boxes at the thresholds\nThe corner counts clean pictures that passed"
         )
+
+
+def plot_gate(evaluation: Evaluation, path: Path) -> None:
+    """It needs both good and defective pictures."""
+    pictures = evaluation.pictures
+    thresholds, escapes, rejects = np.array([(each.threshold, each.escapes, each.rejects) for each in pictures.curve]).T
+    with figure_in(path, 10, 4) as figure:
+        against, along = figure.subplots(1, 2, sharey=True)
+        against.plot(rejects, escapes, label="one threshold for all classes")
+        own = pictures.clean_flagged / pictures.clean, pictures.defective_shown_clear / pictures.defective
+        against.plot(*own, "o", label="the model's thresholds")
+        against.set(title=f"Whole pictures, AUROC {100 * (pictures.auroc or 0):.1f}", ylim=(-0.02, 1.02))
+        against.set(xlabel="rejects: share of the good stopped", ylabel="escapes: share of the defective passed")
+        along.step(thresholds, escapes, where="post", label="escapes")
+        along.step(thresholds, rejects, where="post", label="rejects")
+        along.set(title="The same by threshold", xlabel="threshold")
+        for axes in against, along:
+            axes.set(xlim=(-0.02, 1.02))
+            axes.grid(alpha=0.3)
+            axes.legend()
 
 
 def plot_robustness(evaluation: Evaluation, path: Path) -> None:

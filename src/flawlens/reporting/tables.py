@@ -13,9 +13,9 @@ from flawlens.core.findings import Input, Inspection
 _PLACE = "taken latitude longitude altitude"
 _SIZE = "width_px height_px width_mm height_mm size_approximate"
 _FINDING = "id class confidence doubtful severity action path time left top right bottom"
-FINDING_COLUMNS = f"{_FINDING} {_SIZE} {_PLACE} review merged_into comment".split()
+FINDING_COLUMNS = f"{_FINDING} {_SIZE} {_PLACE} review merged_into comment other_classes".split()
 _INPUT = "path status reason findings width_px height_px mm_per_px frames dropped_frames seconds"
-INPUT_COLUMNS = f"{_INPUT} {_PLACE} fully_reviewed".split()
+INPUT_COLUMNS = f"{_INPUT} {_PLACE} fully_reviewed score".split()
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
@@ -34,7 +34,7 @@ def finding_rows(inspection: Inspection) -> Iterator[dict[str, object]]:
             *(finding.id, finding.class_name, finding.confidence, finding.doubtful, finding.severity, finding.action),
             *(seen.path, seen.time, *seen.box, *size.px, *(size.mm or (None, None)), size.approximate),
             *_when_and_where(inputs[seen.path]),
-            *(finding.review, finding.merged_into, finding.comment),
+            *(finding.review, finding.merged_into, finding.comment, ", ".join(finding.other_classes)),
         )
         yield dict(zip(FINDING_COLUMNS, values, strict=True))
 
@@ -48,7 +48,7 @@ def write_inputs(inspection: Inspection, path: Path) -> None:
     rows = (
         (
             *(each.path, each.status, each.reason, counts[each.path], each.width, each.height, each.mm_per_px),
-            *(each.frames, each.dropped_frames, each.seconds, *_when_and_where(each), each.fully_reviewed),
+            *(each.frames, each.dropped_frames, each.seconds, *_when_and_where(each), each.fully_reviewed, each.score),
         )
         for each in inspection.inputs
     )

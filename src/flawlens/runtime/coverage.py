@@ -37,11 +37,16 @@ class Coverage:
         counts = Counter(view.verdict.fault for view in self.gaps)
         return [fault for fault, _ in counts.most_common() if fault] or ["unfamiliar"]
 
-    def doubts(self, found: Detections) -> Flags:
-        """Which findings no sound view had a part in."""
+    @property
+    def suited_scales(self) -> set[float]:
+        """Where none suits, the finest, which is that of the training pictures."""
+        return {view.scale for view in self.sound} or {self.levels[-1][0].scale}
+
+    def doubts(self, found: Detections, origin: tuple[int, int]) -> Flags:
+        """Which findings no sound view had a part in. The views' pixels start at `origin` of the findings' picture."""
         if not self.sound or len(self.sound) == sum(map(len, self.levels)):
             return np.full(len(found), not self.sound)
-        seen = Detections.concatenate([view.found for view in self.sound])
+        seen = Detections.concatenate([view.found for view in self.sound]).moved(np.array(origin * 2))
         index, doubts = BoxIndex(seen.xyxy, self.levels[-1][0].side), np.ones(len(found), bool)
         for row, box in enumerate(found.xyxy):
             near = seen[index.near(box)]

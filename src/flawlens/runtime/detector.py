@@ -8,22 +8,36 @@ from pathlib import Path
 import numpy as np
 
 from flawlens.core.arrays import Floats, Pixels
-from flawlens.core.boxes import area
-from flawlens.core.card import STRIDE, Card
+from flawlens.core.boxes import area, clip
+from flawlens.core.card import STRIDE, Card, check_scale
 from flawlens.core.detections import Detections
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike
 from flawlens.core.steps import Steps, finish
 from flawlens.media.decoding import pages_of, read_image
 from flawlens.media.images import as_rgb, pad
+from flawlens.media.metadata import read_metadata
 from flawlens.runtime.coverage import Coverage, cover
 from flawlens.runtime.joining import PIECE_SHARE
 from flawlens.runtime.judging import Verdict, glance, judge
-from flawlens.runtime.levels import merge_levels
+from flawlens.runtime.levels import highest_confidence, merge_levels
+from flawlens.runtime.region import Region
 from flawlens.runtime.signature import Engine
-from flawlens.runtime.suppression import VOTER_SHARE, candidates, decide, suppress
-from flawlens.runtime.tiling import OVERLAP, PATCH_OVERLAP, View, choose_scales, look, parse_tiling
+from flawlens.runtime.status import quality_of, refused, unusable
+from flawlens.runtime.suppression import VOTER_SHARE, best_score, candidates, suppress
+from flawlens.runtime.survey import Assessment, Result, Survey
+from flawlens.runtime.tiling import (
+    OVERLAP,
+    PATCH_OVERLAP,
+    Tiling,
+    View,
+    choose_scales,
+    look,
+    may_be_shrunk,
+    parse_tiling,
+)
 from flawlens.runtime.verifying import verify
+from flawlens.runtime.windows import Window, in_region, pixel_count, windows_to_try
 
 LOWEST_CONFIDENCE = 0.001  # below this a candidate is noise, whatever the threshold
 
@@ -40,24 +54,87 @@ class Detector:
         return self.engine.card
 
     def __call__(
-        self, image: PathLike | Pixels, threshold: float | None = None, tile: str | int = "auto"
-    ) -> Detections:
-        """All that reaches `threshold`, or the card's threshold for its class, most confident first."""
+        self,
+        image: PathLike | Pixels,
+        threshold: float | None = None,
+        tile: str | int = "auto",
+        *,
+        roi: str | Sequence[int] | None = None,
+        mm_per_px: float | None = None,
+    ) -> Result:
+        """All that reaches `threshold`, or the card's threshold for its class, most confident first, and the status.
+
+        The other arguments are the options of `flawlens inspect`. A file that cannot be read raises a FlawlensError,
+        which has the `status` and the `reason`.
+        """
+        check_scale(mm_per_px)
+        tiling, region = parse_tiling(tile), None if roi is None else Region.parse(roi)
+        if isinstance(image, str | os.PathLike):
+            if len(pages_of(path := Path(image))) > 1:
+                raise FlawlensError(f"{image} has several pages. Pass one as an array, or use `flawlens.inspect`.")
+            pixels, mm_per_px = read_image(path), mm_per_px or read_metadata(path).mm_per_px
+        else:
+            pixels = as_rgb(image)
+        seen = finish(self.assess(pixels, threshold, tiling, region, mm_per_px))
+        found, score = seen.found, round(seen.survey.score, 4)
+        return Result(found.xyxy, found.confidence, found.class_id, found.names, seen.status, seen.reason, score)
+
+    def assess(
+        self, pixels: Pixels, threshold: float | None, tile: Tiling, region: Region | None, mm_per_px: float | None
+    ) -> Steps[Assessment]:
         thresholds = self.thresholds(threshold)
-        return decide(self.survey(image, float(thresholds.min()), tile), thresholds)
+        survey = yield from self.survey(pixels, float(thresholds.min()), tile, region, mm_per_px)
+        return Assessment(survey, survey.quality.with_model(self.card), thresholds)
 
     def survey(
-        self, image: PathLike | Pixels, floor: float = LOWEST_CONFIDENCE, tile: str | int = "auto"
-    ) -> Detections:
-        """At least all that reaches `floor`. `decide` makes from it the result for any thresholds above that."""
-        if isinstance(image, str | os.PathLike) and len(pages_of(Path(image))) > 1:
-            raise FlawlensError(f"{image} has several pages. Pass one as an array, or use `flawlens.inspect`.")
-        pixels = read_image(Path(image)) if isinstance(image, str | os.PathLike) else as_rgb(image)
-        scales = choose_scales(self.card, max(pixels.shape[:2]), parse_tiling(tile))
-        return finish(self.look_at(pixels, scales, floor))[0]
+        self,
+        pixels: Pixels,
+        floor: float = LOWEST_CONFIDENCE,
+        tile: Tiling = "auto",
+        region: Region | None = None,
+        mm_per_px: float | None = None,
+    ) -> Steps[Survey]:
+        """At least all that reaches `floor`, and how well the picture could be assessed. Every caller comes here."""
+        height, width = pixels.shape[:2]
+        if region and not pixel_count(region.within(width, height)):
+            reason = f"The region lies outside the picture, which is {width}x{height} pixels."
+            return Survey(Detections.none(self.card.classes), 0, refused(reason))
+        refusals = []
+        for window in windows_to_try(pixels, self.card, tile, region, mm_per_px):
+            survey = yield from self._survey_window(pixels, window, floor, tile, mm_per_px)
+            if not survey.quality.fault:
+                return survey
+            if window.shown == window.asked:  # a fault of its surroundings would not be the region's own
+                refusals.append(survey)
+        return refusals[0]
 
-    def look_at(self, pixels: Pixels, scales: Sequence[float], floor: float) -> Steps[tuple[Detections, Coverage]]:
-        """A survey at these scales, and how much of the picture it could assess."""
+    def _survey_window(
+        self, pixels: Pixels, window: Window, floor: float, tile: Tiling, mm_per_px: float | None
+    ) -> Steps[Survey]:
+        card, (left, top, right, bottom) = self.card, window.shown
+        with_context = window.shown != window.asked  # then the score too must be of the region's own boxes
+        found, coverage, score = yield from self.look_at(
+            pixels[top:bottom, left:right],
+            choose_scales(card, window.length, tile, mm_per_px),
+            LOWEST_CONFIDENCE if with_context else floor,
+            all_count=may_be_shrunk(card, window.length, mm_per_px),
+        )
+        found = found.moved(np.array([left, top] * 2, np.float32)) if left or top else found
+        if with_context:
+            found = in_region(found, window.asked)
+            score = float(found.confidence.max(initial=0))
+        if refusal := unusable(card, window.asked, mm_per_px):
+            return Survey(found, score, refusal, window.asked, None, (left, top))
+        quality = quality_of(coverage, window, card, tile, mm_per_px)
+        return Survey(found, score, quality, window.asked, coverage, (left, top))
+
+    def look_at(
+        self, pixels: Pixels, scales: Sequence[float], floor: float, *, all_count: bool = False
+    ) -> Steps[tuple[Detections, Coverage, float]]:
+        """What is found at these scales, how much of the picture could be assessed, and the highest confidence.
+
+        A scale at which the picture is unfamiliar counts for less, unless `all_count`.
+        """
         side, overlap = self.card.input_size, PATCH_OVERLAP if self.card.classifies_patches else OVERLAP
         tiled = max(pixels.shape[:2]) * scales[-1] > side + 0.5
         # Weaker pieces help to shape a strong one. With these let through, a finding is the same at any threshold.
@@ -67,8 +144,10 @@ class Detector:
             detect = partial(self._detect_tile, floor=weakest, may_be_stitched=tiled and scale == scales[-1])
             views += yield from look(pixels, scale, side, detect, overlap, self.workers)
         coverage = cover(views, self.card.familiar.least_sharpness if self.card.familiar else 0)
-        found = merge_levels(coverage)
-        return verify(found, pixels, self.verifier, floor) if self.verifier else found, coverage
+        believed = scales if all_count else coverage.suited_scales
+        found = merge_levels(coverage, believed)
+        found = verify(found, pixels, self.verifier, floor) if self.verifier else found
+        return found, coverage, highest_confidence(found, coverage, believed)
 
     def thresholds(self, threshold: float | None = None) -> Floats:
         """One for each class."""
@@ -84,18 +163,19 @@ class Detector:
 
     def _detect_tile(
         self, tile: Pixels, floor: float, may_be_stitched: bool
-    ) -> Steps[tuple[Detections, Verdict, Floats]]:
+    ) -> Steps[tuple[Detections, Verdict, Floats, float]]:
+        """The last is the highest confidence, if nothing reaches the floor."""
         height, width = tile.shape[:2]
         verdict, padded = glance(tile), self.padded(tile)
         yield
-        outputs = self.engine(padded[None])
+        boxes, scores, embedding = (output[0] for output in self.engine(padded[None]))
         yield
-        embedding = outputs.embedding[0]
         verdict = judge(verdict, tile, embedding, self.card, may_be_stitched)
-        if outputs.scores.max(initial=0) < floor:
-            return Detections.none(self.card.classes), verdict, embedding
-        weakest = max(floor * VOTER_SHARE, LOWEST_CONFIDENCE)
-        found = candidates(outputs.boxes[0], outputs.scores[0], weakest, self.card.classes)
-        found = found.with_boxes(np.minimum(np.maximum(found.xyxy, 0), np.array([width, height] * 2, np.float32)))
-        found = found[area(found.xyxy) > 0]
-        return suppress(found, floor) if self.card.needs_nms else found[found.confidence >= floor], verdict, embedding
+        if scores.max(initial=0) >= floor:
+            found = candidates(boxes, scores, max(floor * VOTER_SHARE, LOWEST_CONFIDENCE), self.card.classes)
+            found = found.with_boxes(clip(found.xyxy, width, height))
+            found = found[area(found.xyxy) > 0]
+            found = suppress(found, floor) if self.card.needs_nms else found[found.confidence >= floor]
+            if len(found):
+                return found, verdict, embedding, 0
+        return Detections.none(self.card.classes), verdict, embedding, best_score(boxes, scores, width, height)

@@ -1,5 +1,6 @@
 """Merging what the scales of a pyramid found, so that a defect seen at several is reported once."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -16,9 +17,8 @@ FINER_WINS = 0.7  # with this share of the coarser box's confidence, since it te
 EXPLAINED = 0.4  # the share of a coarser box that finer ones must span to stand for it
 
 
-def merge_levels(coverage: Coverage) -> Detections:
-    """Where no scale suits, the finest, which is that of the training pictures, is believed most."""
-    believed = {view.scale for view in coverage.sound} or {coverage.levels[-1][0].scale}
+def merge_levels(coverage: Coverage, believed: Collection[float]) -> Detections:
+    """`believed` are the scales whose confidences count in full."""
     merged = None
     for level in reversed(coverage.levels):
         found, scale = join(level), level[0].scale
@@ -27,6 +27,12 @@ def merge_levels(coverage: Coverage) -> Detections:
         merged = found if merged is None else _merge(merged, found, 1 / scale, level[0].side / 2)
     assert merged is not None
     return merged
+
+
+def highest_confidence(found: Detections, coverage: Coverage, believed: Collection[float]) -> float:
+    """Of the merged findings, and of what was too faint to be among them."""
+    faint = (view.faint * (1 if view.scale in believed else UNSUITED) for level in coverage.levels for view in level)
+    return max(*faint, *found.confidence.tolist(), 0.0)
 
 
 def _merge(fine: Detections, coarse: Detections, coarse_pixel: float, cell: float) -> Detections:

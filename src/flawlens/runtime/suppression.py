@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from flawlens.core.arrays import Floats
-from flawlens.core.boxes import iou, xywh
+from flawlens.core.boxes import area, clip, iou, xywh
 from flawlens.core.detections import Detections
 
 SAME_DEFECT_IOU = 0.5  # within a class
@@ -18,6 +18,17 @@ def candidates(boxes: Floats, scores: Floats, floor: float, names: list[str]) ->
     """Every pair of a box [A, 4] and a class whose score [A, classes] reaches the floor."""
     row, class_id = np.divmod(np.flatnonzero(scores >= floor), scores.shape[1])
     return thin_out(Detections(boxes[row], scores[row, class_id], class_id, names), MOST_FAINT)
+
+
+def best_score(boxes: Floats, scores: Floats, width: int, height: int) -> float:
+    """The highest of the scores [A, classes] whose box [A, 4] reaches into a tile of this size, not its padding."""
+    if not scores.size:
+        return 0.0
+    row, class_id = divmod(int(scores.argmax()), scores.shape[1])
+    left, top, right, bottom = boxes[row].tolist()
+    if min(right, width) > max(left, 0) and min(bottom, height) > max(top, 0):
+        return float(scores[row, class_id])
+    return float(scores[area(clip(boxes, width, height)) > 0].max(initial=0))
 
 
 def thin_out(found: Detections, most_faint: int) -> Detections:
@@ -58,6 +69,18 @@ def decide(found: Detections, thresholds: Floats) -> Detections:
     boxes = xywh(found.xyxy).astype(np.float64)
     rows = cv2.dnn.NMSBoxes(boxes, found.confidence, 0, SAME_BOX_IOU)  # type: ignore[arg-type]
     return found[np.asarray(rows, np.int64)]
+
+
+def other_classes(reported: Detections, claimed: Detections) -> list[dict[str, float]]:
+    """For each reported box, the other classes that `claimed` has on it, with their confidences."""
+    others: list[dict[str, float]] = [{} for _ in range(len(reported))]
+    if len(claimed) == len(reported):
+        return others
+    for box, class_id, own in zip(reported.xyxy, reported.class_id, others, strict=True):
+        rivals = (iou(box, claimed.xyxy) >= SAME_BOX_IOU - 1e-4) & (claimed.class_id != class_id)
+        for row in np.flatnonzero(rivals).tolist():
+            own[claimed.names[claimed.class_id[row]]] = float(claimed.confidence[row])
+    return others
 
 
 def _survivors(found: Detections) -> Detections:

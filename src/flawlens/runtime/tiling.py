@@ -21,6 +21,7 @@ from flawlens.runtime.judging import Verdict
 Tiling: TypeAlias = Literal["auto", "off"] | int  # an int is a tile's side in source pixels
 
 MUCH_LARGER = 1.5  # times the size of the larger training pictures; training varies the scale about this much
+MUCH_SMALLER = 1.15  # the smaller training pictures are this many times as large
 COARSEST = 3  # times the millimetres to a pixel of the training pictures; beyond it, the detail is not there
 NEARLY_FITS = 1.15  # a picture so much larger than the input is shrunk to fit, rather than tiled
 LARGEST_STEP = 2.5  # between the scales of two levels
@@ -38,6 +39,7 @@ class View:
     found: Detections
     verdict: Verdict = field(default_factory=Verdict)
     embedding: Floats = field(default_factory=lambda: np.zeros(0))
+    faint: float = 0  # if nothing was strong enough for `found`, the highest confidence
 
     @property
     def side(self) -> float:
@@ -78,14 +80,32 @@ def choose_scales(card: Card, long_side: int, tile: Tiling, mm_per_px: float | N
         return _between(whole, card.input_size / card.picture_size.median) if much_larger else [whole]
     fine = card.crop_scale
     scales = _between(fine * card.picture_size.median / long_side, fine) if much_larger else [fine]
+    if may_be_shrunk(
+        card, long_side, mm_per_px
+    ):  # likewise, it shows either less of the part or the same in less detail
+        scales = _between(fine, fine * min(card.picture_size.median / long_side, COARSEST))
     return [whole, *scales] if card.whole_pictures and whole < scales[0] else scales
+
+
+def may_be_shrunk(card: Card, long_side: int, mm_per_px: float | None) -> bool:
+    """Whether a picture is smaller than the training pictures, with no scale to say how much of the part it shows."""
+    scale_known = mm_per_px and card.mm_per_px
+    return MUCH_SMALLER * long_side < card.picture_size.low and not (scale_known or card.classifies_patches)
+
+
+def coarsest_scale(card: Card, long_side: int, mm_per_px: float | None) -> float:
+    """The least scale at which the model's small defects may still have the size that it learnt."""
+    finest = choose_scales(card, long_side, "auto", mm_per_px)[-1]
+    if (mm_per_px and card.mm_per_px) or long_side <= MUCH_LARGER * card.picture_size.high:
+        return finest
+    return finest * card.picture_size.median / long_side  # it may show the same part in more detail
 
 
 def look(
     pixels: Pixels,
     scale: float,
     side: int,
-    detect: Callable[[Pixels], Steps[tuple[Detections, Verdict, Floats]]],
+    detect: Callable[[Pixels], Steps[tuple[Detections, Verdict, Floats, float]]],
     overlap: float = OVERLAP,
     workers: int = 1,
 ) -> Steps[list[View]]:
@@ -99,18 +119,22 @@ def look(
     def view(spans: tuple[tuple[int, int], ...]) -> Steps[View]:
         (top, bottom), (left, right) = spans
         tile = rescale(level[top:bottom, left:right], min(zoom, side / max(right - left, bottom - top)))
-        found, verdict, embedding = yield from detect(tile)
+        found, verdict, embedding, faint = yield from detect(tile)
         to_level = np.array([(right - left) / tile.shape[1], (bottom - top) / tile.shape[0]] * 2, np.float32)
         boxes = (found.xyxy * to_level + np.array([left, top] * 2, np.float32)) * to_source
         window = np.array([left, top, right, bottom], np.float32) * to_source
-        return View(window, scale, found.with_boxes(boxes), verdict, embedding)
+        return View(window, scale, found.with_boxes(boxes), verdict, embedding, faint)
 
     tiles = list(itertools.product(*(_spans(length, round(side / zoom), overlap) for length in level.shape[:2])))
     if len(tiles) == 1:
         return [(yield from view(tiles[0]))]
     size = min(HANDFUL, math.ceil(len(tiles) / (4 * workers - 3)))
     handfuls = (in_step(map(view, tiles[start : start + size])) for start in range(0, len(tiles), size))
-    return list(itertools.chain(*(map_in_order(finish, handfuls, workers) if workers > 1 else map(finish, handfuls))))
+    views = []
+    for handful in map_in_order(finish, handfuls, workers) if workers > 1 else map(finish, handfuls):
+        views += handful
+        yield
+    return views
 
 
 def _between(coarse: float, fine: float) -> list[float]:

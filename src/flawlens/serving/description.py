@@ -1,6 +1,6 @@
 """The service's OpenAPI description, and a page made from it. FastAPI's own page loads scripts from another site."""
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from fastapi import FastAPI
@@ -9,6 +9,7 @@ from flawlens.core.findings import Inspection
 
 
 class Refusal(msgspec.Struct):
+    verdict: Literal["check"]
     detail: str
 
 
@@ -28,8 +29,8 @@ _REFUSALS = {
     "401": "The token is missing or wrong",
     "403": "There is no token, and the request is not from a program on this computer",
     "408": "The upload stalled",
-    "413": "The upload is over the limit",
-    "422": "The picture cannot be read",
+    "413": "The upload has too many bytes, or too many pixels",
+    "422": "The picture cannot be read. The answer also has the fields of Inspection",
     "429": "The queue is full. Try again after Retry-After seconds",
     "503": "The service has no room to store the upload",
 }

@@ -8,9 +8,9 @@ from collections.abc import Callable
 import uvicorn
 
 from flawlens.core.errors import FlawlensError
-from flawlens.media.decoding import LARGEST_FILE
+from flawlens.media.decoding import LARGEST_FILE, MOST_PIXELS
 from flawlens.media.images import one_thread_each
-from flawlens.serving.service import Service
+from flawlens.serving.service import Limits, Service
 from flawlens.workflows.inspector import Inspector, Settings
 
 
@@ -20,14 +20,18 @@ def serve(
     port: int,
     token: str | None,
     max_upload_mb: float,
+    max_megapixels: float,
     queue: int,
     announce: Callable[[str], None],
 ) -> None:
     """`announce` is given the address. On Ctrl-C or SIGTERM, the requests in hand are answered first."""
     if not 0 < max_upload_mb * 10**6 <= LARGEST_FILE:
         raise FlawlensError(f"--max-upload-mb must be above 0, and at most {LARGEST_FILE // 10**6}.")
+    if not 0 < max_megapixels * 10**6 <= MOST_PIXELS:
+        raise FlawlensError(f"--max-megapixels must be above 0, and at most {MOST_PIXELS // 10**6}.")
+    limits = Limits(round(max_upload_mb * 10**6), round(max_megapixels * 10**6), queue)
     token = (token or "").strip() or None
-    app = Service(Inspector(settings), token, round(max_upload_mb * 10**6), queue).app()
+    app = Service(Inspector(settings), token, limits).app()
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", server_header=False, proxy_headers=False))
     for each in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises them again once it has stopped
         signal.signal(each, server.handle_exit)

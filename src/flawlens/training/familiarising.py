@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from msgspec.structs import replace
 
-from flawlens.core.arrays import Floats
+from flawlens.core.arrays import Floats, Pixels
 from flawlens.core.familiar import Familiar, Gaussian
 from flawlens.core.parallel import cores, map_in_order
 from flawlens.core.steps import finish
@@ -20,11 +20,13 @@ from flawlens.media.images import pad
 from flawlens.runtime.detector import Detector
 from flawlens.runtime.judging import sharpness, tile_sharpness
 from flawlens.runtime.tiling import choose_scales
+from flawlens.training.batches import Batches
 from flawlens.training.pictures import Picture
+from flawlens.training.recipes import Recipe
 
 FITTED, VALIDATED = 1000, 500  # tiles at most; fewer are fitted where they are larger than 224 px
 FEWEST = 300  # tiles to fit. Few pictures are used again, flipped and lit otherwise
-LIGHT = 0.25  # the largest relative change of brightness
+LIGHT = 0.75  # of the changes of brightness and white balance that training made
 MOST_OF_ONE = 8  # tiles from a picture, besides its coarsest
 FOLDS = 5
 HELD_OUT, WIDEST_MARGIN = 80, 0.8  # stitched tiles that set their limit; a share of the input
@@ -38,21 +40,18 @@ class _Seen(NamedTuple):
     softest_tile: float
 
 
-def fit_familiar(
-    detector: Detector, pictures: Sequence[Picture], train: Sequence[Sample], val: Sequence[Sample]
-) -> Familiar:
+def fit_familiar(detector: Detector, batches: Batches, train: Sequence[Sample], val: Sequence[Sample]) -> Familiar:
     """The limit passes 99 % of the validation tiles, and 97 % of the training tiles when each is left out.
 
     The training batches will not do: their borders and zooms spread the Gaussian until anything passes.
     """
-    card = detector.card
+    card, pictures = detector.card, batches.cropped or batches.whole
 
     def see(job: tuple[int, Sample], *, varied: bool = True) -> _Seen:
         number, sample = job
         pixels, rng = sample.read(), np.random.default_rng(number)
         if varied:
-            pixels = cv2.convertScaleAbs(pixels[:: rng.choice([-1, 1])], alpha=1 + rng.uniform(-LIGHT, LIGHT))
-            pixels = spoil_some(pixels, card.hardened, "moderate", rng)
+            pixels = spoil_some(_varied(pixels, batches.recipe, rng), card.hardened, "moderate", rng)
         scales = choose_scales(card, sample.long_side, "off" if card.classifies_patches else "auto")
         levels = finish(detector.look_at(pixels, scales, 1))[1].levels
         tiles = np.stack([view.embedding for level in levels for view in level])
@@ -79,6 +78,14 @@ def fit_familiar(
     softest_tile = min(softest, *(each.softest_tile for each in (*fitted, *validated)))
     least = (round(each / BLUR_MARGIN, 3) for each in (softest, softest_tile))
     return Familiar(_limited(gaussian, MARGIN * usual), stitched, *least)
+
+
+def _varied(pixels: Pixels, recipe: Recipe, rng: np.random.Generator) -> Pixels:
+    """Flipped, turned and lit otherwise, but less than training has prepared the model for."""
+    pixels = pixels[:: rng.choice([-1, 1]), :: rng.choice([-1, 1])]
+    pixels = cv2.transpose(pixels) if recipe.quarter_turns and rng.random() < 0.5 else pixels
+    brightness, red, blue = 1 + LIGHT * rng.uniform(-1, 1, 3) * (recipe.brightness, *[recipe.white_balance] * 2)
+    return cv2.transform(pixels, brightness * np.diag([red, 1, blue]))
 
 
 def _fit_stitched(detector: Detector, pictures: Sequence[Picture], count: int) -> Gaussian:

@@ -6,11 +6,13 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
+from flawlens.core.steps import finish
 from flawlens.datasets.dataset import Sample
 from flawlens.evaluation.coco import coco_precision
 from flawlens.evaluation.patches import score_patches
 from flawlens.reporting.progress import Update
-from flawlens.runtime.detector import LOWEST_CONFIDENCE, Detector
+from flawlens.runtime.detector import Detector
+from flawlens.runtime.suppression import decide
 from flawlens.training import team
 from flawlens.training.batches import Batches
 from flawlens.training.budget import Budget
@@ -59,16 +61,17 @@ def fit(
 def watch(detector: Detector, val: Sequence[Sample], state: State) -> dict[str, float]:
     """Scores for the curves, which steer nothing. The first call settles how many pictures there is time for."""
     samples = random.Random(0).sample(list(val), len(val))[: state.watched or None]
-    card, started, found = detector.card, time.monotonic(), []
+    card, started, surveys = detector.card, time.monotonic(), []
     for sample in samples:
-        found.append(detector(sample.read(), LOWEST_CONFIDENCE, "off" if card.classifies_patches else "auto"))
+        surveys.append(finish(detector.survey(sample.read(), tile="off" if card.classifies_patches else "auto")))
         allowed = max(SHORTEST_VALIDATION, VALIDATION_SHARE * state.seconds)
         if not state.watched and time.monotonic() - started > allowed:
             break
-    state.watched = len(found)
-    state.validation_seconds = (time.monotonic() - started) * len(val) / len(found)
+    state.watched = len(surveys)
+    state.validation_seconds = (time.monotonic() - started) * len(val) / len(surveys)
     if card.classifies_patches:
-        return dict([score_patches(samples[: len(found)], found, card.classes, card.thresholds, "val").headline])
+        return dict([score_patches(samples[: len(surveys)], surveys, card.classes, card, "val").headline])
+    found = [decide(each.found, detector.thresholds(0)) for each in surveys]
     precision = coco_precision(samples[: len(found)], found, len(card.classes))
     scores = {"mAP50": precision.average(iou50=True), "mAP50-95": precision.average(iou50=False)}
     return {name: value for name, value in scores.items() if value is not None}

@@ -35,6 +35,7 @@ class Request:
     options: Options
     recipe: str | None
     harden: tuple[str, ...]
+    upright: bool
     weights: Path | None
     pretrained: bool | None
     input_size: int | None
@@ -83,6 +84,7 @@ def begin(
 
     recipe = recipe_named(request.recipe or DEFAULT_RECIPE, architecture)
     recipe = replace(recipe, harden=harden, batch_size=recipe.batch_size * team.size())
+    recipe = replace(recipe, quarter_turns=recipe.quarter_turns and not request.upright)
     if not classifies_patches(architecture):
         framing = choose_framing(samples, request.input_size or recipe.input_size)
     elif recipe.mosaic or recipe.mixup:
@@ -142,6 +144,8 @@ def resume(
                 f"{checkpoint.parent} was not started with {option} {asked}, and a resumed run keeps its settings. "
                 "Leave the option out or, to train on from a finished run, use --from."
             )
+    if request.upright and plan.recipe.quarter_turns:
+        raise FlawlensError(f"{checkpoint.parent} was not started with --upright. Leave the option out.")
     if not _agree(plan.architecture, request.options, plan.options):
         raise FlawlensError(f"{checkpoint.parent} was started with other options. Leave out --option.")
     learner = Learner(build(plan.architecture, len(plan.classes), plan.options), plan.recipe, device)

@@ -98,6 +98,8 @@ def _describe(card: Card, train: Sequence[Sample], val: Sequence[Sample], epochs
     elif all(len(sample.boxes) for sample in val):
         unseen = "Validation" if clean else "Training and validation"
         limits.append(f"{unseen} had no clean pictures, so how often it flags a sound part is unmeasured.")
+    if not any(len(sample.boxes) for sample in val):
+        limits.append("Validation had no defective pictures, so how often it passes a defective part is unmeasured.")
     return replace(
         card,
         training_pictures=len(train),

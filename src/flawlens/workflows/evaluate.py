@@ -1,29 +1,38 @@
 """Scoring a model.onnx on labelled pictures, through the code that inspects with it."""
 
+import dataclasses
+import statistics
+from collections.abc import Sequence
 from functools import partial
 from itertools import starmap
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from flawlens.core.card import Card
+from flawlens.core.card import Card, check_scale
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, make_folder, write_bytes
 from flawlens.core.parallel import cores
 from flawlens.datasets.audit import audit
 from flawlens.datasets.dataset import UNSPLIT, Dataset, Sample, split_named
-from flawlens.datasets.formats import read_dataset
+from flawlens.datasets.formats import survey_dataset
 from flawlens.datasets.marks import marked
-from flawlens.datasets.problems import summarise
+from flawlens.datasets.problems import refuse_fatal, summarise
 from flawlens.datasets.split import train_and_val, unleaked
+from flawlens.evaluation.gate import gate_point
 from flawlens.evaluation.operating import operating_point
-from flawlens.evaluation.patches import score_patches
-from flawlens.evaluation.robustness import TRIALS, score_degraded
-from flawlens.evaluation.scoring import Evaluation, detect_all, match_classes, score
+from flawlens.evaluation.patches import score_model
+from flawlens.evaluation.robustness import TRIALS, Change, as_row, score_degraded
+from flawlens.evaluation.scoring import Evaluation, match_classes, survey_all
 from flawlens.reporting.progress import Progress
 from flawlens.runtime.recarding import with_card
+from flawlens.runtime.survey import Survey
+from flawlens.runtime.tiling import parse_tiling
 from flawlens.workflows.load import find_model, load
 from flawlens.workflows.write_patches import data_for
+
+NOTED = ("leak", "left_out", "missing_picture", "unreadable_picture")  # the kinds of problem that bear on the scores
+AIM = "Its thresholds were set on"
 
 
 def evaluate(
@@ -34,49 +43,56 @@ def evaluate(
     out: PathLike | None = None,
     tile: str | int = "auto",
     verify: PathLike | None = None,
+    mm_per_px: float | None = None,
     max_miss: float | None = None,
+    max_escape: float | None = None,
+    max_reject: float | None = None,
     write_model: PathLike | None = None,
     robustness: bool = False,
     progress: bool = False,
 ) -> Evaluation:
     """Score `split`; by default `val`, or the only split there is. With `out`, write the scores and plots there.
 
-    `max_miss` adds the thresholds that miss at most that share; `write_model` is a new file for the model with them.
+    One of three shares adds the thresholds that keep to it: `max_miss` of the defects are missed, `max_escape` of the
+    defective pictures pass, or `max_reject` of the good ones are stopped. `write_model` is a new file for the model,
+    with those thresholds and with its scores on these pictures.
     `robustness` adds the scores on blurred, badly lit, noisy and compressed copies of the pictures.
     """
-    _check_target(max_miss, write_model)
-    given = read_dataset(data)
+    _check_targets({"--max-miss": max_miss, "--max-escape": max_escape, "--max-reject": max_reject}, write_model)
+    check_scale(mm_per_px)
+    tiling, given = parse_tiling(tile), survey_dataset(data)
+    refuse_fatal([each for each in given.problems if each.kind != "unreadable_picture" or not given.splits])
     detector = load(model, verify=verify, streams=cores())
     card, reporter = detector.card, Progress(progress)
     if _trainable(given):  # to find the pictures that leak
         given = audit(given)
-    name, samples = _choose_split(given, split, card)
+    name, samples = _choose_split(given if card.classifies_patches else _with_unreadable(given), split, card)
     with data_for(card.classifies_patches, given, {"val": samples}) as dataset:
         samples = samples if dataset is given else dataset.samples
-        for note in summarise(
-            [each for each in dataset.problems if each.kind in ("leak", "left_out", "missing_picture")]
-        ):
+        for note in summarise([each for each in dataset.problems if each.kind in NOTED]):
             reporter.say(note)
+        _check_labels(samples, max_reject)
         samples, classes = match_classes(samples, dataset.classes, card.classes)
         folder = None if out is None else make_folder(out)
-        found = list(reporter.track("Evaluating", detect_all(detector, samples, tile), len(samples)))
-        scoring = partial(score_patches if card.classifies_patches else score, samples, classes=classes, split=name)
-        evaluation = scoring(found, thresholds=card.thresholds)
+        surveying = partial(survey_all, detector, samples, tiling, mm_per_px)
+        surveys = list(reporter.track("Evaluating", surveying(), len(samples)))
+        evaluation = score_model(samples, surveys, classes, card, name)
         if robustness:
-            trial = partial(score_degraded, detector, samples, tile, partial(scoring, thresholds=card.thresholds))
+
+            def changed(change: Change) -> Evaluation:
+                return score_model(samples, list(surveying(change)), classes, card, name)
+
+            trial = partial(score_degraded, changed, statistics.median(sample.long_side for sample in samples))
             degraded = reporter.track("Spoiling the pictures", starmap(trial, TRIALS), len(TRIALS))
-            evaluation = replace(evaluation, robustness=list(degraded))
+            evaluation = replace(evaluation, robustness=[as_row(evaluation), *degraded])
     if max_miss is not None:
-        point = operating_point(samples, found, classes, detector.thresholds(), max_miss)
+        point = operating_point(samples, surveys, classes, detector.thresholds(), max_miss)
         evaluation = replace(evaluation, operating_point=point)
-        if write_model is not None:
-            thresholds = {each.name: each.threshold for each in point.classes if each.name in card.classes}
-            aim = f"Its thresholds were set on {len(samples)} pictures to miss at most {100 * max_miss:g} % of a class."
-            scores = scoring(found, thresholds=thresholds).for_card()
-            card = replace(
-                card, thresholds=thresholds, scores=scores, limits=[*card.limits, " ".join([aim, *point.notes])]
-            )
-            write_bytes(Path(write_model), with_card(find_model(model).read_bytes(), card))
+    elif max_escape is not None or max_reject is not None:
+        evaluation = replace(evaluation, gate=gate_point(samples, surveys, max_escape, max_reject))
+    if write_model is not None:
+        new_card = _rescored(_with_thresholds(card, evaluation), samples, surveys, classes)
+        write_bytes(Path(write_model), with_card(find_model(model).read_bytes(), new_card))
     if folder:
         from flawlens.reporting.evaluation import write_evaluation
 
@@ -84,15 +100,56 @@ def evaluate(
     return evaluation
 
 
-def _check_target(max_miss: float | None, write_model: PathLike | None) -> None:
-    if max_miss is not None and not 0 <= max_miss < 1:
-        raise FlawlensError(f"--max-miss is a share from 0 to below 1, such as 0.05 for 5 %. It is not {max_miss:g}.")
+def _check_targets(targets: dict[str, float | None], write_model: PathLike | None) -> None:
+    given = {option: share for option, share in targets.items() if share is not None}
+    if len(given) > 1:
+        raise FlawlensError(f"{' and '.join(given)} each choose the thresholds. Give only one of them.")
+    for option, share in given.items():
+        if not 0 <= share < 1:
+            raise FlawlensError(f"{option} is a share from 0 to below 1, such as 0.05 for 5 %. It is not {share:g}.")
     if write_model is not None:
-        if max_miss is None:
-            raise FlawlensError("--write-model writes the thresholds that --max-miss finds. Give both.")
         if Path(write_model).exists():
             raise FlawlensError(f"{write_model} is already there. Name a new file, such as strict.onnx.")
         make_folder(Path(write_model).parent)
+
+
+def _check_labels(samples: Sequence[Sample], max_reject: float | None) -> None:
+    if max_reject is None and not any(len(sample.boxes) for sample in samples):
+        raise FlawlensError("These pictures have no labelled defects, so there is nothing to score against.")
+    if max_reject is not None and all(len(sample.boxes) for sample in samples):
+        raise FlawlensError("--max-reject needs good pictures, and each of these has a labelled defect. Add some.")
+
+
+def _with_thresholds(card: Card, evaluation: Evaluation) -> Card:
+    """Those that were asked for, if any, and a sentence that says so."""
+    if point := evaluation.operating_point:
+        thresholds = {each.name: each.threshold for each in point.classes if each.name in card.classes}
+        aim, notes = f"miss at most {100 * point.max_miss:g} % of a class", point.notes
+    elif gate := evaluation.gate:
+        thresholds, notes = dict.fromkeys(card.classes, gate.threshold), gate.notes
+        if gate.max_escape is not None:
+            aim = f"pass at most {100 * gate.max_escape:g} % of the defective ones"
+        else:
+            aim = f"stop at most {100 * (gate.max_reject or 0):g} % of the good ones"
+    else:
+        return card
+    limit = " ".join([f"{AIM} {len(evaluation.inputs)} pictures to {aim}.", *notes])
+    return replace(
+        card, thresholds=thresholds, limits=[*(old for old in card.limits if not old.startswith(AIM)), limit]
+    )
+
+
+def _rescored(card: Card, samples: Sequence[Sample], surveys: Sequence[Survey], classes: Sequence[str]) -> Card:
+    """Good pictures alone cannot show that a blind model sees."""
+    scores = score_model(samples, surveys, classes, card, "").for_card()
+    return card if card.blindness and not scores.defective_pictures else replace(card, scores=scores)
+
+
+def _with_unreadable(dataset: Dataset) -> Dataset:
+    """A damaged picture is counted as `inspect` reports it: not assessable."""
+    names = dict.fromkeys([*dataset.splits, *dataset.unreadable])
+    splits = {name: [*dataset.splits.get(name, []), *dataset.unreadable.get(name, [])] for name in names}
+    return dataclasses.replace(dataset, splits=splits)
 
 
 def _choose_split(dataset: Dataset, name: str | None, card: Card) -> tuple[str, list[Sample]]:

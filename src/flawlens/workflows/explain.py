@@ -79,7 +79,7 @@ def _panels(
 
     card, thresholds = detector.card, detector.thresholds()
     floors = np.where([class_name in (None, each) for each in card.classes], thresholds, 2)
-    found, coverage = finish(detector.look_at(pixels, choose_scales(card, max(pixels.shape[:2]), "auto"), 0.01))
+    found, coverage, _ = finish(detector.look_at(pixels, choose_scales(card, max(pixels.shape[:2]), "auto"), 0.01))
     views = coverage.sound or coverage.levels[0]
     active = [view for view in views if len(view.found.above(floors))]
     likeliest = max(views, key=lambda view: view.found.above(2.0 * (floors > 1)).confidence.max(initial=0))

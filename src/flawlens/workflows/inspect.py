@@ -14,7 +14,7 @@ from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, make_folder, printable
 from flawlens.core.findings import Inspection
 from flawlens.core.parallel import cores, map_in_order
-from flawlens.core.results_folder import read_review
+from flawlens.core.results_folder import read_review, withdraw_verdict
 from flawlens.core.steps import HANDFUL
 from flawlens.inspection.inputs import Examiner, Outcome
 from flawlens.inspection.photos import Photo, grouped, photos_in
@@ -45,11 +45,16 @@ def inspect(
     rules: PathLike | None = None,
     report: bool = True,
     asset: str | None = None,
+    fail_on: str | int | None = None,
     cluster: str | None = None,
     stop: threading.Event | None = None,
     progress: bool = False,
 ) -> Inspection:
-    """Inspect files and folders, or one camera or stream until `stop` is set, and write the results in `out`."""
+    """Inspect files and folders, or one camera or stream until `stop` is set, and write the results in `out`.
+
+    The keywords are the options of `flawlens inspect`. Pass a part only if the result's `verdict` is `pass`.
+    """
+    withdraw_verdict(Path(out))
     sources = [source] if isinstance(source, str | int | os.PathLike) else list(source)
     if cluster is not None:
         require_extra("cluster")
@@ -59,9 +64,17 @@ def inspect(
             raise FlawlensError("A camera or a stream is inspected on its own, with no other source and no cluster.")
         live = LiveSource(str(sources[0]), stop or threading.Event())
     root, paths, other_files = (Path(), [], 0) if live else find_inputs([Path(str(each)) for each in sources])
-    inspector = Inspector(
-        Settings(model=model, threshold=threshold, tile=tile, roi=roi, verify=verify, mm_per_px=mm_per_px, rules=rules)
+    settings = Settings(
+        model=model,
+        threshold=threshold,
+        tile=tile,
+        roi=roi,
+        verify=verify,
+        mm_per_px=mm_per_px,
+        rules=rules,
+        fail_on=fail_on,
     )
+    inspector = Inspector(settings)
     if paths and not any(map(is_video, paths)):  # too few photos to fill the cores share them out by tiles
         inspector.detector.workers = math.ceil(cores() / len(paths))
     folder, reporter = make_folder(out), Progress(progress)
@@ -87,7 +100,11 @@ def inspect(
         inspection = inspector.conclude(outcomes, asset, "" if live else printable(root), other_files)
         if (review := read_review(folder)).pictures:
             inspection = with_review(inspection, review)
-        write_results(inspection, folder, report=report)
+        try:
+            write_results(inspection, folder, report=report)
+        except BaseException:
+            withdraw_verdict(folder)
+            raise
     return inspection
 
 

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from flawlens.core.card import check_scale
 from flawlens.core.files import PathLike, printable
-from flawlens.core.findings import Finding, Input, Inspection, ModelUsed
+from flawlens.core.findings import Finding, Input, Inspection, ModelUsed, parse_gate
 from flawlens.core.parallel import cores
 from flawlens.inspection.assessing import Assessor
 from flawlens.inspection.inputs import Examiner, Keep, Outcome
-from flawlens.inspection.region import Region
 from flawlens.inspection.rules import grade, read_rules
 from flawlens.runtime.detector import Detector
+from flawlens.runtime.region import Region
 from flawlens.runtime.tiling import parse_tiling
 from flawlens.workflows.load import load, model_name
 
@@ -32,6 +32,7 @@ class Settings:
     verify: PathLike | None = None
     mm_per_px: float | None = None
     rules: PathLike | None = None
+    fail_on: str | int | None = None
 
 
 class Inspector:
@@ -40,6 +41,8 @@ class Inspector:
         self.settings = settings
         tiling, region = parse_tiling(settings.tile), None if settings.roi is None else Region.parse(settings.roi)
         check_scale(settings.mm_per_px)
+        if settings.fail_on is not None:
+            parse_gate(settings.fail_on, settings.rules is not None)
         self.detector = load(settings.model, verify=settings.verify, streams=streams or cores())
         self.assessor = Assessor(self.detector, settings.threshold, tiling, region)
         self._used = _describe(self.detector, settings)
@@ -51,7 +54,7 @@ class Inspector:
     def conclude(
         self, outcomes: Iterable[Outcome], asset: str | None, root: str = "", other_files: int = 0
     ) -> Inspection:
-        """Grades the findings, and numbers them from the worst."""
+        """Grades the findings, numbers them from the worst, and gives the verdict."""
         inputs: list[Input] = []
         findings: list[Finding] = []
         for outcome in outcomes:
@@ -67,11 +70,12 @@ class Inspector:
             root=root,
             model=self._used,
             rules=self._rules,
+            fail_on=None if self.settings.fail_on is None else str(self.settings.fail_on),
             roi=None if self.assessor.region is None else str(self.assessor.region),
             other_files=other_files,
             inputs=inputs,
             findings=findings,
-        )
+        ).judged()
 
 
 def _describe(detector: Detector, settings: Settings) -> ModelUsed:
@@ -88,6 +92,8 @@ def _describe(detector: Detector, settings: Settings) -> ModelUsed:
         name=model_name(settings.model),
         thresholds=dict(zip(card.classes, detector.thresholds(settings.threshold).tolist(), strict=True)),
         not_reliably_checked=[score.name for score in card.unreliable_classes],
+        blind=card.blindness,
+        untested=card.untested,
         verified_by=None if settings.verify is None else model_name(settings.verify),
         description=description,
         validation=scores.classes if scores else [],

@@ -17,6 +17,7 @@ from flawlens.core.parallel import cores
 LOG = "train.log"
 MEMORY_FOR_A_RUN, GPU_MEMORY_FOR_A_RUN = 4 << 30, 6 << 30
 SECONDS_BETWEEN_LOOKS = 0.2
+FINISHED = (0, 3)  # exit codes. The second is that of a blind model, which is a result too
 
 
 class Slot(NamedTuple):
@@ -49,7 +50,7 @@ def train_all(runs: Mapping[Path, Sequence[str]], slots: Sequence[Slot]) -> Iter
                 elif place in running and (code := running[place][1].poll()) is not None:
                     folder = running.pop(place)[0]
                     said = (folder / LOG).read_text("utf-8", "replace").splitlines()[-1:]
-                    yield folder, " ".join([f"Exit code {code}.", *said]) if code else None
+                    yield folder, " ".join([f"Exit code {code}.", *said]) if code not in FINISHED else None
             time.sleep(SECONDS_BETWEEN_LOOKS)
     finally:
         for _, process in running.values():

@@ -50,6 +50,7 @@ def train(
     options: Mapping[str, OptionValue] | None = None,
     recipe: str | None = None,
     harden: str | Sequence[str] = (),
+    upright: bool = False,
     start_from: PathLike | None = None,
     input_size: int | None = None,
     epochs: int | None = None,
@@ -88,6 +89,7 @@ def train(
         options=dict(options or {}),
         recipe=recipe,
         harden=conditions,
+        upright=upright,
         weights=None if start_from is None else find_weights(start_from),
         pretrained=pretrained,
         input_size=input_size,
@@ -130,13 +132,13 @@ def _splits(dataset: Dataset, reporter: Progress) -> tuple[list[Sample], list[Sa
     training, val = train_and_val(dataset)
     for name, samples in (("training", training), ("validation", val)):
         boxes, clean = sum(len(each.boxes) for each in samples), sum(not len(each.boxes) for each in samples)
-        if not boxes:
+        given = set(dataset.splits.get("val", []))
+        held_out = ", held out from all the pictures" if samples is val and not given.issuperset(val) else ""
+        if not boxes and (samples is training or held_out or not samples):  # a given val may be all good parts
             raise FlawlensError(
                 f"The {len(samples)} {name} pictures of {dataset.root} have no labelled defects. It takes at least "
                 "two pictures of one class, and not copies of each other."
             )
-        given = set(dataset.splits.get("val", []))
-        held_out = ", held out from all the pictures" if samples is val and not given.issuperset(val) else ""
         reporter.say(f"{name.capitalize()}: {len(samples)} pictures ({clean} clean), {boxes} defects{held_out}")
     counts = Counter(index for sample in training for index in sample.class_id.tolist())
     reporter.say("Classes: " + ", ".join(f"{name} ({counts[index]})" for index, name in enumerate(dataset.classes)))

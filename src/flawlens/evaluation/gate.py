@@ -1,0 +1,158 @@
+"""The gate, counted by whole pictures: defective ones that pass are escapes, and good ones that do not are rejects."""
+
+import math
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from flawlens.core.arrays import Flags, Floats
+from flawlens.core.findings import Status
+from flawlens.datasets.dataset import Sample
+from flawlens.evaluation.operating import FOLDS, LOWEST_THRESHOLD, Rate, rate
+from flawlens.runtime.survey import Survey
+
+STEPS = 1000  # a threshold is a multiple of one over this
+
+
+class CurvePoint(msgspec.Struct, frozen=True):
+    """The shares of the defective and of the good pictures, at one threshold for all classes."""
+
+    threshold: float
+    escapes: float | None
+    rejects: float | None
+
+
+class Pictures(msgspec.Struct, frozen=True):
+    """Whole pictures, by the status that `inspect` gives them. Only `clear` passes."""
+
+    defective: int
+    defective_shown_clear: int
+    clean: int
+    clean_flagged: int  # stopped, by a finding or because they were not wholly assessed
+    not_wholly_assessed: int = 0
+    defective_missed: int | None = None  # with no finding, whatever their status
+    auroc: float | None = None
+    curve: list[CurvePoint] = []
+
+
+class GatePoint(msgspec.Struct, frozen=True):
+    """The threshold is fitted to all pictures. The rates are of each fold, at a threshold fitted to the others."""
+
+    max_escape: float | None
+    max_reject: float | None
+    threshold: float
+    reachable: bool
+    enough_pictures: bool  # to show so low a rate
+    defective_passed: Rate | None
+    clean_rejected: Rate | None
+    notes: list[str]
+
+
+def count_pictures(
+    samples: Sequence[Sample], surveys: Sequence[Survey], statuses: Sequence[Status], flagged: Flags
+) -> Pictures:
+    defective, status, scores = _defective(samples), np.array(statuses), _gate_scores(surveys)
+    bad, good = np.sort(scores[defective]), np.sort(scores[~defective])
+    thresholds = np.unique([0, *(_just_above(each) for each in scores if each < 1), 1])
+    curve = [
+        CurvePoint(each, _share_below(bad, each), None if (passed := _share_below(good, each)) is None else 1 - passed)
+        for each in thresholds.tolist()
+    ]
+    return Pictures(
+        defective=len(bad),
+        defective_shown_clear=int((status[defective] == "clear").sum()),
+        clean=len(good),
+        clean_flagged=int((status[~defective] != "clear").sum()),
+        not_wholly_assessed=int(np.isin(status, ["partial", "not_assessable"]).sum()),
+        defective_missed=int((defective & ~flagged).sum()),
+        auroc=_auroc(bad, good),
+        curve=curve,
+    )
+
+
+def gate_point(
+    samples: Sequence[Sample], surveys: Sequence[Survey], max_escape: float | None, max_reject: float | None
+) -> GatePoint:
+    """One threshold for all classes, for whichever of the two shares is given."""
+    defective, scores = _defective(samples), _gate_scores(surveys)
+    if max_escape is not None:
+        share, bounded, fit, kind, rates = max_escape, defective, _for_escapes, "defective", "escapes"
+    else:
+        share, bounded, fit, kind, rates = max_reject or 0, ~defective, _for_rejects, "good", "rejects"
+
+    folds = np.empty(len(scores), int)
+    shuffled = np.random.default_rng(0).permutation(len(scores))
+    folds[shuffled[np.argsort(defective[shuffled], kind="stable")]] = np.arange(len(scores)) % FOLDS  # stratified
+    held_out = np.array([fit(scores[bounded & (folds != fold)], share) for fold in range(FOLDS)])
+    stopped, threshold = scores >= held_out[folds], fit(scores[bounded], share)
+
+    count, wrong = int(bounded.sum()), int(((scores >= threshold) != defective)[bounded].sum())
+    reachable, enough, notes = wrong <= share * count + 1e-9, share * (count + 1) >= 1 - 1e-9, []
+    if not reachable:
+        notes.append(f"Unreachable: at the best threshold, {wrong} of {count} {kind} pictures are still {rates}.")
+    if not enough:
+        needed = f" That takes at least {math.ceil(1 / share - 1e-9) - 1}." if share else ""
+        notes.append(f"{count} {kind} pictures are too few to show {100 * share:g} % of {rates}.{needed}")
+    if defective.all():
+        notes.append("There are no good pictures, so the share of rejects is unknown.")
+    if not defective.any():
+        notes.append("There are no defective pictures, so the share of escapes is unknown.")
+    escapes, rejects = ~stopped[defective], stopped[~defective]
+    return GatePoint(
+        max_escape=max_escape,
+        max_reject=max_reject,
+        threshold=threshold,
+        reachable=reachable,
+        enough_pictures=enough,
+        defective_passed=rate(int(escapes.sum()), len(escapes)),
+        clean_rejected=rate(int(rejects.sum()), len(rejects)),
+        notes=notes,
+    )
+
+
+def _defective(samples: Sequence[Sample]) -> Flags:
+    return np.array([len(sample.boxes) > 0 for sample in samples])
+
+
+def _gate_scores(surveys: Sequence[Survey]) -> Floats:
+    """A picture is stopped by any threshold up to this. One that cannot be clear is stopped by all."""
+    return np.array([each.score if each.quality.status(False) == "clear" else np.inf for each in surveys])
+
+
+def _for_escapes(scores: Floats, share: float) -> float:
+    """From the defective pictures. A new one scores below the kth lowest of n with a chance of k / (n + 1)."""
+    if not len(scores := np.sort(scores)) or not np.isfinite(scores[0]):
+        return LOWEST_THRESHOLD
+    finite = scores[np.isfinite(scores)]  # that a picture was refused is no reason for a higher threshold
+    kth = finite[min(_rank(len(scores), share), len(finite) - 1)]
+    return max(math.floor(STEPS * kth) / STEPS, LOWEST_THRESHOLD)
+
+
+def _for_rejects(scores: Floats, share: float) -> float:
+    """From the good pictures: just above the kth highest. If refusals alone use up the share, above all others."""
+    scores = np.sort(scores)[::-1]
+    candidates = scores[_rank(len(scores), share) :]
+    kth = candidates[np.isfinite(candidates)].max(initial=0)
+    return min(max(_just_above(kth), LOWEST_THRESHOLD), 1.0)
+
+
+def _rank(count: int, share: float) -> int:
+    """k, counted from 0."""
+    return max(int(share * (count + 1) + 1e-9) - 1, 0)
+
+
+def _just_above(score: float) -> float:
+    return (math.floor(STEPS * score) + 1) / STEPS
+
+
+def _share_below(ranked: Floats, threshold: float) -> float | None:
+    return int(np.searchsorted(ranked, threshold)) / len(ranked) if len(ranked) else None
+
+
+def _auroc(bad: Floats, good: Floats) -> float | None:
+    """The chance that a defective picture scores above a good one. A tie counts as half. `good` is sorted."""
+    if not (len(bad) and len(good)):
+        return None
+    below, up_to = (np.searchsorted(good, bad, side) for side in ("left", "right"))
+    return float((below + up_to).mean() / (2 * len(good)))

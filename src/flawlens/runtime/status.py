@@ -1,0 +1,83 @@
+"""A picture's status. `clear` means that all of it was assessed, in a way that the model is known to handle."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from flawlens.core.card import Card
+from flawlens.core.findings import Box, Status, status_of
+from flawlens.runtime.coverage import Coverage
+from flawlens.runtime.judging import Fault
+from flawlens.runtime.tiling import COARSEST, SMALLEST_TILE, Tiling, choose_scales, coarsest_scale, may_be_shrunk
+from flawlens.runtime.windows import Window, sides_of
+
+MOST_SHRINKING = 2  # times smaller than in training. Beyond it, a model misses what it would have found
+
+FAULTS: dict[Fault, str] = {
+    "black": "black",
+    "blown out": "blown out",
+    "plain": "plain or blurred, and unfamiliar to the model",
+    "blurred": "blurred or too smooth, and so unfamiliar to the model",
+    "unfamiliar": "unfamiliar: unlike anything that the model was trained on",
+}
+
+
+class Quality(NamedTuple):
+    """How well a picture could be assessed. It does not depend on the thresholds."""
+
+    fault: Status | None = None  # `partial` or `not_assessable`
+    reason: str | None = None
+    gaps: Sequence[Box] = ()  # the tiles that make it partial
+    conclusive: bool = True  # False: its findings are valid, but having none does not make it clear
+
+    def status(self, has_findings: bool) -> Status:
+        return self.fault or status_of(has_findings, conclusive=self.conclusive)
+
+    def remarking(self, remark: str) -> "Quality":
+        return self._replace(reason=f"{self.reason} {remark}" if self.reason else remark)
+
+    def inconclusive(self, reason: str) -> "Quality":
+        return self.remarking(reason)._replace(conclusive=False)
+
+    def with_model(self, card: Card) -> "Quality":
+        """A blind model cannot show that a picture is clear."""
+        return self.inconclusive(blindness) if (blindness := card.blindness) else self
+
+
+def refused(reason: str) -> Quality:
+    return Quality("not_assessable", reason)
+
+
+def unusable(card: Card, window: Box, mm_per_px: float | None) -> Quality | None:
+    """The refusal of a picture that has too few pixels, whatever it shows."""
+    width, height = sides_of(window)
+    if max(height, width) < SMALLEST_TILE:
+        return refused(f"The picture is only {width}x{height} pixels.")
+    if mm_per_px and card.mm_per_px and mm_per_px > COARSEST * card.mm_per_px:
+        return refused(
+            f"At {mm_per_px:.3g} mm to a pixel it is too coarse for a model trained at {card.mm_per_px:.3g}."
+        )
+    return None
+
+
+def quality_of(coverage: Coverage, window: Window, card: Card, tile: Tiling, mm_per_px: float | None) -> Quality:
+    quality = _of_tiles(coverage, window.shown)
+    if tile != "auto":
+        scale = coverage.levels[-1][0].scale
+        if (shrunk := choose_scales(card, window.length, "auto", mm_per_px)[-1] / scale) > MOST_SHRINKING:
+            remark = f"With --tile {tile} it was seen {shrunk:.1f} times smaller than the model's training pictures."
+            too_small = coarsest_scale(card, window.length, mm_per_px) / scale > MOST_SHRINKING
+            quality = quality.inconclusive(remark) if too_small else quality.remarking(remark)
+    if may_be_shrunk(card, window.length, mm_per_px) and COARSEST * window.length < card.picture_size.low:
+        sizes = f"{window.length} px long, and the model's training pictures at least {card.picture_size.low:.0f}"
+        quality = quality.inconclusive(f"The picture is too small to be called clear: it is {sizes}.")
+    return quality
+
+
+def _of_tiles(coverage: Coverage, shown: Box) -> Quality:
+    if not coverage.sound:
+        return refused(f"The picture is {FAULTS[coverage.faults[0]]}.")
+    if not coverage.gaps:
+        return Quality()
+    gaps = [tuple((view.window + shown[:2] * 2).round().astype(int).tolist()) for view in coverage.gaps]
+    tiles = "One tile is" if len(gaps) == 1 else f"{len(gaps)} tiles are"
+    return Quality("partial", f"{tiles} {' or '.join(coverage.faults)}.", gaps)

@@ -1,0 +1,70 @@
+"""What a model saw in one picture, and what follows from that at given thresholds."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from flawlens.core.arrays import Flags, Floats
+from flawlens.core.detections import Detections
+from flawlens.core.findings import Box, Status
+from flawlens.runtime.coverage import Coverage
+from flawlens.runtime.status import Quality
+from flawlens.runtime.suppression import decide, other_classes
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """It holds for any thresholds above the floor that it was made with."""
+
+    found: Detections  # in pixels of the whole picture
+    score: float  # the highest confidence, also below the floor
+    quality: Quality  # of the picture alone, whether or not the model is blind
+    window: Box = (0, 0, 0, 0)  # the part of the picture that was inspected
+    coverage: Coverage | None = None  # None if no tile's findings can be trusted
+    origin: tuple[int, int] = (0, 0)  # where the pixels of `coverage` start in the picture
+
+    def flags(self, thresholds: Floats) -> bool:
+        """Whether anything reaches the threshold of its class."""
+        return bool((self.found.confidence >= thresholds[self.found.class_id]).any())
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    survey: Survey
+    quality: Quality
+    thresholds: Floats
+
+    @cached_property
+    def found(self) -> Detections:
+        """One box for each defect, most confident first."""
+        return decide(self.survey.found, self.thresholds)
+
+    @property
+    def status(self) -> Status:
+        return self.quality.status(len(self.found) > 0)
+
+    @property
+    def reason(self) -> str | None:
+        return self.quality.reason
+
+    @cached_property
+    def doubtful(self) -> Flags:
+        """For each of `found`, whether it was seen only where the picture could not be assessed."""
+        if not (coverage := self.survey.coverage):
+            return np.ones(len(self.found), bool)
+        return coverage.doubts(self.found, self.survey.origin)
+
+    @cached_property
+    def other_classes(self) -> list[dict[str, float]]:
+        """For each of `found`, the less confident classes that also reached their thresholds on that box."""
+        return other_classes(self.found, self.survey.found.above(self.thresholds))
+
+
+@dataclass(frozen=True, eq=False)
+class Result(Detections):
+    """A picture's detections, with the status, reason and score that `inspect` gives it. Only `clear` is a pass."""
+
+    status: Status = "not_assessable"
+    reason: str | None = None
+    score: float = 0

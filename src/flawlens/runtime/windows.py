@@ -1,0 +1,116 @@
+"""Which rectangle of a picture the model is shown: without black bars, and a small region with its surroundings."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from flawlens.core.arrays import Pixels
+from flawlens.core.boxes import intersect, overlap_by
+from flawlens.core.card import Card
+from flawlens.core.detections import Detections
+from flawlens.core.findings import Box
+from flawlens.runtime.judging import BLACK, glance
+from flawlens.runtime.region import Region
+from flawlens.runtime.tiling import Tiling, choose_scales, may_be_shrunk
+
+NARROW = 0.75  # of a tile. A narrower region is unlike the training pictures, unless its surroundings are shown too
+IN_REGION = 0.2  # a box belongs to a region if they share this much of the smaller
+BAR_NOISE = 3  # grey levels. A bar is flat; a shadow is not, and may hide a defect
+BAR_RINGING = 16  # pixels beside the picture in which compression may disturb a bar
+LIT_EDGE = 0.3  # of the picture's edge along a bar is brighter than black. A round part on black touches it less
+
+
+class Window(NamedTuple):
+    asked: Box  # the status and the findings are of this
+    shown: Box  # to the model
+    length: int  # the long side from which the scales are chosen
+
+
+def windows_to_try(
+    pixels: Pixels, card: Card, tile: Tiling, region: Region | None, mm_per_px: float | None
+) -> Iterator[Window]:
+    """The best first."""
+    height, width = pixels.shape[:2]
+    for picture in _with_and_without_bars(pixels, card, mm_per_px):
+        asked = _shared(region.within(width, height), picture) if region else picture
+        if not pixel_count(asked):
+            continue
+        # A small region is not enlarged beyond the size that the picture, or the training pictures, would give it.
+        length = max(*sides_of(asked), min(max(sides_of(picture)), round(card.picture_size.median)))
+        if asked != picture and not card.classifies_patches:
+            side, (left, top, right, bottom) = card.input_size / choose_scales(card, length, tile, mm_per_px)[-1], asked
+            if min(sides_of(asked)) < NARROW * side and not glance(pixels[top:bottom, left:right]).fault:
+                yield Window(asked, _grown(asked, int(side), picture), length)
+        yield Window(asked, asked, length)
+
+
+def in_region(found: Detections, region: Box) -> Detections:
+    """Those that reach into the region, cut to it."""
+    edges = np.array(region, np.float32)
+    found = found[overlap_by(found.xyxy, edges, IN_REGION)]
+    return found.with_boxes(intersect(found.xyxy, edges))
+
+
+def sides_of(box: Box) -> tuple[int, int]:
+    return max(box[2] - box[0], 0), max(box[3] - box[1], 0)
+
+
+def pixel_count(box: Box) -> int:
+    width, height = sides_of(box)
+    return width * height
+
+
+def within_bars(pixels: Pixels) -> Box:
+    """The picture without the black bars that a camera or a converter has put on two opposite sides, or on all."""
+    height, width = pixels.shape[:2]
+    if max(*pixels[0, 0].tolist(), *pixels[-1, -1].tolist()) >= BLACK:
+        return 0, 0, width, height
+    top, bottom = _bars(pixels)
+    left, right = _bars(pixels[top : height - bottom].transpose(1, 0, 2))
+    if left and not top:  # wide bars at the sides make every row look dark
+        top, bottom = _bars(pixels[:, left : width - right])
+    return left, top, width - right, height - bottom
+
+
+def _with_and_without_bars(pixels: Pixels, card: Card, mm_per_px: float | None) -> list[Box]:
+    """The training pictures may have had the bars too. That is likelier if the picture is too small without them."""
+    whole, inner = (0, 0, pixels.shape[1], pixels.shape[0]), within_bars(pixels)
+    if inner == whole:
+        return [whole]
+    length = max(sides_of(inner))
+    enlarged = not card.crop_scale and length < max(whole) and may_be_shrunk(card, length, mm_per_px)
+    return [whole, inner] if enlarged else [inner, whole]
+
+
+def _grown(window: Box, side: int, limits: Box) -> Box:
+    """The window with as much around it as makes each of its sides this long, within the limits."""
+
+    def span(low: int, high: int, first: int, last: int) -> tuple[int, int]:
+        length = min(max(side, high - low), last - first)
+        start = min(max((low + high - length) // 2, first), last - length)
+        return start, start + length
+
+    (left, right), (top, bottom) = span(*window[::2], *limits[::2]), span(*window[1::2], *limits[1::2])
+    return left, top, right, bottom
+
+
+def _shared(a: Box, b: Box) -> Box:
+    return max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])
+
+
+def _bars(pixels: Pixels) -> tuple[int, int]:
+    """The rows of the bars above and below. Black on one side alone is no bar: the file may be cut short."""
+    above = _bar(pixels)
+    below = _bar(pixels[::-1]) if above else 0
+    return (above, below) if 2 * min(above, below) >= max(above, below) else (0, 0)
+
+
+def _bar(pixels: Pixels) -> int:
+    """The rows of the bar at the top, or 0."""
+    samples = pixels[:, :: max(1, pixels.shape[1] // 64)].max(axis=2)
+    rows = int(np.argmax((samples >= BLACK).mean(axis=1) >= LIT_EDGE))
+    if not rows or samples[:rows].mean(axis=1).max() >= BLACK:
+        return 0
+    flat = pixels[: max(1, rows - BAR_RINGING)]
+    return rows if int(flat.max()) - int(flat.min()) <= BAR_NOISE else 0
