@@ -37,7 +37,10 @@ def test_boxes_follow_their_pixels(seed, pieces):
 @pytest.mark.parametrize("height", [128, 64])
 def test_half_of_the_samples_are_turned_with_their_boxes(height):
     recipe = replace(SAME_COLOURS, quarter_turns=True, mosaic=0, batch_size=4)
-    batches, upright = Batches([white_box_on_black(128, height, [44, height // 2 - 5, 84, height // 2 + 5])], [], 128, recipe, 0), []
+    batches, upright = (
+        Batches([white_box_on_black(128, height, [44, height // 2 - 5, 84, height // 2 + 5])], [], 128, recipe, 0),
+        [],
+    )
     for batch in (batches.at(step, 0) for step in range(100)):
         for pixels, [box] in zip(batch.pixels, batch.boxes.round().int().tolist(), strict=True):
             assert (pixels[box[1] + 1 : box[3] - 1, box[0] + 1 : box[2] - 1] > 200).all()

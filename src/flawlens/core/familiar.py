@@ -46,6 +46,7 @@ class Familiar(msgspec.Struct, frozen=True):
     stitched: Gaussian | None  # of tiles with seams and blank margins, as a large picture made of many has them
     least_sharpness: float  # below this a picture is blurred; see runtime/judging.py
     least_tile_sharpness: float = 0.0
+    least_fine_sharpness: float = 0.0  # below this a picture is too soft to be called clear
 
     def strangeness(self, embedding: Floats, may_be_stitched: bool) -> float:
         """Above 1 is unfamiliar."""

@@ -76,20 +76,13 @@ def degrade(pixels: Pixels, name: str, grade: float, rng: np.random.Generator, s
     return CONDITIONS[name].apply(pixels, amount_of(name, grade, side or max(pixels.shape[:2])), rng)
 
 
-def spoil(
-    pixels: Pixels, conditions: Sequence[str], worst: str, rng: np.random.Generator, side: int | None = None
-) -> Pixels:
-    """The picture under one of these conditions, at any grade up to the worst."""
-    return degrade(pixels, rng.choice(conditions), rng.uniform(0.5, 1 + GRADES.index(worst)), rng, side)
-
-
 def spoil_some(
     pixels: Pixels, conditions: Sequence[str], worst: str, rng: np.random.Generator, side: int | None = None
 ) -> Pixels:
-    """By chance, the picture as it is or spoilt."""
+    """By chance, the picture as it is or under one of these conditions, at any grade up to the worst."""
     if not conditions or rng.random() >= SPOILT_SHARE:
         return pixels
-    return spoil(pixels, conditions, worst, rng, side)
+    return degrade(pixels, rng.choice(conditions), rng.uniform(0.5, 1 + GRADES.index(worst)), rng, side)
 
 
 def conditions_named(names: str | Iterable[str]) -> tuple[str, ...]:

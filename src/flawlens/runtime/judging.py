@@ -17,12 +17,14 @@ NEARLY_ALL = 0.99
 PLAIN = 3  # grey levels between neighbouring blocks of 8 x 8 pixels, nearly everywhere
 TELLING = 30  # squared grey levels
 LINES = 40  # rows, and columns, that are read for sharpness
+LAGS = (1, 2, 4, 8, 16)  # pixels
 
 
 class Verdict(NamedTuple):
     fault: Fault | None = None
     strangeness: float = 0.0  # above 1 is unfamiliar
     detail: tuple[float, float] = (0.0, 0.0)  # see `_detail`
+    fine_detail: tuple[float, float, float, float] = (0.0, 0.0, 0.0, 0.0)  # see `_fine_detail`; across, then down
 
 
 def glance(tile: Pixels) -> Verdict:
@@ -34,7 +36,8 @@ def glance(tile: Pixels) -> Verdict:
     )
     if _blank(rows) and (fault := _blank(cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY))):
         return Verdict(fault, np.inf)
-    return Verdict(detail=_detail(rows, columns))
+    across, down = _differences(cv2.transpose(rows)), _differences(columns)
+    return Verdict(detail=_detail(across, down), fine_detail=(*_fine_detail(across), *_fine_detail(down)))
 
 
 def judge(verdict: Verdict, tile: Pixels, embedding: Floats, card: Card, may_be_stitched: bool) -> Verdict:
@@ -55,7 +58,7 @@ def judge(verdict: Verdict, tile: Pixels, embedding: Floats, card: Card, may_be_
 def sharpness(verdicts: Iterable[Verdict]) -> float:
     """Of some tiles together. It is 0.25 if they are wholly smooth, whatever their contrast and their noise."""
     fine, coarse = map(sum, zip(*(verdict.detail for verdict in verdicts), strict=True))
-    return math.sqrt(max(fine, 0) / coarse) if coarse > 0 else math.inf
+    return _ratio(fine, coarse)
 
 
 def tile_sharpness(verdict: Verdict) -> float:
@@ -63,14 +66,31 @@ def tile_sharpness(verdict: Verdict) -> float:
     return sharpness([verdict]) if verdict.detail[1] >= TELLING else math.inf
 
 
-def _detail(rows: Pixels, columns: Pixels) -> tuple[float, float]:
+def fine_sharpness(verdicts: Iterable[Verdict]) -> float:
+    """Of some tiles together, in the softer of two directions. It shows a slight blur, and a blur by motion."""
+    across, coarse_across, down, coarse_down = map(sum, zip(*(each.fine_detail for each in verdicts), strict=True))
+    return min(_ratio(across, coarse_across), _ratio(down, coarse_down))
+
+
+def _ratio(fine: float, coarse: float) -> float:
+    return math.sqrt(max(fine, 0) / coarse) if coarse > 0 else math.inf
+
+
+def _differences(lines: Pixels) -> dict[int, float]:
+    """The mean squared difference of the greys that lie each of LAGS apart, down the columns."""
+    if len(lines) <= 2 * max(LAGS):
+        return dict.fromkeys(LAGS, 0.0)
+    return {lag: cv2.norm(lines[lag:], lines[:-lag], cv2.NORM_L2SQR) / lines[lag:].size for lag in LAGS}
+
+
+def _detail(across: dict[int, float], down: dict[int, float]) -> tuple[float, float]:
     """How much more the greys differ over 4 pixels than over 2, and over 16 than over 8. Noise cancels in each."""
-    lines = [each for each in (cv2.transpose(rows), columns) if len(each) > 32]
-    two, four, eight, sixteen = (
-        sum(cv2.norm(each[lag:], each[:-lag], cv2.NORM_L2SQR) / each[lag:].size for each in lines)
-        for lag in (2, 4, 8, 16)
-    )
-    return four - two, sixteen - eight
+    return across[4] - across[2] + down[4] - down[2], across[16] - across[8] + down[16] - down[8]
+
+
+def _fine_detail(over: dict[int, float]) -> tuple[float, float]:
+    """The texture about 2 pixels wide, and that about 4. These weights cancel noise, and an even slope of the greys."""
+    return 5 * over[2] - 4 * over[1] - over[4], 5 * over[4] - 4 * over[2] - over[8]
 
 
 def _blank(grey: Pixels) -> Fault | None:

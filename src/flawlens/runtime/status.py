@@ -6,7 +6,7 @@ from typing import NamedTuple
 from flawlens.core.card import Card
 from flawlens.core.findings import Box, Status, status_of
 from flawlens.runtime.coverage import Coverage
-from flawlens.runtime.judging import Fault
+from flawlens.runtime.judging import Fault, fine_sharpness
 from flawlens.runtime.tiling import COARSEST, SMALLEST_TILE, Tiling, choose_scales, coarsest_scale, may_be_shrunk
 from flawlens.runtime.windows import Window, sides_of
 
@@ -61,6 +61,12 @@ def unusable(card: Card, window: Box, mm_per_px: float | None) -> Quality | None
 
 def quality_of(coverage: Coverage, window: Window, card: Card, tile: Tiling, mm_per_px: float | None) -> Quality:
     quality = _of_tiles(coverage, window.shown)
+    if (
+        not quality.fault
+        and card.familiar
+        and _too_soft(coverage, card.familiar.least_fine_sharpness, may_be_shrunk(card, window.length, mm_per_px))
+    ):
+        quality = quality.inconclusive("The picture is softer than the training pictures, which may hide a defect.")
     if tile != "auto":
         scale = coverage.levels[-1][0].scale
         if (shrunk := choose_scales(card, window.length, "auto", mm_per_px)[-1] / scale) > MOST_SHRINKING:
@@ -71,6 +77,13 @@ def quality_of(coverage: Coverage, window: Window, card: Card, tile: Tiling, mm_
         sizes = f"{window.length} px long, and the model's training pictures at least {card.picture_size.low:.0f}"
         quality = quality.inconclusive(f"The picture is too small to be called clear: it is {sizes}.")
     return quality
+
+
+def _too_soft(coverage: Coverage, least: float, shrunk: bool) -> bool:
+    """A picture that may have been shrunk must be sharp when it is enlarged. Others, at some scale that suits."""
+    suited = coverage.suited_scales
+    levels = coverage.levels[-1:] if shrunk else [level for level in coverage.levels if level[0].scale in suited]
+    return all(fine_sharpness(view.verdict for view in level) < least for level in levels)
 
 
 def _of_tiles(coverage: Coverage, shown: Box) -> Quality:

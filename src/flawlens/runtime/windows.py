@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flawlens.core.arrays import Pixels
+from flawlens.core.arrays import Ints, Pixels
 from flawlens.core.boxes import intersect, overlap_by
 from flawlens.core.card import Card
 from flawlens.core.detections import Detections
@@ -16,9 +16,11 @@ from flawlens.runtime.tiling import Tiling, choose_scales, may_be_shrunk
 
 NARROW = 0.75  # of a tile. A narrower region is unlike the training pictures, unless its surroundings are shown too
 IN_REGION = 0.2  # a box belongs to a region if they share this much of the smaller
+BAR_LEVEL = 24  # the lightest grey of a bar. In video, black is often 16
 BAR_NOISE = 3  # grey levels. A bar is flat; a shadow is not, and may hide a defect
-BAR_RINGING = 16  # pixels beside the picture in which compression may disturb a bar
-LIT_EDGE = 0.3  # of the picture's edge along a bar is brighter than black. A round part on black touches it less
+BAR_RINGING, BRIGHTEST_RINGING = 16, 90  # compression disturbs a bar for so many pixels, up to this grey level
+BAR_SAMPLES = 64  # places in each row
+LIT_EDGE = 0.3  # the picture starts at the first row that is lit at this share of the most places
 
 
 class Window(NamedTuple):
@@ -64,12 +66,9 @@ def pixel_count(box: Box) -> int:
 def within_bars(pixels: Pixels) -> Box:
     """The picture without the black bars that a camera or a converter has put on two opposite sides, or on all."""
     height, width = pixels.shape[:2]
-    if max(*pixels[0, 0].tolist(), *pixels[-1, -1].tolist()) >= BLACK:
+    if max(*pixels[0, 0].tolist(), *pixels[-1, -1].tolist()) > BAR_LEVEL:
         return 0, 0, width, height
-    top, bottom = _bars(pixels)
-    left, right = _bars(pixels[top : height - bottom].transpose(1, 0, 2))
-    if left and not top:  # wide bars at the sides make every row look dark
-        top, bottom = _bars(pixels[:, left : width - right])
+    (top, bottom), (left, right) = _bars(pixels), _bars(pixels.transpose(1, 0, 2))
     return left, top, width - right, height - bottom
 
 
@@ -101,16 +100,17 @@ def _shared(a: Box, b: Box) -> Box:
 
 def _bars(pixels: Pixels) -> tuple[int, int]:
     """The rows of the bars above and below. Black on one side alone is no bar: the file may be cut short."""
-    above = _bar(pixels)
-    below = _bar(pixels[::-1]) if above else 0
+    samples = pixels[:, :: max(1, pixels.shape[1] // BAR_SAMPLES)]
+    lit = np.count_nonzero(samples.max(axis=2) >= int(pixels[0, 0].max()) + BLACK, axis=1)
+    above, below = _bar(pixels, lit), _bar(pixels[::-1], lit[::-1])
     return (above, below) if 2 * min(above, below) >= max(above, below) else (0, 0)
 
 
-def _bar(pixels: Pixels) -> int:
-    """The rows of the bar at the top, or 0."""
-    samples = pixels[:, :: max(1, pixels.shape[1] // 64)].max(axis=2)
-    rows = int(np.argmax((samples >= BLACK).mean(axis=1) >= LIT_EDGE))
-    if not rows or samples[:rows].mean(axis=1).max() >= BLACK:
+def _bar(pixels: Pixels, lit: Ints) -> int:
+    """The rows of the bar at the top, or 0. `lit` says for each row at how many places it is not black."""
+    rows = int(np.argmax(lit >= LIT_EDGE * lit.max()))
+    if not rows or lit[:rows].max() > lit[rows] / 2:  # a bar ends at once, unlike the black around a round part
         return 0
-    flat = pixels[: max(1, rows - BAR_RINGING)]
-    return rows if int(flat.max()) - int(flat.min()) <= BAR_NOISE else 0
+    far, near = pixels[: max(rows - BAR_RINGING, 0)], pixels[max(rows - BAR_RINGING, 0) : rows]
+    flat = not far.size or int(far.max()) - int(far.min()) <= BAR_NOISE
+    return rows if flat and near.max() <= BRIGHTEST_RINGING else 0

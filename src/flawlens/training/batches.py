@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from flawlens.core.card import STRIDE
-from flawlens.media.degrading import GROUPS, spoil, spoil_some
+from flawlens.media.degrading import spoil_some
 from flawlens.training.augment import Sketch, compose
 from flawlens.training.painting import paint, to_bytes
 from flawlens.training.pictures import Picture
@@ -88,13 +88,9 @@ class Batches:
 
     def _painted(self, sample: Sketch, device: torch.device, rng: np.random.Generator) -> Tensor:
         pixels, side = paint(sample, device), max(sample.pieces[0].source.shape[:2])
-        if self.recipe.blur and rng.random() < self.recipe.blur:
-            spoilt = spoil(pixels.cpu().numpy(), GROUPS["blur"], "severe", rng, side)
-        elif self.recipe.harden:
-            spoilt = spoil_some(pixels.cpu().numpy(), self.recipe.harden, "severe", rng, side)
-        else:
+        if not self.recipe.harden:
             return pixels
-        return torch.from_numpy(spoilt).to(device)
+        return torch.from_numpy(spoil_some(pixels.cpu().numpy(), self.recipe.harden, "severe", rng, side)).to(device)
 
     def _indices(self, step: int) -> list[int]:
         """The next pictures of an endless series of shuffles."""

@@ -18,7 +18,7 @@ from flawlens.datasets.dataset import Sample
 from flawlens.media.degrading import spoil_some
 from flawlens.media.images import pad
 from flawlens.runtime.detector import Detector
-from flawlens.runtime.judging import sharpness, tile_sharpness
+from flawlens.runtime.judging import fine_sharpness, sharpness, tile_sharpness
 from flawlens.runtime.tiling import choose_scales
 from flawlens.training.batches import Batches
 from flawlens.training.pictures import Picture
@@ -38,6 +38,7 @@ class _Seen(NamedTuple):
     tiles: Floats  # the embeddings of some of them
     sharpness: float
     softest_tile: float
+    fine_sharpness: float
 
 
 def fit_familiar(detector: Detector, batches: Batches, train: Sequence[Sample], val: Sequence[Sample]) -> Familiar:
@@ -58,7 +59,8 @@ def fit_familiar(detector: Detector, batches: Batches, train: Sequence[Sample], 
         kept = (np.arange(len(tiles)) == 0) | (rng.permutation(len(tiles)) < MOST_OF_ONE)
         softest = min(sharpness(view.verdict for view in level) for level in levels)
         softest_tile = min(tile_sharpness(view.verdict) for level in levels for view in level)
-        return _Seen(sample, tiles[kept], min(softest, 1), min(softest_tile, 1))
+        fine = fine_sharpness(view.verdict for view in levels[-1])
+        return _Seen(sample, tiles[kept], min(softest, 1), min(softest_tile, 1), min(fine, 1))
 
     wanted = max(FEWEST, min(FITTED, FITTED * 224**2 // card.input_size**2))
     fitted = _enough(map_in_order(see, enumerate(itertools.cycle(_shuffled(train))), cores(), cores()), wanted)
@@ -76,7 +78,8 @@ def fit_familiar(detector: Detector, batches: Batches, train: Sequence[Sample], 
     softest = min(float(np.percentile([each.sharpness for each in seen], 1)) for seen in (fitted, validated))
     stitched = None if card.classifies_patches else _fit_stitched(detector, pictures, max(FEWEST, wanted // 2))
     softest_tile = min(softest, *(each.softest_tile for each in (*fitted, *validated)))
-    least = (round(each / BLUR_MARGIN, 3) for each in (softest, softest_tile))
+    fine = min(float(np.percentile([each.fine_sharpness for each in seen], 1)) for seen in (fitted, validated))
+    least = (round(each / BLUR_MARGIN, 3) for each in (softest, softest_tile, fine))
     return Familiar(_limited(gaussian, MARGIN * usual), stitched, *least)
 
 

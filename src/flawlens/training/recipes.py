@@ -48,7 +48,6 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     hue: float = 0.0  # share of a full turn
     white_balance: float = 0.0  # the largest relative change of red, and of blue
     quarter_turns: bool = False
-    blur: float = 0.0  # share of the samples
     noise: float = 0.0  # the largest spread, in grey levels
     harden: tuple[str, ...] = ()  # conditions that spoil some of the samples
 
@@ -155,8 +154,8 @@ _ED_NET = replace(
     quarter_turns=True,
     noise=8.0,
 )
-# A part may lie any way round, the light changes through the day, and a camera moves.
-_DEFAULT = Recipe(quarter_turns=True, brightness=0.4, white_balance=0.15, blur=0.15)
+# A part may lie any way round, and the light changes through the day.
+_DEFAULT = Recipe(quarter_turns=True, brightness=0.4, white_balance=0.15)
 RECIPES = [_DEFAULT, _DFELD_YOLO, _FDC_YOLO, _GSDD_NET, _DEIM_N, _PPS_MSDEIM, _ED_NET]
 
 _FOR_FLAWNET = replace(_DEFAULT, optimiser="muon", learning_rate=4e-3)
@@ -166,7 +165,7 @@ _FOR_QUERIES = replace(
 )
 # A sliding window seldom has its defect in the middle, hence the shift.
 _FOR_PATCHES = replace(
-    _DEFAULT, learning_rate=5e-4, warm_up=0.1, mosaic=0, zoom_out=1.0, zoom_in=1.3, shift=0.12, noise=4.0, blur=0.0
+    _DEFAULT, learning_rate=5e-4, warm_up=0.1, mosaic=0, zoom_out=1.0, zoom_in=1.3, shift=0.12, noise=4.0
 )
 _DEFAULTS = {
     "flawnet": _FOR_FLAWNET,
