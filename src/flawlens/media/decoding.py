@@ -1,6 +1,7 @@
 """From a picture's file to upright 8-bit RGB. Training, evaluating and inspecting all come through `PictureFile`."""
 
 import importlib
+import mmap
 import struct
 import warnings
 from collections.abc import Iterator
@@ -11,19 +12,32 @@ from typing import BinaryIO
 import cv2
 import numpy as np
 from PIL import ExifTags, Image
+from PIL.ImageFile import ImageFile
 from PIL.PpmImagePlugin import PpmImageFile
 from PIL.TiffImagePlugin import TiffImageFile
 
 from flawlens.core.arrays import Pixels
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
+from flawlens.media.completeness import fault_of
+from flawlens.media.formats import PICTURE_FORMATS, START_BYTES, format_of, is_named_jpeg, start_of
 from flawlens.media.images import as_rgb
-from flawlens.media.jpeg import bare_size, decode_strictly
+from flawlens.media.jpeg import decode_strictly, read_layout
+from flawlens.media.jpeg_trailer import has_more_pictures
+from flawlens.media.tiff import is_thumbnail
 
 _PICTURES = ".jpg .jpeg .jpe .jfif .mpo .png .bmp .dib .tif .tiff .webp .pgm .ppm .pnm .heic .heif"
 PICTURE_SUFFIXES = frozenset(_PICTURES.split())
+# What cameras write and Flawlens does not decode. Only its name gives many a raw photo away: it starts as a TIFF.
+_UNDECODED = ".avif .gif .jp2 .jxl .dcm .exr .tga .psd .dng .cr2 .cr3 .nef .arw .raf .orf .rw2 .raw"
+UNDECODED_SUFFIXES = frozenset(_UNDECODED.split())
+_MORE_RAW = ".iiq .3fr .fff .pef .srw .nrw .erf .mef .mos .sr2 .srf .dcr .kdc .rwl .gpr .crw .mrw .x3f"
+UNFINISHED_SUFFIXES = frozenset([".part", ".partial", ".filepart", ".crdownload", ".download", ".opdownload"])
+REFUSED_SUFFIXES = UNDECODED_SUFFIXES.union(_MORE_RAW.split(), UNFINISHED_SUFFIXES)
 MOST_PIXELS, LARGEST_FILE, MOST_PAGES = 500_000_000, 2 * 2**30, 10_000
 
 _DAMAGED = "The file is damaged, cut short or not a picture."
+_SEVERAL_JPEGS = "The file holds several pictures, as Motion JPEG or a stereo photo does. Save each alone."
+_FOLDER = "The folder cannot be read, so nothing in it was inspected."
 _TOO_LARGE = f"The picture has more than {MOST_PIXELS // 10**6} megapixels. Cut it into parts."
 # Opened directly, since Image.open would take a JPEG with a preview for two pictures.
 _READERS = [
@@ -41,8 +55,6 @@ _COMPLAINTS = (
     ArithmeticError,
     struct.error,
 )
-_NEXT_FRAME = b"\xff\xd9\xff\xd8\xff"  # in a photo, a preview follows so only if EXIF, XMP or MPF announces it
-_PAGED = (".tif", ".tiff", ".heic", ".heif")
 _EIGHT_BITS = ("1", "L", "LA", "P", "PA", "RGB", "RGBA", "CMYK")
 _UPRIGHT = {2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0)}
 
@@ -57,25 +69,43 @@ class PictureFile:
     """A JPEG is read once for all that is asked of it. Other files may be very large, and are left on disk."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.content = path, None
+        self.path, self.content, self.bare, self._end = path, None, False, 0
+        if (suffix := path.suffix.lower()) in REFUSED_SUFFIXES:
+            raise UnreadablePictureError(path, _refusal_of_suffix(suffix))
         with _opened(path) as file:
-            if file.read(2) == b"\xff\xd8":
+            if (start := file.read(START_BYTES)).startswith(b"\xff\xd8"):
                 file.seek(0)
                 self.content = file.read()
-        self.bare = bool(self.content and (size := bare_size(self.content)) and size[0] * size[1] <= MOST_PIXELS)
+                size, self._end = read_layout(self.content)
+                self.bare = bool(size and size[0] * size[1] <= MOST_PIXELS)
+            elif (kind := format_of(start)) not in PICTURE_FORMATS and (kind or suffix not in PICTURE_SUFFIXES):
+                raise UnreadablePictureError(path, _refusal_of_format(kind))
+            elif is_named_jpeg(path) and len(_pages(path)) > 1:
+                raise UnreadablePictureError(path, f"The file is a {kind} with several pages. Correct its suffix.")
 
     def pixels(self, page: int = 0) -> Pixels:
-        if self.content and self.bare:
-            if _NEXT_FRAME in self.content and b"MPF\0" not in self.content:
-                raise UnreadablePictureError(
-                    self.path, "The file is Motion JPEG. Save it as a video, or each frame alone."
-                )
-            try:
-                if (pixels := decode_strictly(self.content)) is not None:
-                    return pixels
-            except ValueError as error:
-                raise UnreadablePictureError(self.path, _DAMAGED) from error
+        try:
+            if self.content and self._end < len(self.content) and has_more_pictures(self.content, self._end):
+                raise UnreadablePictureError(self.path, _SEVERAL_JPEGS)
+            if self.content and self.bare and (pixels := decode_strictly(self.content)) is not None:
+                return pixels
+        except _COMPLAINTS as error:
+            raise UnreadablePictureError(self.path, _DAMAGED) from error
         return _decode(self.path, page, None if self.bare else self.content)
+
+
+def _refusal_of_suffix(suffix: str) -> str:
+    if suffix in UNFINISHED_SUFFIXES:
+        return f"A {suffix} file is a download or a copy that has not finished."
+    return f"Flawlens does not read {suffix} files. Save the pictures as JPEG, PNG or TIFF."
+
+
+def _refusal_of_format(kind: str | None) -> str:
+    if kind == "video":
+        return "The file is a video, not a picture. Inspect it under a video's suffix, such as .mp4."
+    if kind:
+        return f"Flawlens does not read {kind} files. Save the pictures in it as JPEG, PNG or TIFF."
+    return "The file is damaged or of an unknown kind, and may hold pictures. If it holds none, move it away."
 
 
 def read_image(path: Path, page: int = 0) -> Pixels:
@@ -84,12 +114,10 @@ def read_image(path: Path, page: int = 0) -> Pixels:
 
 def _decode(path: Path, page: int, jpeg: bytes | None) -> Pixels:
     with header(path, page) as image:
-        if image.format in ("PNG", "WEBP") and getattr(image, "is_animated", False):
-            raise UnreadablePictureError(path, "The file is an animation. Save it as a video, or each frame alone.")
+        if image.format != "JPEG" and (fault := _fault(path, image)):
+            raise UnreadablePictureError(path, fault)
         if image.format == "HEIF":
             return np.array(image.convert("RGB"))
-        if image.format == "TIFF" and _is_thumbnail(image):
-            raise UnreadablePictureError(path, "This is the preview of a raw or layered file. Save it as a plain TIFF.")
         if jpeg and (pixels := decode_strictly(jpeg)) is not None:
             return _upright(pixels, _orientation(image))
         if isinstance(image, TiffImageFile) and (pixels := _from_tiff(image)) is not None:
@@ -110,6 +138,11 @@ def _decode(path: Path, page: int, jpeg: bytes | None) -> Pixels:
         raise UnreadablePictureError(path, str(error)) from error
 
 
+def _fault(path: Path, image: ImageFile) -> str | None:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return fault_of(image, content)
+
+
 def picture_size(path: Path) -> tuple[int, int]:
     """The upright width and height, from the header alone."""
     with header(path) as image:
@@ -118,29 +151,42 @@ def picture_size(path: Path) -> tuple[int, int]:
 
 def pages_of(path: Path) -> list[int]:
     """The pages of a TIFF or HEIC, without its thumbnails. Any other file, and one that cannot be read, has one."""
+    return _pages(path) if may_have_pages(path) else [0]
+
+
+def may_have_pages(path: Path) -> bool:
+    """By the file's first bytes. Listing the pages may take long."""
+    if is_named_jpeg(path) or path.suffix.lower() in REFUSED_SUFFIXES:
+        return False
+    return format_of(start_of(path) or b"") in ("TIFF", "HEIF")
+
+
+def _pages(path: Path) -> list[int]:
     pages = [0]
-    if path.suffix.lower() in _PAGED:
-        with suppress(UnreadablePictureError), header(path) as image:
-            for page in range(1, MOST_PAGES + 1):
-                pages.append(page)  # so that a damaged page is listed, and then said to be damaged
-                try:
-                    image.seek(page)
-                except EOFError:
-                    return pages[:-1]
-                if _is_thumbnail(image):
-                    pages.pop()
+    with suppress(UnreadablePictureError), header(path) as image:
+        full = image.size
+        for page in range(1, MOST_PAGES + 1 if image.format in ("TIFF", "HEIF") else 0):
+            pages.append(page)  # so that a damaged page is listed, and then said to be damaged
+            try:
+                image.seek(page)
+            except EOFError:
+                return pages[:-1]
+            if isinstance(image, TiffImageFile) and page < MOST_PAGES and is_thumbnail(image.tag_v2, full):
+                pages.pop()
+            else:
+                full = image.size
     return pages
 
 
 @contextmanager
-def header(path: Path, page: int = 0) -> Iterator[Image.Image]:
+def header(path: Path, page: int = 0) -> Iterator[ImageFile]:
     """The picture, not yet decoded, once it is known to be within the limits."""
     with _opened(path) as file:
         if page >= MOST_PAGES:
             raise UnreadablePictureError(path, f"The file has more than {MOST_PAGES:,} pages. Cut it into parts.")
         try:
             image = _open(file)
-            if page:
+            if page != image.tell():  # a HEIC opens at its primary picture, which need not be the first
                 image.seek(page)
             if image.width * image.height > MOST_PIXELS:
                 raise UnreadablePictureError(path, _TOO_LARGE)
@@ -155,23 +201,29 @@ def header(path: Path, page: int = 0) -> Iterator[Image.Image]:
 def _opened(path: Path) -> Iterator[BinaryIO]:
     try:
         if not 0 < (size := path.stat().st_size) <= LARGEST_FILE:  # a pipe has no size, and would never open
-            raise UnreadablePictureError(path, "The file is larger than 2 GB." if size else "The file is empty.")
+            reason = "The file is larger than 2 GB." if size else "The file is empty."
+            raise UnreadablePictureError(path, _FOLDER if path.is_dir() else reason)
         with path.open("rb") as file:
             yield file
     except OSError as error:
-        raise UnreadablePictureError(path, f"The file cannot be read: {error.strerror}.") from error
+        raise UnreadablePictureError(path, _why_unreadable(path, error)) from error
 
 
-def _open(file: BinaryIO) -> Image.Image:
+def _why_unreadable(path: Path, error: OSError) -> str:
+    with suppress(OSError):
+        if path.is_dir():
+            return _FOLDER
+        if path.is_symlink():
+            return f"The link leads to a file or folder that cannot be read: {error.strerror}."
+    return f"The file cannot be read: {error.strerror}."
+
+
+def _open(file: BinaryIO) -> ImageFile:
     for module, name in _READERS:
         with suppress(SyntaxError, OSError):
             file.seek(0)
             return getattr(importlib.import_module(module), name)(file)
     raise ValueError("no reader knows it")
-
-
-def _is_thumbnail(image: Image.Image) -> bool:
-    return bool(image.getexif().get(ExifTags.Base.NewSubfileType, 0) & 1)
 
 
 def _orientation(image: Image.Image) -> int:

@@ -10,6 +10,7 @@ from flawlens.core.arrays import Pixels
 SPARE_BYTES = 64  # some cameras pad the last row of blocks
 _QUIRKS = re.compile("extraneous bytes|Invalid SOS|JFIF revision|Adobe color|subsampling")
 _MARKER = re.compile(rb"\xff[^\x00\xff]")
+_END = re.compile(rb"\xff\xd9")
 _SCAN, _METADATA, _REMARKS = 0xDA, 0xE1, range(0xE0, 0xFF)
 _SEQUENTIAL, _FRAMES = (0xC0, 0xC1), (0xC0, 0xC1, 0xC2)
 
@@ -30,15 +31,21 @@ def decode_strictly(content: bytes) -> Pixels | None:
     return None
 
 
-def bare_size(content: bytes) -> tuple[int, int] | None:
-    """The width and height of a JPEG without EXIF or XMP, whose header has nothing else to tell."""
-    size = None
-    for kind, start, _ in _segments(content) if content.startswith(b"\xff\xd8") else ():
+def read_layout(content: bytes) -> tuple[tuple[int, int] | None, int]:
+    """The width and height of a JPEG without EXIF or XMP, whose header has nothing else to tell; and where it ends."""
+    size, bare, end = None, True, 0
+    for kind, start, end in _segments(content):  # noqa: B007  (the last end is where the scan starts)
         if kind == _METADATA:
-            return None
-        if kind in _FRAMES:
+            bare = False
+        elif kind in _FRAMES:
             size = int.from_bytes(content[start + 7 : start + 9]), int.from_bytes(content[start + 5 : start + 7])
-    return size
+    return size if bare else None, end_of_picture(content, end)
+
+
+def end_of_picture(content: bytes, scan: int) -> int:
+    """Just after the end marker of the JPEG whose first scan starts at `scan`."""
+    marker = _END.search(content, scan)
+    return marker.end() if marker else len(content)
 
 
 def _with_plain_header(content: bytes) -> bytes:
