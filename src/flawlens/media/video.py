@@ -1,5 +1,6 @@
 """Frames from a video file, a camera or a stream."""
 
+import mmap
 import os
 import re
 import secrets
@@ -15,12 +16,24 @@ import cv2
 
 from flawlens.core.arrays import Pixels
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
+from flawlens.media.container import Container, names_other_files, read_container
+from flawlens.media.decoding import REFUSED_SUFFIXES
+from flawlens.media.formats import format_of, is_named_jpeg, start_of
 from flawlens.media.inputs import digest_of
+from flawlens.media.video_damage import capturing, find_damage
 
-_VIDEOS = ".mp4 .mov .avi .mkv .m4v .mts .m2ts .ts .mpg .mpeg .wmv .webm .flv .3gp .h264"
+_VIDEOS = """
+    .mp4 .mov .avi .mkv .m4v .mts .m2ts .ts .mpg .mpeg .wmv .webm .flv .3gp .mxf .vob .asf .ogv .dv
+    .h264 .264 .h265 .265 .hevc .m2v .mjpeg .mjpg
+"""
 VIDEO_SUFFIXES = frozenset(_VIDEOS.split())
 FAILURES_AT_THE_END = 30  # reads in a row. After fewer, the file goes on past a damaged stretch
+USUAL_RATE = 25  # frames a second, where a file states none
+MOST_STRETCH = 4  # no camera has longer pixels, and a damaged header must not fill the memory
+HEADER_SLACK = 0.1  # seconds by which a header may overstate the longest track
 PATIENCE_MS = 10_000  # with a stream that sends nothing
+
+_NO_VIDEO = "The file is damaged, cut short or not a video."
 
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # it would print a stream's address, password included
 
@@ -31,7 +44,11 @@ class Frame(NamedTuple):
 
 
 def is_video(path: Path) -> bool:
-    return path.suffix.lower() in VIDEO_SUFFIXES
+    """By its content. The name decides where that is unknown, or is JPEG, which may be the start of Motion JPEG."""
+    if is_named_jpeg(path) or (suffix := path.suffix.lower()) in REFUSED_SUFFIXES or not (start := start_of(path)):
+        return False
+    kind = format_of(start)
+    return kind == "video" or (kind in (None, "JPEG") and suffix in VIDEO_SUFFIXES)
 
 
 def is_live(source: object) -> bool:
@@ -51,7 +68,7 @@ def _without_secrets(address: str) -> str:
 
 
 class VideoFile:
-    """Iterate for every frame. Afterwards `fault` says if some could not be read."""
+    """Iterate for every frame. Afterwards `fault` says if some of the file could not be read."""
 
     dropped = 0
 
@@ -63,16 +80,22 @@ class VideoFile:
         return digest_of(self.path)
 
     def __iter__(self) -> Iterator[Frame]:
-        # Given an open file, FFmpeg reads neither its name as a pattern, nor other files that its content names.
-        with self.path.open("rb") as file:
-            capture = cv2.VideoCapture(file, cv2.CAP_FFMPEG, [])  # type: ignore[call-overload]
-            try:
-                yield from self._frames(capture)
-            finally:
-                capture.release()
+        if format_of(start_of(self.path) or b"") not in ("video", "JPEG"):  # a playlist would lead to other files
+            raise UnreadablePictureError(self.path, _NO_VIDEO)
+        with self.path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            if names_other_files(content):
+                raise UnreadablePictureError(self.path, "The video refers to other files. Save it as one file.")
+            container = read_container(file)
+            with capturing(file) as capture:
+                yield from self._frames(capture, container)
+            self.fault = self.fault or find_damage(file, content, container)
+        if container.video_tracks > 1:
+            tracks = f"Only the first of its {container.video_tracks} video tracks was inspected. Save each alone."
+            self.fault = f"{self.fault} {tracks}" if self.fault else tracks
 
-    def _frames(self, capture: cv2.VideoCapture) -> Iterator[Frame]:
-        stated, rate = capture.get(cv2.CAP_PROP_FRAME_COUNT), capture.get(cv2.CAP_PROP_FPS)
+    def _frames(self, capture: cv2.VideoCapture, container: Container) -> Iterator[Frame]:
+        rate = container.frame_rate or max(0, capture.get(cv2.CAP_PROP_FPS)) or USUAL_RATE
+        stretch = _stretch(capture)
         count = failures = 0
         bgr = None  # one buffer serves every frame
         moment, steps = 0.0, Counter[int]()  # how often each step between frames came, in ms
@@ -83,21 +106,44 @@ class VideoFile:
                 continue
             if failures:
                 self.fault, failures = self.fault or f"The video is damaged after {moment:.1f} s.", 0
-            before, moment = moment, max(moment, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
+            before, moment = moment, max(0, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
+            if count and moment <= before:  # a raw stream has no timestamps, and those of joined files start again
+                moment = before + 1 / rate
             count += 1
             steps[round(1000 * (moment - before))] += 1
-            yield Frame(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), moment)
+            pixels = cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+            yield Frame(pixels if stretch == (1, 1) else cv2.resize(pixels, None, None, *stretch), moment)
         if not count:
-            raise UnreadablePictureError(self.path, "The file is damaged, cut short or not a video.")
-        # Some formats state a duration, from which the count is only an estimate. So the times must fall short too.
-        if count >= stated - 1 or rate <= 0:
-            return
-        usual = steps.most_common(1)[0][0]
-        steady = sum(times for step, times in steps.items() if abs(step - usual) <= 1 + usual / 5) >= 0.9 * (count - 1)
-        if moment + 3 * (usual if steady else max(steps)) / 1000 < stated / rate:
-            self.fault = f"The video is cut short or damaged: {moment:.1f} s of {stated / rate:.1f} could be read."
-        elif steady and max(steps) > 3.5 * usual:
-            self.fault = self.fault or f"The video is damaged or skips: {max(steps) / 1000:.1f} s have no frames."
+            raise UnreadablePictureError(self.path, _NO_VIDEO)
+        self.fault = _missing_time(capture, container, moment, steps) or self.fault
+
+
+def _stretch(capture: cv2.VideoCapture) -> tuple[float, float]:
+    """The factors across and down that make the pixels of an upright frame square, as a player does."""
+    wide, high = capture.get(cv2.CAP_PROP_SAR_NUM), capture.get(cv2.CAP_PROP_SAR_DEN)
+    if min(wide, high) <= 0 or max(wide, high) > MOST_STRETCH * min(wide, high):
+        return 1, 1
+    on_its_side = capture.get(cv2.CAP_PROP_ORIENTATION_META) % 180
+    return (1, wide / high) if on_its_side else (wide / high, 1)
+
+
+def _missing_time(capture: cv2.VideoCapture, container: Container, last: float, steps: Counter[int]) -> str | None:
+    """`last` is the last frame's time, and `steps` counts the steps between frames, in ms."""
+    count, usual = steps.total(), steps.most_common(1)[0][0]
+    estimate, rate = capture.get(cv2.CAP_PROP_FRAME_COUNT), capture.get(cv2.CAP_PROP_FPS)
+    if count >= estimate or rate <= 0:  # OpenCV's count includes trimmed frames, and the time of longer audio
+        return None
+    steady = sum(times for step, times in steps.items() if abs(step - usual) <= 1 + usual / 5) >= 0.9 * (count - 1)
+    slack = 3 * (usual if steady else max(steps)) / 1000
+    # Where a cut file's header is all that knows its length, no track reaches that length.
+    stated = container.seconds
+    if container.format != "MPEG-4" and container.longest_seconds + slack + HEADER_SLACK < estimate / rate:
+        stated = estimate / rate
+    if last + slack < stated:
+        return f"The video is cut short or damaged: {last:.1f} s of {stated:.1f} could be read."
+    if steady and count < estimate - 1 and max(steps) > 3.5 * usual:
+        return f"The video is damaged or skips: {max(steps) / 1000:.1f} s have no frames."
+    return None
 
 
 class LiveSource:
