@@ -21,7 +21,6 @@ from flawlens.inspection.tracking import Tracker
 from flawlens.media.decoding import PictureFile
 from flawlens.media.inputs import digest_of
 from flawlens.media.metadata import Metadata, read_metadata
-from flawlens.media.sources import UNDECODED_SUFFIXES
 from flawlens.media.video import Frame, LiveSource, VideoFile
 from flawlens.runtime.survey import Assessment
 
@@ -47,9 +46,6 @@ class Examiner:
         return finish(in_step(starmap(self.photo, handful)), self.wanted)
 
     def photo(self, path: Path, name: str, page: int = 0) -> Steps[Outcome]:
-        if path.suffix.lower() in UNDECODED_SUFFIXES:
-            reason = f"Flawlens does not read {path.suffix.lower()} files. Save the pictures as JPEG, PNG or TIFF."
-            return Outcome(Input(name, "not_assessable", reason))
         try:
             file = PictureFile(path)
             digest = digest_of(path, file.content)
