@@ -17,7 +17,7 @@ from flawlens.core.errors import UnreadablePictureError
 from flawlens.core.parallel import cores
 from flawlens.inspection.inputs import Outcome
 from flawlens.inspection.photos import Photo, photos_in
-from flawlens.media.decoding import header
+from flawlens.media.decoding import header, may_have_pages
 from flawlens.reporting.pages import templates
 from flawlens.serving.access import admit
 from flawlens.serving.description import HEALTH, INSPECT, PARAMETERS, Health, Refusal, complete
@@ -73,7 +73,7 @@ class Service:
         try:
             async with stored(request, name, self._limits.upload) as (path, name):
                 pages = partial(self._pages, path, name)
-                photos = await asyncio.to_thread(pages) if path.suffix else pages()
+                photos = await asyncio.to_thread(pages) if may_have_pages(path) else pages()
                 outcomes = await _while_caller_waits(request, self._turns.examine(photos))
         finally:
             self._in_hand -= 1

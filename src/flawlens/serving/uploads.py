@@ -13,7 +13,7 @@ from fastapi import HTTPException, Request
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from flawlens.media.sources import UNDECODED_SUFFIXES
+from flawlens.media.decoding import REFUSED_SUFFIXES
 
 UPLOAD_SECONDS, PAUSE_SECONDS = 120, 10  # at most, since an upload holds a place in the queue
 CHUNK_BYTES = 2**20
@@ -27,11 +27,11 @@ async def stored(request: Request, name: str, largest: int) -> AsyncIterator[tup
             descriptor, place = tempfile.mkstemp(prefix="flawlens-upload-")
             path = Path(place)
             stack.callback(lambda: path.unlink(missing_ok=True))
-            with os.fdopen(descriptor, "w+b") as file:
+            with os.fdopen(descriptor, "wb") as file:
                 given = await _receive(request, file, largest)
-                file.seek(0)
-                suffix = _suffix_for([name, given], file.read(8))
-            path = path.rename(place + suffix) if suffix else path
+            # Only its name gives many a raw photo away, so the file keeps a suffix that is refused.
+            if refused := REFUSED_SUFFIXES.intersection(Path(each).suffix.lower() for each in (name, given)):
+                path = path.rename(place + min(refused))
         except OSError as error:
             reason = f"The upload cannot be stored: {error.strerror}."
             raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, reason) from error
@@ -54,13 +54,6 @@ async def hear_out(request: Request) -> None:
             async with asyncio.timeout(PAUSE_SECONDS):
                 while not hasattr(request.state, "heard") and (await request.receive()).get("more_body"):
                     pass
-
-
-def _suffix_for(names: list[str], start: bytes) -> str:
-    """The one under which every page is read, whatever the file is called. Only its name gives a raw photo away."""
-    if undecoded := UNDECODED_SUFFIXES.intersection(Path(name).suffix.lower() for name in names):
-        return min(undecoded)
-    return ".tif" if start[:2] in (b"II", b"MM") or start[4:8] == b"ftyp" else ""
 
 
 async def _from_form(request: Request, file: BinaryIO, largest: int) -> str:
