@@ -49,7 +49,7 @@ def print_inspection(inspection: Inspection, out: str, report: bool) -> None:
     if len(remarked) > REASONS_SHOWN:
         print(f"  and {len(remarked) - REASONS_SHOWN} more, in inputs.csv")
     if inspection.other_files:
-        print(f"Other files, not named as pictures or videos and passed over: {inspection.other_files}")
+        print(f"Other files, which hold no pictures and were passed over: {inspection.other_files}")
     if inspection.model.untested:
         print("This model was validated on no defective picture, so its `clear` is untested.")
     if inspection.model.not_reliably_checked:

@@ -133,7 +133,7 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
     rules: list[Rule] | None = None
     fail_on: str | None = None  # the gate that `verdict` is for; None is as `any`
     roi: str | None = None
-    other_files: int  # in the folders, and passed over because they are not named as pictures or videos
+    other_files: int  # in the folders, and passed over because they are known to hold no pictures
     decisions_elsewhere: int = 0  # in review.json, on pictures that are not among these
     inputs: list[Input]
     findings: list[Finding]
