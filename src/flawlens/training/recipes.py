@@ -164,8 +164,8 @@ _FOR_QUERIES = replace(
     _DEFAULT, learning_rate=1e-3, batch_size=8, hold=0.4, mosaic_until=0.7, mixup=0.15, mixup_until=0.5
 )
 # A sliding window seldom has its defect in the middle, hence the shift.
-_FOR_PATCHES = replace(
-    _DEFAULT, learning_rate=5e-4, warm_up=0.1, mosaic=0, zoom_out=1.0, zoom_in=1.3, shift=0.12, noise=4.0
+_FOR_PATCHES = Recipe(
+    learning_rate=5e-4, warm_up=0.1, mosaic=0, zoom_out=1.0, zoom_in=1.3, shift=0.12, noise=4.0, quarter_turns=True
 )
 _DEFAULTS = {
     "flawnet": _FOR_FLAWNET,
