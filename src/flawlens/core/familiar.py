@@ -9,6 +9,7 @@ import numpy as np
 from flawlens.core.arrays import Floats
 
 SHRINKAGE = 0.01  # of each feature's variance, added so that no direction counts without bound
+MARGIN = 0.2  # a limit lies this share of the way from the last usual embedding to the mean of the others
 
 
 class Gaussian(msgspec.Struct, frozen=True, dict=True):
@@ -32,13 +33,32 @@ class Gaussian(msgspec.Struct, frozen=True, dict=True):
 
     def strangeness(self, embeddings: Floats) -> Floats:
         """The distance of each [..., features], in limits."""
-        mean, whitening = self._arrays
+        mean, whitening = self.arrays
         return np.linalg.norm((embeddings - mean) @ whitening, axis=-1) / self.limit
 
     @cached_property
-    def _arrays(self) -> tuple[Floats, Floats]:
+    def arrays(self) -> tuple[Floats, Floats]:
+        """The mean and the whitening."""
         mean = np.frombuffer(self.mean, "<f4")
         return mean, np.frombuffer(self.whitening, "<f4").reshape(len(mean), -1)
+
+
+class Discriminant(msgspec.Struct, frozen=True):
+    """A linear discriminant of embeddings."""
+
+    weights: bytes  # [features], little-endian float32
+    limit: float
+
+    @classmethod
+    def of(cls, usual: Floats, others: Floats, spread: Gaussian) -> Self:
+        """It takes none of the `usual` for one of the `others`."""
+        whitening = spread.arrays[1]
+        weights = (whitening @ whitening.T @ (others.mean(axis=0) - usual.mean(axis=0))).astype("<f4")
+        highest = float((usual @ weights).max())
+        return cls(weights.tobytes(), round(highest + MARGIN * abs(float((others @ weights).mean()) - highest), 3))
+
+    def is_other(self, embedding: Floats) -> bool:
+        return float(embedding @ np.frombuffer(self.weights, "<f4")) > self.limit
 
 
 class Familiar(msgspec.Struct, frozen=True):
@@ -47,6 +67,7 @@ class Familiar(msgspec.Struct, frozen=True):
     least_sharpness: float  # below this a picture is blurred; see runtime/judging.py
     least_tile_sharpness: float = 0.0
     least_fine_sharpness: float = 0.0  # below this a picture is too soft to be called clear
+    shrunk: Discriminant | None = None  # tells the larger training pictures, once shrunk, from the smaller
 
     def strangeness(self, embedding: Floats, may_be_stitched: bool) -> float:
         """Above 1 is unfamiliar."""

@@ -27,6 +27,7 @@ from flawlens.runtime.status import quality_of, refused, unusable
 from flawlens.runtime.suppression import VOTER_SHARE, best_score, candidates, suppress
 from flawlens.runtime.survey import Assessment, Result, Survey
 from flawlens.runtime.tiling import (
+    MUCH_LARGER,
     OVERLAP,
     PATCH_OVERLAP,
     Tiling,
@@ -34,7 +35,9 @@ from flawlens.runtime.tiling import (
     choose_scales,
     look,
     may_be_shrunk,
+    mean_embedding,
     parse_tiling,
+    scales_if_shrunk,
 )
 from flawlens.runtime.verifying import verify
 from flawlens.runtime.windows import Window, in_region, pixel_count, windows_to_try
@@ -113,20 +116,31 @@ class Detector:
     ) -> Steps[Survey]:
         card, (left, top, right, bottom) = self.card, window.shown
         with_context = window.shown != window.asked  # then the score too must be of the region's own boxes
-        found, coverage, score = yield from self.look_at(
-            pixels[top:bottom, left:right],
-            choose_scales(card, window.length, tile, mm_per_px),
-            LOWEST_CONFIDENCE if with_context else floor,
-            all_count=may_be_shrunk(card, window.length, mm_per_px),
+        look_at = partial(
+            self.look_at, pixels[top:bottom, left:right], floor=LOWEST_CONFIDENCE if with_context else floor
         )
+        shrunk = may_be_shrunk(card, window.length, mm_per_px)
+        found, coverage, score = yield from look_at(
+            choose_scales(card, window.length, tile, mm_per_px), all_count=shrunk
+        )
+        if tile == "auto" and not (mm_per_px and card.mm_per_px) and self._looks_shrunk(coverage, window.length):
+            shrunk = True
+            found, coverage, score = yield from look_at(scales_if_shrunk(card, window.length), all_count=True)
         found = found.moved(np.array([left, top] * 2, np.float32)) if left or top else found
         if with_context:
             found = in_region(found, window.asked)
             score = float(found.confidence.max(initial=0))
         if refusal := unusable(card, window.asked, mm_per_px):
             return Survey(found, score, refusal, window.asked, None, (left, top))
-        quality = quality_of(coverage, window, card, tile, mm_per_px)
+        quality = quality_of(coverage, window, card, tile, mm_per_px, shrunk=shrunk)
         return Survey(found, score, quality, window.asked, coverage, (left, top))
+
+    def _looks_shrunk(self, coverage: Coverage, long_side: int) -> bool:
+        """Where the training pictures had very different sizes, a picture's own size does not tell."""
+        discriminant = self.card.familiar and self.card.familiar.shrunk
+        if not discriminant or MUCH_LARGER * long_side > self.card.picture_size.high:
+            return False
+        return discriminant.is_other(mean_embedding(coverage.levels[-1]))
 
     def look_at(
         self, pixels: Pixels, scales: Sequence[float], floor: float, *, all_count: bool = False

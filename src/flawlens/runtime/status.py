@@ -7,7 +7,7 @@ from flawlens.core.card import Card
 from flawlens.core.findings import Box, Status, status_of
 from flawlens.runtime.coverage import Coverage
 from flawlens.runtime.judging import Fault, fine_sharpness
-from flawlens.runtime.tiling import COARSEST, SMALLEST_TILE, Tiling, choose_scales, coarsest_scale, may_be_shrunk
+from flawlens.runtime.tiling import COARSEST, SMALLEST_TILE, Tiling, choose_scales, coarsest_scale
 from flawlens.runtime.windows import Window, sides_of
 
 MOST_SHRINKING = 2  # times smaller than in training. Beyond it, a model misses what it would have found
@@ -59,21 +59,20 @@ def unusable(card: Card, window: Box, mm_per_px: float | None) -> Quality | None
     return None
 
 
-def quality_of(coverage: Coverage, window: Window, card: Card, tile: Tiling, mm_per_px: float | None) -> Quality:
+def quality_of(
+    coverage: Coverage, window: Window, card: Card, tile: Tiling, mm_per_px: float | None, *, shrunk: bool
+) -> Quality:
+    """`shrunk` says that the picture may have been shrunk, and that the finest scale makes up for that."""
     quality = _of_tiles(coverage, window.shown)
-    if (
-        not quality.fault
-        and card.familiar
-        and _too_soft(coverage, card.familiar.least_fine_sharpness, may_be_shrunk(card, window.length, mm_per_px))
-    ):
+    if not quality.fault and card.familiar and _too_soft(coverage, card.familiar.least_fine_sharpness, shrunk):
         quality = quality.inconclusive("The picture is softer than the training pictures, which may hide a defect.")
     if tile != "auto":
         scale = coverage.levels[-1][0].scale
-        if (shrunk := choose_scales(card, window.length, "auto", mm_per_px)[-1] / scale) > MOST_SHRINKING:
-            remark = f"With --tile {tile} it was seen {shrunk:.1f} times smaller than the model's training pictures."
+        if (times := choose_scales(card, window.length, "auto", mm_per_px)[-1] / scale) > MOST_SHRINKING:
+            remark = f"With --tile {tile} it was seen {times:.1f} times smaller than the model's training pictures."
             too_small = coarsest_scale(card, window.length, mm_per_px) / scale > MOST_SHRINKING
             quality = quality.inconclusive(remark) if too_small else quality.remarking(remark)
-    if may_be_shrunk(card, window.length, mm_per_px) and COARSEST * window.length < card.picture_size.low:
+    if shrunk and COARSEST * window.length < card.picture_size.low:
         sizes = f"{window.length} px long, and the model's training pictures at least {card.picture_size.low:.0f}"
         quality = quality.inconclusive(f"The picture is too small to be called clear: it is {sizes}.")
     return quality

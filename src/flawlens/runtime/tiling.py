@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -91,6 +91,16 @@ def may_be_shrunk(card: Card, long_side: int, mm_per_px: float | None) -> bool:
     """Whether a picture is smaller than the training pictures, with no scale to say how much of the part it shows."""
     scale_known = mm_per_px and card.mm_per_px
     return MUCH_SMALLER * long_side < card.picture_size.low and not (scale_known or card.classifies_patches)
+
+
+def scales_if_shrunk(card: Card, long_side: int) -> list[float]:
+    """For a model trained on crops, and a picture that looks like one of its larger training pictures, shrunk."""
+    fine = card.crop_scale or 1
+    return _between(fine, fine * min(card.picture_size.high / long_side, COARSEST))
+
+
+def mean_embedding(level: Sequence[View]) -> Floats:
+    return np.mean([view.embedding for view in level], axis=0)
 
 
 def coarsest_scale(card: Card, long_side: int, mm_per_px: float | None) -> float:

@@ -11,15 +11,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from flawlens.core.arrays import Floats, Pixels
-from flawlens.core.familiar import Familiar, Gaussian
+from flawlens.core.familiar import Discriminant, Familiar, Gaussian
 from flawlens.core.parallel import cores, map_in_order
 from flawlens.core.steps import finish
 from flawlens.datasets.dataset import Sample
 from flawlens.media.degrading import spoil_some
-from flawlens.media.images import pad
+from flawlens.media.images import pad, rescale
 from flawlens.runtime.detector import Detector
 from flawlens.runtime.judging import fine_sharpness, sharpness, tile_sharpness
-from flawlens.runtime.tiling import choose_scales
+from flawlens.runtime.tiling import MUCH_LARGER, choose_scales, mean_embedding
 from flawlens.training.batches import Batches
 from flawlens.training.pictures import Picture
 from flawlens.training.recipes import Recipe
@@ -29,6 +29,7 @@ FEWEST = 300  # tiles to fit. Few pictures are used again, flipped and lit other
 LIGHT = 0.75  # of the changes of brightness and white balance that training made
 MOST_OF_ONE = 8  # tiles from a picture, besides its coarsest
 FOLDS = 5
+SHRUNK = 40  # of the larger training pictures are shrunk, to learn how that looks
 HELD_OUT, WIDEST_MARGIN = 80, 0.8  # stitched tiles that set their limit; a share of the input
 MARGIN, STITCHED_MARGIN, BLUR_MARGIN = 1.15, 1.25, 1.07
 
@@ -39,6 +40,7 @@ class _Seen(NamedTuple):
     sharpness: float
     softest_tile: float
     fine_sharpness: float
+    mean: Floats  # of the embeddings at its finest scale
 
 
 def fit_familiar(detector: Detector, batches: Batches, train: Sequence[Sample], val: Sequence[Sample]) -> Familiar:
@@ -47,20 +49,25 @@ def fit_familiar(detector: Detector, batches: Batches, train: Sequence[Sample], 
     The training batches will not do: their borders and zooms spread the Gaussian until anything passes.
     """
     card, pictures = detector.card, batches.cropped or batches.whole
+    dividing_size = card.picture_size.high / MUCH_LARGER  # between the smaller and the larger training pictures
 
-    def see(job: tuple[int, Sample], *, varied: bool = True) -> _Seen:
+    def see(job: tuple[int, Sample], *, varied: bool = True, shrunk: bool = False) -> _Seen:
         number, sample = job
         pixels, rng = sample.read(), np.random.default_rng(number)
         if varied:
             pixels = spoil_some(_varied(pixels, batches.recipe, rng), card.hardened, "moderate", rng)
-        scales = choose_scales(card, sample.long_side, "off" if card.classifies_patches else "auto")
+        if shrunk:
+            pixels = rescale(pixels, rng.uniform(card.picture_size.low, dividing_size) / sample.long_side)
+        scales = choose_scales(card, max(pixels.shape[:2]), "off" if card.classifies_patches else "auto")
         levels = finish(detector.look_at(pixels, scales, 1))[1].levels
         tiles = np.stack([view.embedding for level in levels for view in level])
         kept = (np.arange(len(tiles)) == 0) | (rng.permutation(len(tiles)) < MOST_OF_ONE)
         softest = min(sharpness(view.verdict for view in level) for level in levels)
         softest_tile = min(tile_sharpness(view.verdict) for level in levels for view in level)
         fine = fine_sharpness(view.verdict for view in levels[-1])
-        return _Seen(sample, tiles[kept], min(softest, 1), min(softest_tile, 1), min(fine, 1))
+        return _Seen(
+            sample, tiles[kept], min(softest, 1), min(softest_tile, 1), min(fine, 1), mean_embedding(levels[-1])
+        )
 
     wanted = max(FEWEST, min(FITTED, FITTED * 224**2 // card.input_size**2))
     fitted = _enough(map_in_order(see, enumerate(itertools.cycle(_shuffled(train))), cores(), cores()), wanted)
@@ -79,8 +86,18 @@ def fit_familiar(detector: Detector, batches: Batches, train: Sequence[Sample], 
     stitched = None if card.classifies_patches else _fit_stitched(detector, pictures, max(FEWEST, wanted // 2))
     softest_tile = min(softest, *(each.softest_tile for each in (*fitted, *validated)))
     fine = min(float(np.percentile([each.fine_sharpness for each in seen], 1)) for seen in (fitted, validated))
-    least = (round(each / BLUR_MARGIN, 3) for each in (softest, softest_tile, fine))
-    return Familiar(_limited(gaussian, MARGIN * usual), stitched, *least)
+    least, least_tile, least_fine = (round(each / BLUR_MARGIN, 3) for each in (softest, softest_tile, fine))
+    familiar = Familiar(_limited(gaussian, MARGIN * usual), stitched, least, least_tile, least_fine)
+
+    smaller = [each.mean for each in (*fitted, *validated) if each.sample.long_side <= dividing_size]
+    if not (card.crop_scale and smaller and card.picture_size.low < dividing_size):
+        return familiar
+    larger = itertools.cycle(sample for sample in _shuffled(train) if sample.long_side > dividing_size)
+    shrunk = [
+        each.mean
+        for each in map_in_order(partial(see, shrunk=True), enumerate(itertools.islice(larger, SHRUNK)), cores())
+    ]
+    return replace(familiar, shrunk=Discriminant.of(np.stack(smaller), np.stack(shrunk), gaussian))
 
 
 def _varied(pixels: Pixels, recipe: Recipe, rng: np.random.Generator) -> Pixels:
