@@ -111,6 +111,15 @@ def test_a_strong_piece_extends_a_finding_and_a_weak_one_stands_alone(end, confi
     assert join(views).xyxy.tolist() == expected
 
 
+@pytest.mark.parametrize(("piece", "expected"), [([80, 20, 95, 80], [0]), ([80, 40, 90, 50], [0, 1])])
+def test_a_weak_cut_piece_is_no_finding_of_another_class_but_a_small_defect_on_it_is(piece, expected):
+    views = [
+        View(np.array([0, 0, 100, 100.0]), 1, make_found([[30, 20, 93, 80]], [0.9])),
+        View(np.array([80, 0, 180, 100.0]), 1, make_found([piece], [0.2], [1])),
+    ]
+    assert join(views).class_id.tolist() == expected
+
+
 def test_detections_can_be_taken_one_by_one():
     assert [len(each) for each in make_found([[0, 0, 1, 1]] * 2, [0.5, 0.4])] == [1, 1]
 

@@ -66,7 +66,7 @@ class Familiar(msgspec.Struct, frozen=True):
     stitched: Gaussian | None  # of tiles with seams and blank margins, as a large picture made of many has them
     least_sharpness: float  # below this a picture is blurred; see runtime/judging.py
     least_tile_sharpness: float = 0.0
-    least_fine_sharpness: float = 0.0  # below this a picture is too soft to be called clear
+    least_fine_sharpness: tuple[float, ...] = ()  # below any of these, a picture is too soft to be called clear
     shrunk: Discriminant | None = None  # tells the larger training pictures, once shrunk, from the smaller
 
     def strangeness(self, embedding: Floats, may_be_stitched: bool) -> float:

@@ -138,7 +138,7 @@ class Detector:
     def _looks_shrunk(self, coverage: Coverage, long_side: int) -> bool:
         """Where the training pictures had very different sizes, a picture's own size does not tell."""
         discriminant = self.card.familiar and self.card.familiar.shrunk
-        if not discriminant or MUCH_LARGER * long_side > self.card.picture_size.high:
+        if not discriminant or not coverage.sound or MUCH_LARGER * long_side > self.card.picture_size.high:
             return False
         return discriminant.is_other(mean_embedding(coverage.levels[-1]))
 

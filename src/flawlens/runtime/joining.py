@@ -16,6 +16,7 @@ AGREEING_IOU = 0.4  # between two boxes, counting only the part of the picture t
 SCRAP = 0.9  # a lone cut piece with this share inside a finding is a corner of it
 PIECE_SHARE = 0.4  # a piece needs this share of the best piece's confidence to extend the box
 INSIDE_SHARE = 0.35  # of a piece, for a finding to stand for it
+MISREAD_IOU = 0.6  # a piece that fills the visible part of a finding of another class so well is that finding
 SEAM_MARGIN = 6  # input pixels: a box that ends this near to a seam is taken to be cut by it
 
 
@@ -53,15 +54,21 @@ def join(views: Sequence[View]) -> Detections:
         all_cut.append(cut[pieces].all())
     found = found[np.array(leaders)].with_boxes(np.stack(joined))
     index = BoxIndex(found.xyxy, views[0].side)
-    kept = np.array([not (scrap and _within_another(found, row, index)) for row, scrap in enumerate(all_cut)])
+    windows = np.repeat([view.window for view in views], [len(view.found) for view in views], axis=0)[leaders]
+    kept = np.ones(len(found), bool)
+    for row in np.flatnonzero(all_cut).tolist():
+        surer = (near := index.near(found.xyxy[row]))[near < row]  # the more confident come first
+        kept[row] = not _is_piece_of(found[row], found[surer], windows[row])
     return join_cracks(found[kept], np.array(some_cut)[kept], views[0].side, PIECE_SHARE)
 
 
-def _within_another(found: Detections, row: int, index: BoxIndex) -> bool:
-    """Whether a more confident finding of its class, which comes before it, holds it."""
-    near = index.near(found.xyxy[row])
-    others = found.xyxy[near[(near < row) & (found.class_id[near] == found.class_id[row])]]
-    return bool(lies_in(found.xyxy[row], others, SCRAP).any())
+def _is_piece_of(piece: Detections, surer: Detections, window: Floats) -> bool:
+    """Whether a box that a seam has cut is part of a finding. With so little in view, its class may be wrong."""
+    box, same_class = piece.xyxy[0], surer.class_id == piece.class_id
+    if lies_in(box, surer.xyxy[same_class], SCRAP).any():
+        return True
+    fuller = surer.xyxy[(PIECE_SHARE * surer.confidence > piece.confidence) & ~lies_in(surer.xyxy, window, SCRAP)]
+    return bool((iou(intersect(fuller, window), box) >= MISREAD_IOU).any())
 
 
 def _cut(view: View, picture: Floats) -> Flags:

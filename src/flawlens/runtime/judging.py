@@ -1,7 +1,7 @@
 """Whether a model could have seen a defect in one tile."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import cv2
@@ -19,12 +19,15 @@ TELLING = 30  # squared grey levels
 LINES = 40  # rows, and columns, that are read for sharpness
 LAGS = (1, 2, 4, 8, 16)  # pixels
 
+Differences = tuple[float, ...]  # the mean squared difference of the greys that lie each of LAGS apart
+NO_DIFFERENCES = (0.0,) * len(LAGS)
+
 
 class Verdict(NamedTuple):
     fault: Fault | None = None
     strangeness: float = 0.0  # above 1 is unfamiliar
-    detail: tuple[float, float] = (0.0, 0.0)  # see `_detail`
-    fine_detail: tuple[float, float, float, float] = (0.0, 0.0, 0.0, 0.0)  # see `_fine_detail`; across, then down
+    across: Differences = NO_DIFFERENCES
+    down: Differences = NO_DIFFERENCES
 
 
 def glance(tile: Pixels) -> Verdict:
@@ -36,8 +39,7 @@ def glance(tile: Pixels) -> Verdict:
     )
     if _blank(rows) and (fault := _blank(cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY))):
         return Verdict(fault, np.inf)
-    across, down = _differences(cv2.transpose(rows)), _differences(columns)
-    return Verdict(detail=_detail(across, down), fine_detail=(*_fine_detail(across), *_fine_detail(down)))
+    return Verdict(across=_differences(cv2.transpose(rows)), down=_differences(columns))
 
 
 def judge(verdict: Verdict, tile: Pixels, embedding: Floats, card: Card, may_be_stitched: bool) -> Verdict:
@@ -57,40 +59,56 @@ def judge(verdict: Verdict, tile: Pixels, embedding: Floats, card: Card, may_be_
 
 def sharpness(verdicts: Iterable[Verdict]) -> float:
     """Of some tiles together. It is 0.25 if they are wholly smooth, whatever their contrast and their noise."""
-    fine, coarse = map(sum, zip(*(verdict.detail for verdict in verdicts), strict=True))
-    return _ratio(fine, coarse)
+    return _ratio(*_edges(_summed(each for verdict in verdicts for each in (verdict.across, verdict.down))))
 
 
 def tile_sharpness(verdict: Verdict) -> float:
     """Infinite if the tile alone has too little contrast to tell."""
-    return sharpness([verdict]) if verdict.detail[1] >= TELLING else math.inf
+    fine, coarse = _edges(_summed((verdict.across, verdict.down)))
+    return _ratio(fine, coarse) if coarse >= TELLING else math.inf
 
 
-def fine_sharpness(verdicts: Iterable[Verdict]) -> float:
-    """Of some tiles together, in the softer of two directions. It shows a slight blur, and a blur by motion."""
-    across, coarse_across, down, coarse_down = map(sum, zip(*(each.fine_detail for each in verdicts), strict=True))
-    return min(_ratio(across, coarse_across), _ratio(down, coarse_down))
+def fine_sharpness(verdicts: Sequence[Verdict]) -> list[float]:
+    """Of some tiles together, by three measures, each in the softer direction. They show slight blur, and motion.
+
+    Each measure is blind on some kind of surface, so a picture is soft if any of them says so.
+    """
+    across, down = _summed(each.across for each in verdicts), _summed(each.down for each in verdicts)
+    return [min(_ratio(*measure(across)), _ratio(*measure(down))) for measure in (_edges, _grain, _texture)]
+
+
+def _differences(lines: Pixels) -> Differences:
+    """Down the columns."""
+    if len(lines) <= 2 * LAGS[-1]:
+        return NO_DIFFERENCES
+    return tuple(cv2.norm(lines[lag:], lines[:-lag], cv2.NORM_L2SQR) / lines[lag:].size for lag in LAGS)
+
+
+def _summed(differences: Iterable[Differences]) -> Differences:
+    return tuple(map(sum, zip(*differences, strict=True)))
 
 
 def _ratio(fine: float, coarse: float) -> float:
     return math.sqrt(max(fine, 0) / coarse) if coarse > 0 else math.inf
 
 
-def _differences(lines: Pixels) -> dict[int, float]:
-    """The mean squared difference of the greys that lie each of LAGS apart, down the columns."""
-    if len(lines) <= 2 * max(LAGS):
-        return dict.fromkeys(LAGS, 0.0)
-    return {lag: cv2.norm(lines[lag:], lines[:-lag], cv2.NORM_L2SQR) / lines[lag:].size for lag in LAGS}
+# Each measure gives finer detail and coarser detail. Noise adds the same at every lag, so it cancels.
 
 
-def _detail(across: dict[int, float], down: dict[int, float]) -> tuple[float, float]:
-    """How much more the greys differ over 4 pixels than over 2, and over 16 than over 8. Noise cancels in each."""
-    return across[4] - across[2] + down[4] - down[2], across[16] - across[8] + down[16] - down[8]
+def _edges(differences: Differences) -> tuple[float, float]:
+    _, two, four, eight, sixteen = differences
+    return four - two, sixteen - eight
 
 
-def _fine_detail(over: dict[int, float]) -> tuple[float, float]:
-    """The texture about 2 pixels wide, and that about 4. These weights cancel noise, and an even slope of the greys."""
-    return 5 * over[2] - 4 * over[1] - over[4], 5 * over[4] - 4 * over[2] - over[8]
+def _grain(differences: Differences) -> tuple[float, float]:
+    one, two, four, eight, _ = differences
+    return two - one, eight - four
+
+
+def _texture(differences: Differences) -> tuple[float, float]:
+    """These weights also cancel an even slope of the greys, which a curved part has."""
+    one, two, four, eight, _ = differences
+    return 5 * two - 4 * one - four, 5 * four - 4 * two - eight
 
 
 def _blank(grey: Pixels) -> Fault | None:

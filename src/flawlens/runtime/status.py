@@ -1,5 +1,6 @@
 """A picture's status. `clear` means that all of it was assessed, in a way that the model is known to handle."""
 
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -78,11 +79,12 @@ def quality_of(
     return quality
 
 
-def _too_soft(coverage: Coverage, least: float, shrunk: bool) -> bool:
+def _too_soft(coverage: Coverage, least: Sequence[float], shrunk: bool) -> bool:
     """A picture that may have been shrunk must be sharp when it is enlarged. Others, at some scale that suits."""
     suited = coverage.suited_scales
     levels = coverage.levels[-1:] if shrunk else [level for level in coverage.levels if level[0].scale in suited]
-    return all(fine_sharpness(view.verdict for view in level) < least for level in levels)
+    measured = (fine_sharpness([view.verdict for view in level]) for level in levels)
+    return all(any(map(operator.lt, each, least)) for each in measured)
 
 
 def _of_tiles(coverage: Coverage, shown: Box) -> Quality:

@@ -32,6 +32,7 @@ FOLDS = 5
 SHRUNK = 40  # of the larger training pictures are shrunk, to learn how that looks
 HELD_OUT, WIDEST_MARGIN = 80, 0.8  # stitched tiles that set their limit; a share of the input
 MARGIN, STITCHED_MARGIN, BLUR_MARGIN = 1.15, 1.25, 1.07
+SOFT_MARGINS = (1.07, 1.02, 1.07)  # for each fine measure. The second is set by benchmarks/gate.py on smeared steel
 
 
 class _Seen(NamedTuple):
@@ -39,7 +40,7 @@ class _Seen(NamedTuple):
     tiles: Floats  # the embeddings of some of them
     sharpness: float
     softest_tile: float
-    fine_sharpness: float
+    fine_sharpness: Floats
     mean: Floats  # of the embeddings at its finest scale
 
 
@@ -64,10 +65,8 @@ def fit_familiar(detector: Detector, batches: Batches, train: Sequence[Sample], 
         kept = (np.arange(len(tiles)) == 0) | (rng.permutation(len(tiles)) < MOST_OF_ONE)
         softest = min(sharpness(view.verdict for view in level) for level in levels)
         softest_tile = min(tile_sharpness(view.verdict) for level in levels for view in level)
-        fine = fine_sharpness(view.verdict for view in levels[-1])
-        return _Seen(
-            sample, tiles[kept], min(softest, 1), min(softest_tile, 1), min(fine, 1), mean_embedding(levels[-1])
-        )
+        fine = np.minimum(fine_sharpness([view.verdict for view in levels[-1]]), 1)
+        return _Seen(sample, tiles[kept], min(softest, 1), min(softest_tile, 1), fine, mean_embedding(levels[-1]))
 
     wanted = max(FEWEST, min(FITTED, FITTED * 224**2 // card.input_size**2))
     fitted = _enough(map_in_order(see, enumerate(itertools.cycle(_shuffled(train))), cores(), cores()), wanted)
@@ -82,22 +81,24 @@ def fit_familiar(detector: Detector, batches: Batches, train: Sequence[Sample], 
     usual = max(
         float(np.percentile(np.concatenate(each), share)) for each, share in ((left_out, 97), (unseen, 99)) if each
     )
-    softest = min(float(np.percentile([each.sharpness for each in seen], 1)) for seen in (fitted, validated))
     stitched = None if card.classifies_patches else _fit_stitched(detector, pictures, max(FEWEST, wanted // 2))
-    softest_tile = min(softest, *(each.softest_tile for each in (*fitted, *validated)))
-    fine = min(float(np.percentile([each.fine_sharpness for each in seen], 1)) for seen in (fitted, validated))
-    least, least_tile, least_fine = (round(each / BLUR_MARGIN, 3) for each in (softest, softest_tile, fine))
-    familiar = Familiar(_limited(gaussian, MARGIN * usual), stitched, least, least_tile, least_fine)
+    familiar = Familiar(_limited(gaussian, MARGIN * usual), stitched, *_least_sharpness(fitted, validated))
 
     smaller = [each.mean for each in (*fitted, *validated) if each.sample.long_side <= dividing_size]
     if not (card.crop_scale and smaller and card.picture_size.low < dividing_size):
         return familiar
     larger = itertools.cycle(sample for sample in _shuffled(train) if sample.long_side > dividing_size)
-    shrunk = [
-        each.mean
-        for each in map_in_order(partial(see, shrunk=True), enumerate(itertools.islice(larger, SHRUNK)), cores())
-    ]
+    jobs = enumerate(itertools.islice(larger, SHRUNK))
+    shrunk = [each.mean for each in map_in_order(partial(see, shrunk=True), jobs, cores())]
     return replace(familiar, shrunk=Discriminant.of(np.stack(smaller), np.stack(shrunk), gaussian))
+
+
+def _least_sharpness(*groups: Sequence[_Seen]) -> tuple[float, float, tuple[float, ...]]:
+    """Of a picture, of a tile, and by the fine measures. They pass 99 % of each group, and every tile."""
+    picture = min(float(np.percentile([each.sharpness for each in seen], 1)) for seen in groups)
+    tile = min(picture, *(each.softest_tile for seen in groups for each in seen))
+    fine = np.min([np.percentile([each.fine_sharpness for each in seen], 1, axis=0) for seen in groups], axis=0)
+    return round(picture / BLUR_MARGIN, 3), round(tile / BLUR_MARGIN, 3), tuple((fine / SOFT_MARGINS).round(3).tolist())
 
 
 def _varied(pixels: Pixels, recipe: Recipe, rng: np.random.Generator) -> Pixels:
