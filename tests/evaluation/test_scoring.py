@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from pycocotools.coco import COCO
@@ -5,13 +7,17 @@ from pycocotools.cocoeval import COCOeval
 
 import flawlens
 from flawlens.core.errors import FlawlensError
+from flawlens.datasets.dataset import IgnoredRegion
 from flawlens.datasets.formats import read_dataset
+from flawlens.evaluation.gate import gate_point
+from flawlens.evaluation.operating import operating_point
 from flawlens.evaluation.scoring import match_classes, score
 from flawlens.evaluation.thresholds import fit_thresholds
 from flawlens.runtime.suppression import decide
 from tests.support import make_card, make_found, make_sample, surveyed
 
 A, B, C = [0, 0, 20, 20], [50, 50, 90, 90], [100, 0, 150, 30]
+LEFT = IgnoredRegion(np.array([0, 0, 45, 200], np.float32))  # it holds A, and not B
 
 
 def scored(samples, found, classes):
@@ -41,6 +47,10 @@ def pycocotools_on(samples, found):
             yield {"image_id": picture, "category_id": class_id, "bbox": box, "area": box[2] * box[3], "iscrowd": 0}
 
     labels = [row for index, sample in enumerate(samples) for row in rows(index, sample.boxes, sample.class_id)]
+    for index, sample in enumerate(samples):
+        for region in sample.ignored:
+            class_ids = np.flatnonzero([region.class_name in (None, name) for name in found[0].names])
+            labels += [row | {"iscrowd": 1} for row in rows(index, np.tile(region.box, (len(class_ids), 1)), class_ids)]
     truth = COCO()
     truth.dataset = {
         "images": [{"id": index} for index in range(len(samples))],
@@ -121,3 +131,47 @@ def test_thresholds_accept_false_alarms_for_recall_but_not_any_number():
     samples = [make_sample([A, B])] * 10
     found = [make_found([A, C, B, *[C] * 8], [0.9, 0.4, 0.3, *[0.195] * 8])] * 10
     assert fit_thresholds(samples, found, ["a", "b"]) == {"a": 0.2, "b": 0.1}
+
+
+def with_regions(samples, seed):
+    rng = np.random.default_rng(seed)
+
+    def region():
+        corner = rng.uniform(0, 150, 2)
+        return IgnoredRegion(np.float32([*corner, *(corner + rng.uniform(80, 350, 2))]), rng.choice([None, *"abc"]))
+
+    return [replace(sample, ignored=[region() for _ in range(rng.integers(0, 3))]) for sample in samples]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_with_ignored_regions_average_precision_and_counts_equal_pycocotools(seed):
+    plain, found = random_case(seed)
+    samples = with_regions(plain, seed)
+    ours, oracle = scored(samples, found, "abcd"), pycocotools_on(samples, found)
+    assert ours.map50 > scored(plain, found, "abcd").map50
+    assert [ours.map50_95, ours.map50] == pytest.approx(oracle.stats[:2], abs=1e-9)
+    assert [each.map50_95 for each in ours.by_size.values()] == pytest.approx(oracle.stats[3:6], abs=1e-9)
+    counts = np.zeros((4, 3), int)
+    for each in (each for each in oracle.evalImgs if each and each["aRng"] == oracle.params.areaRng[0]):
+        counted, hit = (np.array(each["dtScores"]) >= 0.5) & ~each["dtIgnore"][0], each["dtMatches"][0] > 0
+        counts[each["category_id"]] += (each["gtIgnore"] == 0).sum(), (counted & hit).sum(), (counted & ~hit).sum()
+    assert [[each.labelled, each.found, each.false_alarms] for each in ours.classes] == counts.tolist()
+
+
+def test_detections_in_an_ignored_region_do_not_raise_the_threshold():
+    sample, found = make_sample([B, B]), [make_found([B, *[A] * 30, B], [0.9, *[0.405] * 30, 0.3])]
+    assert fit_thresholds([sample], found, ["a"]) == {"a": 0.41}
+    assert fit_thresholds([replace(sample, ignored=[LEFT])], found, ["a"]) == {"a": 0.05}
+
+
+def test_a_picture_with_only_an_ignored_region_is_neither_good_nor_defective():
+    samples = [make_sample([B]), make_sample([]), *[replace(make_sample([]), ignored=[LEFT])] * 2]
+    found = [make_found([B], [0.9]), make_found([], []), make_found([A], [0.8]), make_found([], [])]
+    result = scored(samples, found, "ab")
+    assert [each.defective for each in result.inputs] == [True, False, None, None]
+    assert (result.pictures.defective, result.pictures.clean, result.pictures.clean_flagged) == (1, 1, 0)
+    assert result.confusion == [[1, 0, 0], [0, 0, 0], [0, 0, 1]]
+    gate = gate_point(samples, surveyed(found), None, 0.1)
+    point = operating_point(samples, surveyed(found), ["a", "b"], np.array([0.5, 0.5]), 0.1)
+    assert gate.threshold == 0.01
+    assert [(each.defective_passed.total, each.clean_rejected.total) for each in (gate, point)] == [(1, 1)] * 2

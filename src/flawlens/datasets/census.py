@@ -54,7 +54,7 @@ def take_census(dataset: Dataset) -> Census:
         boxes=len(boxes),
         classes=dataset.classes,
         splits={
-            name: SplitCount(len(samples), sum(not len(each.boxes) for each in samples), int(in_split[name].sum()))
+            name: SplitCount(len(samples), sum(each.is_clean for each in samples), int(in_split[name].sum()))
             for name, samples in dataset.splits.items()
         },
         by_class=by_class,

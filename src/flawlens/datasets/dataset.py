@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from flawlens.core.arrays import Floats, Ints, Pixels
+from flawlens.core.boxes import area
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
 from flawlens.datasets.problems import DataError, Problem, Problems
 from flawlens.media.decoding import pages_of, picture_size, read_image
@@ -19,6 +20,7 @@ _SPLIT_NAMES = {
     **dict.fromkeys(["test", "testing"], "test"),
 }
 OVERHANG = 1.5  # pixels. Less is rounding, or counting from 1
+IGNORE = "__ignore__"  # LabelMe's name for a region that counts for no class
 
 Label = tuple[str, Sequence[float]]  # a class name and its box
 
@@ -29,14 +31,39 @@ def split_named(word: str) -> str | None:
 
 
 @dataclass(frozen=True, eq=False)
+class IgnoredRegion:
+    """A place whose defects are not labelled one by one. A detection in it is neither right nor wrong."""
+
+    box: Floats  # [4]
+    class_name: str | None = None  # None for every class
+
+    def covers_class(self, name: str) -> bool:
+        return self.class_name in (None, name)
+
+
+@dataclass(frozen=True, eq=False)
 class Sample:
-    """A picture and its defects. One without boxes is a clean example."""
+    """A picture and its defects."""
 
     path: Path
     width: int
     height: int
     boxes: Floats  # [N, 4], in pixels of the upright picture
     class_id: Ints  # [N], an index into Dataset.classes
+    ignored: Sequence[IgnoredRegion] = ()
+
+    @property
+    def is_clean(self) -> bool:
+        return not (len(self.boxes) or self.ignored)
+
+    @property
+    def defective(self) -> bool | None:
+        """None if it has only ignored regions: they may hide a defect, so it is not known to be a good part."""
+        return True if len(self.boxes) else None if self.ignored else False
+
+    @property
+    def is_wholly_ignored(self) -> bool:
+        return not len(self.boxes) and any(area(each.box) >= self.width * self.height for each in self.ignored)
 
     @property
     def long_side(self) -> int:
@@ -83,6 +110,8 @@ class Record:
     source: Path | None = None  # the label file, for messages
     stated_size: tuple[float, float] | None = None  # the width and height that the label file gives
     normalised: bool = False  # the boxes are fractions of the width and height
+    ignored: Sequence[Label] = ()  # regions that are ignored for their own class
+    tags: Sequence[str] = ()  # words for the whole picture, other than those that say it is clean
 
 
 def assemble(
@@ -90,8 +119,9 @@ def assemble(
 ) -> Dataset:
     """Check the records against their pictures. Classes that are not in the list follow it, sorted by name."""
     records = list(records)
-    named = sorted({name for record in records for name, _ in record.labels})
-    ids = {name: index for index, name in enumerate(dict.fromkeys(filter(None, [*(classes or []), *named])))}
+    named = sorted({name for record in records for name, _ in (*record.labels, *record.ignored)})
+    names = dict.fromkeys(name for name in [*(classes or []), *named] if name and name != IGNORE)
+    ids = {name: index for index, name in enumerate(names)}
     splits: dict[str, list[Sample]] = {}
     unreadable: dict[str, list[Sample]] = {}
     for record in records:
@@ -108,28 +138,59 @@ def assemble(
 
 
 def _unreadable_sample(record: Record, ids: Mapping[str, int]) -> Sample:
-    """One pixel, which each of its defects fills."""
-    class_id = np.array([ids[name] for name, _ in record.labels], np.int64)
-    return Sample(record.picture, 1, 1, np.tile(np.array([0, 0, 1, 1], np.float32), (len(class_id), 1)), class_id)
+    """One pixel, which each of its shapes fills."""
+    boxes = np.tile(np.array([0, 0, 1, 1], np.float32), (len(record.labels) + len(record.ignored), 1))
+    return _with_boxes(record, boxes, (1, 1), ids)
 
 
 def _sample(record: Record, ids: Mapping[str, int], problems: Problems) -> Sample:
-    if any(not name for name, _ in record.labels):
+    shapes = [*record.labels, *record.ignored]
+    if any(not name for name, _ in shapes):
         raise FlawlensError(f"{record.source} has a box of {record.picture.name} without a class name. Give it one.")
     if len(pages_of(record.picture)) > 1:
         problems.note(
             "several_pages", record.picture, f"Only the first page of {record.picture} is used. Save each alone."
         )
-    width, height = picture_size(record.picture)
-    if record.labels and record.stated_size and all(record.stated_size) and record.stated_size != (width, height):
+    size = picture_size(record.picture)
+    if shapes and record.stated_size and all(record.stated_size) and record.stated_size != size:
         stated = "{:g}x{:g}".format(*record.stated_size)
         raise DataError(
             "wrong_size",
-            f"{record.source} labels a picture of {stated}, but {record.picture.name} is {width}x{height}. "
+            f"{record.source} labels a picture of {stated}, but {record.picture.name} is {size[0]}x{size[1]}. "
             "It was resized or turned after labelling: use the original, or label it again.",
         )
+    sample = _with_boxes(record, _checked_boxes(record, size, problems), size, ids)
+    if sample.defective is None and record.tags:
+        message = (
+            f"{record.picture} is tagged {record.tags[0]!r} but has no shape, so it is ignored: it counts neither as "
+            "clean nor as defective. Draw its defects, or make `ok` its only tag."
+        )
+        problems.note("only_tagged", record.picture, message)
+    elif sample.ignored:
+        message = (
+            f"{record.picture} has ignored regions. They are not taught or scored, and it does not count as clean."
+        )
+        problems.note("ignored_region", record.picture, message)
+    return sample
+
+
+def _with_boxes(record: Record, boxes: Floats, size: tuple[int, int], ids: Mapping[str, int]) -> Sample:
+    """`boxes` are those of the record's labels, and then those of its ignored regions."""
+    names = [name for name, _ in (*record.labels, *record.ignored)]
+    defects = [row for row, (name, _) in enumerate(record.labels) if name != IGNORE]
+    others = sorted(set(range(len(names))).difference(defects))
+    ignored = [IgnoredRegion(boxes[row], None if names[row] == IGNORE else names[row]) for row in others]
+    if record.tags and not defects:  # the tag may name a defect, which could be anywhere
+        ignored = [IgnoredRegion(np.array([0, 0, *size], np.float32))]
+    class_id = np.array([ids[names[row]] for row in defects], np.int64)
+    return Sample(record.picture, *size, boxes[defects], class_id, ignored)
+
+
+def _checked_boxes(record: Record, size: tuple[int, int], problems: Problems) -> Floats:
+    """Those of the labels and then of the ignored regions, in pixels, and cut to the picture."""
+    width, height = size
     frame = np.array([width, height, width, height], np.float64)
-    stated_boxes = np.array([box for _, box in record.labels], np.float64).reshape(-1, 4)
+    stated_boxes = np.array([box for _, box in (*record.labels, *record.ignored)], np.float64).reshape(-1, 4)
     if not (np.abs(stated_boxes) < 1e12).all():
         raise FlawlensError(
             f"{record.source} has a box of {record.picture.name} with a value that is not a number, or absurd."
@@ -148,5 +209,4 @@ def _sample(record: Record, ids: Mapping[str, int], problems: Problems) -> Sampl
     # A point, or a line along an axis, still marks a defect: it becomes one pixel wide.
     low = np.clip(low, 0, frame[:2] - 1)
     high = np.clip(high, low + 1, frame[:2])
-    class_id = np.array([ids[name] for name, _ in record.labels], np.int64)
-    return Sample(record.picture, width, height, np.hstack([low, high]).astype(np.float32), class_id)
+    return np.hstack([low, high]).astype(np.float32)

@@ -68,11 +68,6 @@ class Folder:
     def _has_training_index(self) -> bool:
         return any(split_in(path.stem) in ("train", "val") for path in self.with_suffix(".json", ".xml"))
 
-    def note_tags(self, record: Record, tags: Sequence[str]) -> None:
-        if tags and not record.labels:
-            message = f"{record.picture} is tagged {tags[0]!r} but has no shape, so it counts as clean. "
-            self.problems.note("only_tagged", record.picture, message + "If it is not, draw its defects.")
-
     def find_picture(self, name: str, near: Path) -> Path | None:
         """The picture that the label file `near` calls `name`.
 
@@ -170,6 +165,11 @@ def split_of_folder(name: str) -> str | None:
     """`train2017` and `obj_train_data` are splits; `fatigue test` and `drive train` are not."""
     words = [word for word in re.findall("[a-z]+", name.lower()) if word not in _BESIDE_A_SPLIT]
     return split_named(words[0]) if len(words) == 1 else None
+
+
+def defect_tags(tags: Iterable[str]) -> list[str]:
+    """Those that may name a defect: all but the words for a clean picture."""
+    return [tag for tag in tags if tag.strip().lower().replace(" ", "_") not in CLEAN_FOLDERS]
 
 
 def holds_labels(path: Path) -> bool:

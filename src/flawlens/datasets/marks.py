@@ -26,10 +26,13 @@ def marked(samples: Iterable[Sample], marks: bytes) -> list[Sample]:
 
 def fingerprint(splits: Iterable[Sequence[Sample]], classes: Sequence[str]) -> str:
     """Changes if pictures or labels are added, removed, edited or put in another split, but not if all of them move."""
-    described = [
-        (marks_of(split), [(each.boxes.tolist(), each.class_id.tolist()) for each in split]) for split in splits
-    ]
+    described = [(marks_of(split), list(map(_labels_of, split))) for split in splits]
     return hashlib.sha256(msgspec.json.encode([classes, described])).hexdigest()
+
+
+def _labels_of(sample: Sample) -> list[object]:
+    ignored = [(each.box.tolist(), each.class_name) for each in sample.ignored]
+    return [sample.boxes.tolist(), sample.class_id.tolist(), *ignored]
 
 
 def _apart(marks: bytes) -> set[bytes]:

@@ -75,12 +75,12 @@ def _choose_windows(samples: Sequence[Sample], labelled: Sequence[Sample]) -> It
     counts = np.bincount(np.resize(rng.permutation(len(samples)), wanted), minlength=len(samples))
     for number, (sample, windows, count) in enumerate(zip(samples, on_defects, counts.tolist(), strict=True)):
         size = np.array([sample.width, sample.height])
-        normal = []
+        normal, taken = [], np.vstack([sample.boxes, *(region.box for region in sample.ignored)])
         for length in rng.choice(lengths, count).astype(int):
             extent = np.minimum(length, size)
             corners = rng.integers(0, size - extent + 1, (TRIES, 2))
             tried = np.hstack([corners, corners + extent])
-            normal += tried[~area(intersect(tried[:, None], sample.boxes)).any(axis=1)][:1].tolist()
+            normal += tried[~area(intersect(tried[:, None], taken)).any(axis=1)][:1].tolist()
         if len(windows) or normal:
             windows = np.vstack([windows, np.array(normal, int).reshape(-1, 4)])
             yield number, sample, windows, np.append(sample.class_id, np.full(len(normal), -1))

@@ -19,8 +19,8 @@ def train_and_val(dataset: Dataset) -> tuple[list[Sample], list[Sample]]:
 
     Where it has no `val`, or most of that leaks, a fifth of all is held out. The choice depends on the data alone.
     """
-    train = dataset.splits.get("train") or dataset.splits.get(UNSPLIT)
-    if not train:
+    train = dataset.splits.get("train") or dataset.splits.get(UNSPLIT, [])
+    if not (train := [sample for sample in train if not sample.is_wholly_ignored]):
         raise FlawlensError(f"{dataset.root} has no pictures to train on. Its splits: {', '.join(dataset.splits)}.")
     given = dataset.splits.get("val", [])
     validated = {sample.path for sample in given}

@@ -2,11 +2,13 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import printable
 from flawlens.datasets.dataset import Dataset, Sample
+from flawlens.datasets.problems import Problems
 
 
 def copy_pictures(dataset: Dataset, place: str, folder: Path) -> Iterator[tuple[str, Sample, Path]]:
@@ -23,6 +25,22 @@ def copy_pictures(dataset: Dataset, place: str, folder: Path) -> Iterator[tuple[
             name = next(each for each in tried if (home, each.casefold()) not in taken and each.lower() != "classes")
             taken.add((home, name.casefold()))
             yield split, sample, Path(shutil.copyfile(sample.path, home / f"{name}{sample.path.suffix}"))
+
+
+def without_ignored(dataset: Dataset, target: str) -> Dataset:
+    """For a format that cannot hold ignored regions. A picture that has nothing else would pass for clean there."""
+    problems = Problems(each for each in dataset.problems if each.kind not in ("ignored_region", "only_tagged"))
+    for sample in (each for each in dataset.samples if each.ignored):
+        cause = f"{target} cannot hold the ignored regions or tags of {sample.path}"
+        if sample.defective:
+            problems.note("ignored_region", sample.path, f"{cause}, so they are lost. Convert to COCO to keep them.")
+        else:
+            problems.note("left_out", sample.path, f"{cause}, so it is left out. Convert to COCO to keep it.")
+    splits = {
+        name: [replace(each, ignored=()) for each in samples if each.defective is not None]
+        for name, samples in dataset.splits.items()
+    }
+    return replace(dataset, splits={name: kept for name, kept in splits.items() if kept}, problems=problems)
 
 
 def lines_of(names: Sequence[str], target: str) -> bytes:

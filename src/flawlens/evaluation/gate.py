@@ -52,7 +52,8 @@ class GatePoint(msgspec.Struct, frozen=True):
 def count_pictures(
     samples: Sequence[Sample], surveys: Sequence[Survey], statuses: Sequence[Status], flagged: Flags
 ) -> Pictures:
-    defective, status, scores = _defective(samples), np.array(statuses), _gate_scores(surveys)
+    known, defective = _truth(samples)
+    status, scores, flagged = np.array(statuses)[known], _gate_scores(surveys)[known], flagged[known]
     bad, good = np.sort(scores[defective]), np.sort(scores[~defective])
     thresholds = np.unique([0, *(_just_above(each) for each in scores if each < 1), 1])
     curve = [
@@ -75,7 +76,8 @@ def gate_point(
     samples: Sequence[Sample], surveys: Sequence[Survey], max_escape: float | None, max_reject: float | None
 ) -> GatePoint:
     """One threshold for all classes, for whichever of the two shares is given."""
-    defective, scores = _defective(samples), _gate_scores(surveys)
+    known, defective = _truth(samples)
+    scores = _gate_scores(surveys)[known]
     if max_escape is not None:
         share, bounded, fit, kind, rates = max_escape, defective, _for_escapes, "defective", "escapes"
     else:
@@ -111,8 +113,10 @@ def gate_point(
     )
 
 
-def _defective(samples: Sequence[Sample]) -> Flags:
-    return np.array([len(sample.boxes) > 0 for sample in samples])
+def _truth(samples: Sequence[Sample]) -> tuple[Flags, Flags]:
+    """Which pictures are known to be good or defective, and which of those are defective."""
+    known = np.array([sample.defective is not None for sample in samples])
+    return known, np.array([bool(sample.defective) for sample in samples])[known]
 
 
 def _gate_scores(surveys: Sequence[Survey]) -> Floats:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flawlens.core.arrays import Ints
-from flawlens.core.boxes import iou
+from flawlens.core.arrays import Floats, Ints
+from flawlens.core.boxes import iou, lies_in
 from flawlens.core.detections import Detections
 from flawlens.datasets.dataset import Sample
 
@@ -28,13 +28,30 @@ def match(sample: Sample, found: Detections, *, any_class: bool = False) -> Ints
     return labels
 
 
+def ignored_boxes(sample: Sample, classes: Sequence[str]) -> tuple[Floats, Ints]:
+    """The boxes [N, 4] and class ids [N] of the ignored regions, once for each of these classes that they cover."""
+    pairs = [
+        (each.box, index) for each in sample.ignored for index, name in enumerate(classes) if each.covers_class(name)
+    ]
+    return np.array([box for box, _ in pairs]).reshape(-1, 4), np.array([index for _, index in pairs], np.int64)
+
+
+def drop_ignored(sample: Sample, found: Detections) -> Detections:
+    """Without the detections that find no label and lie mostly in a region ignored for their class, as in COCO."""
+    if not sample.ignored:
+        return found
+    boxes, class_id = ignored_boxes(sample, found.names)
+    inside = lies_in(found.xyxy[:, None], boxes, MATCHING_IOU) & (found.class_id[:, None] == class_id)
+    return found[~inside.any(axis=1) | (match(sample, found) != UNMATCHED)]
+
+
 def confusion(samples: Sequence[Sample], found: Sequence[Detections], classes: int) -> Ints:
     """Rows are what was labelled and columns what was reported; the last of each is "nothing".
 
     Cells count boxes, except the last, which counts the clean pictures in which nothing was reported.
     """
     matrix = np.zeros((classes + 1, classes + 1), np.int64)
-    for sample, detections in zip(samples, found, strict=True):
+    for sample, detections in zip(samples, map(drop_ignored, samples, found), strict=True):
         labels = match(sample, detections)
         # Right answers are paired first, so that the diagonal agrees with each class's recall.
         left = np.setdiff1d(np.arange(len(sample.boxes)), labels)
@@ -44,5 +61,5 @@ def confusion(samples: Sequence[Sample], found: Sequence[Detections], classes: i
         np.add.at(matrix, (np.append(sample.class_id, classes)[labels], detections.class_id), 1)
         missed = np.delete(sample.class_id, labels[labels != UNMATCHED])
         matrix[:classes, classes] += np.bincount(missed, minlength=classes)
-        matrix[classes, classes] += not (len(sample.boxes) or len(detections))
+        matrix[classes, classes] += sample.is_clean and not len(detections)
     return matrix

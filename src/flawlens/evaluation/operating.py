@@ -72,7 +72,8 @@ def operating_point(
     missed = np.concatenate([_found_at(*each) == 0 for each in held_out])
     statuses = [each.quality.status(each.flags(fitted[fold])) for each, fold in zip(surveys, folds, strict=True)]
     rejected = np.array(statuses) != "clear"
-    clean = np.array([not len(sample.boxes) for sample in samples])
+    clean = np.array([sample.is_clean for sample in samples])
+    defective = np.array([bool(sample.defective) for sample in samples])
 
     points, notes = [], []
     for index, (name, threshold) in enumerate(zip(classes, _fit(confidence, class_id, own, max_miss), strict=True)):
@@ -91,7 +92,7 @@ def operating_point(
     if not clean.any():
         notes.append("There are no clean images, so the share of sound parts rejected is unknown.")
     passed, wrongly_rejected = (
-        rate((~clean & ~rejected).sum(), (~clean).sum()),
+        rate((defective & ~rejected).sum(), defective.sum()),
         rate(rejected[clean].sum(), clean.sum()),
     )
     return OperatingPoint(max_miss, points, rate(missed.sum(), len(missed)), passed, wrongly_rejected, notes)

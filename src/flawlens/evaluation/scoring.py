@@ -50,7 +50,7 @@ class Picture(msgspec.Struct, frozen=True):
     """One picture, as `inspect` reports it."""
 
     path: str  # relative to the folder that holds all that were scored
-    defective: bool
+    defective: bool | None  # None if it has only ignored regions or tags
     status: Status
     score: float
 
@@ -193,7 +193,7 @@ def score(
         curves={name: precision.curve(index) for index, name in enumerate(classes) if labelled[index]},
         blind=card.blindness,
         inputs=[
-            Picture(_name(sample, root), len(sample.boxes) > 0, status, round(survey.score, 4))
+            Picture(_name(sample, root), sample.defective, status, round(survey.score, 4))
             for sample, survey, status in zip(samples, surveys, statuses, strict=True)
         ],
     )

@@ -6,7 +6,7 @@ import numpy as np
 
 from flawlens.core.detections import Detections
 from flawlens.datasets.dataset import Sample
-from flawlens.evaluation.matching import UNMATCHED, match
+from flawlens.evaluation.matching import UNMATCHED, drop_ignored, match
 
 CANDIDATES = np.arange(5, 51) / 100
 RECALL_WEIGHT = 2  # F2: a miss counts as four false alarms
@@ -15,6 +15,7 @@ WITHOUT_EVIDENCE = 0.1  # for a class that validation never showed, or the model
 
 
 def fit_thresholds(samples: Sequence[Sample], found: Sequence[Detections], classes: Sequence[str]) -> dict[str, float]:
+    found = list(map(drop_ignored, samples, found))
     labelled = np.bincount(np.concatenate([sample.class_id for sample in samples]), minlength=len(classes))
     correct = np.concatenate([match(sample, each) != UNMATCHED for sample, each in zip(samples, found, strict=True)])
     confidence = np.concatenate([each.confidence for each in found])

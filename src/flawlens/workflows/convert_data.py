@@ -7,6 +7,7 @@ from flawlens.core.files import PathLike, filling
 from flawlens.datasets.census import Census, take_census
 from flawlens.datasets.dataset import Dataset
 from flawlens.datasets.formats import WRITERS, read_dataset, require_boxes
+from flawlens.datasets.writing import without_ignored
 
 
 def convert_data(data: PathLike, to: str, out: PathLike) -> Census:
@@ -17,6 +18,8 @@ def convert_data(data: PathLike, to: str, out: PathLike) -> Census:
 def write_copy(dataset: Dataset, to: str, out: PathLike) -> Census:
     if to.lower() not in WRITERS:
         raise FlawlensError(f"Flawlens writes {', '.join(WRITERS)}, not {to!r}.")
+    if to.lower() != "coco" or not dataset.classes:  # COCO ignores a region for a class
+        dataset = without_ignored(dataset, to.upper())
     with filling(Path(out), beside=dataset.root) as draft:
         WRITERS[to.lower()](dataset, draft)
     return take_census(dataset)

@@ -33,5 +33,5 @@ def split_data(
         advice = " --group-by should match what tells one part's pictures from another's." if by_name else ""
         raise FlawlensError(f"There are too few pictures, or groups of them, to have any in {empty[0]}.{advice}")
     problems = [problem for problem in dataset.problems if problem.kind not in ("leak", "duplicate")]
-    own = dataset.format if dataset.format in WRITERS else "coco"
+    own = dataset.format if dataset.format in WRITERS and not any(each.ignored for each in dataset.samples) else "coco"
     return write_copy(replace(dataset, splits=splits, problems=problems), to or own, out)

@@ -29,6 +29,13 @@ class _Annotation(msgspec.Struct):
     bbox: list[float] | None = None  # left, top, width, height
     segmentation: msgspec.Raw = msgspec.Raw()  # read only if there is no box
     attributes: msgspec.Raw = msgspec.Raw()  # CVAT puts a box's rotation here
+    iscrowd: int | bool | None = None
+    ignore: int | bool | None = None
+
+    def is_ignored(self) -> bool:
+        """CVAT sets `iscrowd` on every mask, only to say that it is run-length encoded."""
+        cvat_mask = b'"occluded"' in bytes(self.attributes) and b'"counts"' in bytes(self.segmentation)
+        return bool(self.ignore or (self.iscrowd and not cvat_mask))
 
     def box(self) -> list[float]:
         if not self.bbox:
@@ -80,7 +87,7 @@ def read(folder: Folder, indexes: list[Path] | None = None) -> Dataset | None:
             categories += index.categories
             records += _records(index, path, folder)
     # Ids differ between files, so classes go by name. Roboflow lists the parent of all classes as one more.
-    used = {name for record in records for name, _ in record.labels}
+    used = {name for record in records for name, _ in (*record.labels, *record.ignored)}
     parents = {category.supercategory for category in categories if category.supercategory != category.name}
     classes = [category.name for category in categories if category.name in used or category.name not in parents]
     return assemble(folder.root, "coco", one_each(records, folder.problems), classes, folder.problems)
@@ -92,11 +99,17 @@ def write(dataset: Dataset, folder: Path) -> None:
     annotations: dict[str, list[dict[str, object]]] = defaultdict(list)
     for number, (split, sample, copy) in enumerate(copy_pictures(dataset, "{split}", folder), 1):
         images[split].append({"id": number, "file_name": copy.name, "width": sample.width, "height": sample.height})
-        for box, index in zip(
-            xywh(sample.boxes.astype(float)).round(3).tolist(), sample.class_id.tolist(), strict=True
-        ):
+        shapes = [(box, index, 0) for box, index in zip(sample.boxes, sample.class_id.tolist(), strict=True)]
+        shapes += [
+            (region.box, index, 1)
+            for region in sample.ignored
+            for index, name in enumerate(dataset.classes)
+            if region.covers_class(name)
+        ]
+        for corners, index, crowd in shapes:
+            box = xywh(corners.astype(float)).round(3).tolist()
             own = {"id": len(annotations[split]) + 1, "image_id": number, "category_id": index + 1, "bbox": box}
-            annotations[split].append(own | {"area": round(box[2] * box[3], 3), "iscrowd": 0})
+            annotations[split].append(own | {"area": round(box[2] * box[3], 3), "iscrowd": crowd})
     for split in images:
         index_file = {"info": {}, "images": images[split], "annotations": annotations[split], "categories": categories}
         (folder / split / "_annotations.coco.json").write_bytes(msgspec.json.encode(index_file))
@@ -108,13 +121,15 @@ def _records(index: _Index, path: Path, folder: Folder) -> list[Record]:
     if len(image_ids) < len(index.images) or len(names) < len(index.categories):
         raise FlawlensError(f"{path} gives two images, or two categories, the same id.")
     labels: dict[Id, list[Label]] = defaultdict(list)
+    ignored: dict[Id, list[Label]] = defaultdict(list)
     for annotation in index.annotations:
         if annotation.category_id not in names or annotation.image_id not in image_ids:
             raise FlawlensError(
                 f"{path} has an annotation with image_id {annotation.image_id!r} and category_id "
                 f"{annotation.category_id!r}, but does not list that image or that category."
             )
-        labels[annotation.image_id].append((names[annotation.category_id], annotation.box()))
+        shapes = ignored if annotation.is_ignored() else labels
+        shapes[annotation.image_id].append((names[annotation.category_id], annotation.box()))
     boxes = [box for each in labels.values() for _, box in each]
     if boxes and all(edge <= 1.01 for box in boxes for edge in box):
         raise FlawlensError(f"The boxes in {path} are fractions of the picture. COCO's are in pixels: export it again.")
@@ -124,5 +139,6 @@ def _records(index: _Index, path: Path, folder: Folder) -> list[Record]:
         with folder.problems.noting(path):
             picture = folder.require_picture(path, image.file_name)
             split = folder.split_by(path, picture)
-            records.append(Record(picture, split, labels[image.id], path, (image.width or 0, image.height or 0)))
+            size = image.width or 0, image.height or 0
+            records.append(Record(picture, split, labels[image.id], path, size, ignored=ignored[image.id]))
     return records

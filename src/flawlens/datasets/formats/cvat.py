@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element
 
 from flawlens.core.text import read_xml, reading
 from flawlens.datasets.dataset import Dataset, Label, Record, assemble, split_named
-from flawlens.datasets.folder import Folder, one_each
+from flawlens.datasets.folder import Folder, defect_tags, one_each
 from flawlens.datasets.problems import DataError
 from flawlens.datasets.shapes import around_ellipse, around_points, around_rectangle, number
 
@@ -41,9 +41,8 @@ def _record(image: Element, path: Path, folder: Folder) -> Record:
         size = number(image.get("width", "0")), number(image.get("height", "0"))
     name, subset = image.get("name", ""), image.get("subset", "")
     picture = folder.find_picture(f"{subset}/{name}", path) or folder.require_picture(path, name)
-    record = Record(picture, split_named(subset) or folder.split_by(path, picture), labels, path, size)
-    folder.note_tags(record, [tag.get("label", "") for tag in image.findall("tag")])
-    return record
+    tags = defect_tags(tag.get("label", "") for tag in image.findall("tag"))
+    return Record(picture, split_named(subset) or folder.split_by(path, picture), labels, path, size, tags=tags)
 
 
 def _label(shape: Element) -> Label:

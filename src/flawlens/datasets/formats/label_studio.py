@@ -1,6 +1,7 @@
 """Label Studio's JSON export: a list of tasks, whose shapes are in percent of the picture."""
 
 import re
+from itertools import chain
 from pathlib import Path, PureWindowsPath
 from typing import Any
 from urllib.parse import unquote
@@ -9,7 +10,7 @@ import msgspec
 
 from flawlens.core.text import read_limited, read_text, reading
 from flawlens.datasets.dataset import Dataset, Label, Record, assemble
-from flawlens.datasets.folder import Folder, one_each
+from flawlens.datasets.folder import Folder, defect_tags, one_each
 from flawlens.datasets.shapes import around_ellipse, around_points, around_rectangle, middle_after_turning
 from flawlens.media.sources import is_picture
 
@@ -81,10 +82,10 @@ def _records(task: _Task, path: Path, folder: Folder) -> list[Record]:
     shapes = [each for each in regions.values() if not _PLACES.isdisjoint(each.value)]
     labels = [label for each in shapes for label in _labels(each)]
     size = (shapes[0].original_width or 0, shapes[0].original_height or 0) if shapes else None
-    record = Record(picture, folder.split_by(path, picture), labels, path, size, normalised=True)
     choices = (msgspec.convert(each.value.get("choices", []), list[str]) for each in results)
-    folder.note_tags(record, [choice for each in choices for choice in each])
-    return [record]
+    branches = (msgspec.convert(each.value.get("taxonomy", []), list[list[str]]) for each in results)
+    tags = defect_tags([*chain(*choices), *("/".join(branch) for branch in chain(*branches))])
+    return [Record(picture, folder.split_by(path, picture), labels, path, size, normalised=True, tags=tags)]
 
 
 def _picture(task: _Task, path: Path, folder: Folder) -> Path:

@@ -9,7 +9,7 @@ import numpy as np
 from flawlens.core.boxes import enclose
 from flawlens.core.text import read_limited, read_text, reading
 from flawlens.datasets.dataset import Dataset, Label, Record, assemble
-from flawlens.datasets.folder import Folder
+from flawlens.datasets.folder import Folder, defect_tags
 
 
 class _Shape(msgspec.Struct):
@@ -19,7 +19,8 @@ class _Shape(msgspec.Struct):
 
 
 class _File(msgspec.Struct, rename="camel"):
-    shapes: list[_Shape]
+    shapes: list[_Shape] | None = None
+    flags: dict[str, bool] | None = None
     image_path: str | None = None
     image_width: float | None = None
     image_height: float | None = None
@@ -27,14 +28,14 @@ class _File(msgspec.Struct, rename="camel"):
 
 def read(folder: Folder) -> Dataset | None:
     paths = folder.with_suffix(".json")
-    if not any(b'"shapes"' in read_limited(path) for path in paths):
+    if not any(_is_label_file(read_limited(path)) for path in paths):
         return None
     records, recognised = [], False
     for path in paths:
         with folder.problems.noting(path):
             text = read_text(path)
             # A file that is named for a picture must parse: skipping it would make that picture clean.
-            if '"shapes"' in text or folder.find_picture(f"{path.stem}.jpg", path):
+            if _is_label_file(text.encode()) or folder.find_picture(f"{path.stem}.jpg", path):
                 recognised = True
                 records.append(_record(text, path, folder))
     if not recognised:
@@ -42,14 +43,20 @@ def read(folder: Folder) -> Dataset | None:
     return assemble(folder.root, "labelme", folder.with_clean_pictures(records), None, folder.problems)
 
 
+def _is_label_file(content: bytes) -> bool:
+    return b'"shapes"' in content or (b'"flags"' in content and b'"imagePath"' in content)
+
+
 def _record(text: str, path: Path, folder: Folder) -> Record:
     with reading(path):
         content = msgspec.json.decode(text, type=_File, strict=False)
-        labels = [_label(shape) for shape in content.shapes]
+        if content.shapes is None and content.flags is None:
+            raise ValueError("it has no `shapes`")
+        labels = [_label(shape) for shape in content.shapes or []]
     picture = folder.picture_of(path, content.image_path or "")
-    return Record(
-        picture, folder.split_of(picture), labels, path, (content.image_width or 0, content.image_height or 0)
-    )
+    size = content.image_width or 0, content.image_height or 0
+    tags = defect_tags(name for name, is_set in (content.flags or {}).items() if is_set)
+    return Record(picture, folder.split_of(picture), labels, path, size, tags=tags)
 
 
 def _label(shape: _Shape) -> Label:
