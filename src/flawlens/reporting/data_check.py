@@ -19,7 +19,7 @@ MOST_CLASSES = 60
 def write_check(census: Census, dataset: Dataset, path: Path) -> None:
     showing = defaultdict(list)
     for sample in dataset.samples:
-        for index in set(sample.class_id.tolist()) or [-1]:
+        for index in set(sample.class_id.tolist()) or ([-1] if sample.is_clean else []):
             showing[index].append(sample)
     rows = defaultdict(list)
     for index in sorted(showing)[:MOST_CLASSES]:

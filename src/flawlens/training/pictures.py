@@ -1,5 +1,6 @@
 """The training pictures, decoded once at the scale that the network sees them in."""
 
+import math
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from flawlens.core.arrays import Floats, Ints, Pixels
+from flawlens.core.card import PADDING_GREY
 from flawlens.core.parallel import cores, map_in_order
 from flawlens.datasets.dataset import Sample
 from flawlens.media.images import rescale
@@ -28,7 +30,7 @@ def load_pictures(samples: Sequence[Sample], framing: Framing, scratch: Path) ->
     """
 
     def decode(sample: Sample) -> list[Pixels]:
-        pixels = sample.read()
+        pixels = _hide_ignored(sample.read(), sample)
         scales = [framing.input_size / sample.long_side if framing.whole_pictures else None, framing.crop_scale]
         return [np.ascontiguousarray(rescale(pixels, scale)) for scale in scales if scale]
 
@@ -49,3 +51,20 @@ def load_pictures(samples: Sequence[Sample], framing: Framing, scratch: Path) ->
     if framing.whole_pictures and framing.crop_scale:
         return pictures[0::2], pictures[1::2]
     return (pictures, []) if framing.whole_pictures else ([], pictures)
+
+
+def _hide_ignored(pixels: Pixels, sample: Sample) -> Pixels:
+    """Ignored regions become padding, so that they teach nothing. Labelled defects in them stay."""
+    if not sample.ignored:
+        return pixels
+    shown = pixels.copy()
+    for region in sample.ignored:
+        shown[_slices(region.box)] = PADDING_GREY
+    for box in sample.boxes:
+        shown[_slices(box)] = pixels[_slices(box)]
+    return shown
+
+
+def _slices(box: Floats) -> tuple[slice, slice]:
+    left, top, right, bottom = box.tolist()
+    return slice(int(top), math.ceil(bottom)), slice(int(left), math.ceil(right))

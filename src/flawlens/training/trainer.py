@@ -86,7 +86,7 @@ def _check_team(plan: Plan, state: State) -> None:
 
 
 def _describe(card: Card, train: Sequence[Sample], val: Sequence[Sample], epochs: float) -> Card:
-    clean = sum(not len(sample.boxes) for sample in train)
+    clean = sum(sample.is_clean for sample in train)
     limits = []
     if card.crop_scale:
         mixed = ", mixed with whole pictures" if card.whole_pictures else ""
@@ -95,7 +95,7 @@ def _describe(card: Card, train: Sequence[Sample], val: Sequence[Sample], epochs
         limits.append("Its scores are for single patches. Slid over a photo, it sees thousands and flags far more.")
     if card.classifies_patches and not clean:
         limits.append("It has seen no normal patch, so it takes every patch for a defect.")
-    elif all(len(sample.boxes) for sample in val):
+    elif not any(sample.is_clean for sample in val):
         unseen = "Validation" if clean else "Training and validation"
         limits.append(f"{unseen} had no clean pictures, so how often it flags a sound part is unmeasured.")
     if not any(len(sample.boxes) for sample in val):

@@ -116,8 +116,8 @@ def _check_targets(targets: dict[str, float | None], write_model: PathLike | Non
 def _check_labels(samples: Sequence[Sample], max_reject: float | None) -> None:
     if max_reject is None and not any(len(sample.boxes) for sample in samples):
         raise FlawlensError("These pictures have no labelled defects, so there is nothing to score against.")
-    if max_reject is not None and all(len(sample.boxes) for sample in samples):
-        raise FlawlensError("--max-reject needs good pictures, and each of these has a labelled defect. Add some.")
+    if max_reject is not None and not any(sample.is_clean for sample in samples):
+        raise FlawlensError("--max-reject needs good pictures, and none of these is labelled as clean. Add some.")
 
 
 def _with_thresholds(card: Card, evaluation: Evaluation) -> Card:

@@ -131,7 +131,7 @@ def check_budget(epochs: int | None, minutes: float | None, seed: int | None) ->
 def _splits(dataset: Dataset, reporter: Progress) -> tuple[list[Sample], list[Sample]]:
     training, val = train_and_val(dataset)
     for name, samples in (("training", training), ("validation", val)):
-        boxes, clean = sum(len(each.boxes) for each in samples), sum(not len(each.boxes) for each in samples)
+        boxes, clean = sum(len(each.boxes) for each in samples), sum(each.is_clean for each in samples)
         given = set(dataset.splits.get("val", []))
         held_out = ", held out from all the pictures" if samples is val and not given.issuperset(val) else ""
         if not boxes and (samples is training or held_out or not samples):  # a given val may be all good parts
