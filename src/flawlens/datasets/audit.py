@@ -10,6 +10,7 @@ import numpy as np
 from flawlens.core.boxes import iou
 from flawlens.core.parallel import cores, map_in_order
 from flawlens.datasets.dataset import Dataset, Sample
+from flawlens.datasets.embedded import is_embedded
 from flawlens.datasets.likeness import Signature, find_copies, signature
 from flawlens.datasets.patches import is_cut
 from flawlens.datasets.problems import Problems
@@ -39,6 +40,7 @@ def audit(dataset: Dataset) -> Dataset:
     found = find_copies(signatures, lambda row: samples[row].read(), [side_of[each.path] for each in samples])
     copies = [(samples[first].path, samples[second].path) for first, second in found]
     _note_copies(dataset, copies, problems)
+    _note_renamed([(samples[first], samples[second]) for first, second in found], problems)
     _note_labels(dataset, problems)
     return replace(dataset, problems=problems, copies=copies)
 
@@ -67,6 +69,14 @@ def _note_copies(dataset: Dataset, copies: list[tuple[Path, Path]], problems: Pr
             effect = "It is not scored" if other == "train" else "Scores on the two are not independent"
             message = f"{path} in {own} is a copy of {original} in {other}. {effect}; `flawlens data split` mends this."
             problems.note("leak", path, message)
+
+
+def _note_renamed(copies: list[tuple[Sample, Sample]], problems: Problems) -> None:
+    """A LabelMe file still holds its picture when that is renamed, and the renamed file would count as clean."""
+    for held, other in (order for pair in copies for order in (pair, pair[::-1])):
+        if is_embedded(held.path) and held.defective and other.is_clean and not is_embedded(other.path):
+            message = f"{other.path} has no defects, but is a copy of the picture in {held.path}, which has. "
+            problems.note("labelled_twice", other.path, message + "Give both one name, or remove one.", fatal=True)
 
 
 def _note_labels(dataset: Dataset, problems: Problems) -> None:

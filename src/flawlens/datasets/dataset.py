@@ -1,6 +1,7 @@
 """A set of labelled pictures, whatever format it was read from."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,8 +11,10 @@ import numpy as np
 from flawlens.core.arrays import Floats, Ints, Pixels
 from flawlens.core.boxes import area
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
+from flawlens.datasets.embedded import picture_file
+from flawlens.datasets.names import composed
 from flawlens.datasets.problems import DataError, Problem, Problems
-from flawlens.media.decoding import pages_of, picture_size, read_image
+from flawlens.media.decoding import header, pages_of, picture_size, read_image
 
 UNSPLIT = "all"  # the split of pictures that belong to none
 _SPLIT_NAMES = {
@@ -38,7 +41,7 @@ class IgnoredRegion:
     class_name: str | None = None  # None for every class
 
     def covers_class(self, name: str) -> bool:
-        return self.class_name in (None, name)
+        return self.class_name is None or composed(self.class_name) == composed(name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +73,8 @@ class Sample:
         return max(self.width, self.height)
 
     def read(self) -> Pixels:
-        pixels = read_image(self.path)
+        with picture_file(self.path) as file:
+            pixels = read_image(file)
         if pixels.shape[:2] != (self.height, self.width):
             raise FlawlensError(f"The header of {self.path} disagrees with its pixels on its size. Save it again.")
         return pixels
@@ -112,6 +116,7 @@ class Record:
     normalised: bool = False  # the boxes are fractions of the width and height
     ignored: Sequence[Label] = ()  # regions that are ignored for their own class
     tags: Sequence[str] = ()  # words for the whole picture, other than those that say it is clean
+    drawn_upright: bool = False  # the tool is known to show a photo after its EXIF rotation
 
 
 def assemble(
@@ -120,8 +125,11 @@ def assemble(
     """Check the records against their pictures. Classes that are not in the list follow it, sorted by name."""
     records = list(records)
     named = sorted({name for record in records for name, _ in (*record.labels, *record.ignored)})
-    names = dict.fromkeys(name for name in [*(classes or []), *named] if name and name != IGNORE)
-    ids = {name: index for index, name in enumerate(names)}
+    names = [name for name in [*(classes or []), *named] if name and name != IGNORE]
+    spelt: dict[str, str] = {}
+    for name in names:
+        spelt.setdefault(composed(name), name)
+    ids = {name: list(spelt).index(composed(name)) for name in names}
     splits: dict[str, list[Sample]] = {}
     unreadable: dict[str, list[Sample]] = {}
     for record in records:
@@ -134,7 +142,7 @@ def assemble(
             splits.setdefault(record.split, []).append(sample)
     if not splits and not problems:
         raise FlawlensError(f"There are no pictures in {root}.")
-    return Dataset(root, format_name, list(ids), splits, problems, unreadable=unreadable)
+    return Dataset(root, format_name, list(spelt.values()), splits, problems, unreadable=unreadable)
 
 
 def _unreadable_sample(record: Record, ids: Mapping[str, int]) -> Sample:
@@ -147,18 +155,14 @@ def _sample(record: Record, ids: Mapping[str, int], problems: Problems) -> Sampl
     shapes = [*record.labels, *record.ignored]
     if any(not name for name, _ in shapes):
         raise FlawlensError(f"{record.source} has a box of {record.picture.name} without a class name. Give it one.")
-    if len(pages_of(record.picture)) > 1:
+    with picture_file(record.picture) as file:
+        size, pages = picture_size(file), pages_of(file)
+    if len(pages) > 1:
         problems.note(
             "several_pages", record.picture, f"Only the first page of {record.picture} is used. Save each alone."
         )
-    size = picture_size(record.picture)
     if shapes and record.stated_size and all(record.stated_size) and record.stated_size != size:
-        stated = "{:g}x{:g}".format(*record.stated_size)
-        raise DataError(
-            "wrong_size",
-            f"{record.source} labels a picture of {stated}, but {record.picture.name} is {size[0]}x{size[1]}. "
-            "It was resized or turned after labelling: use the original, or label it again.",
-        )
+        _check_other_size(record, record.stated_size, size)
     sample = _with_boxes(record, _checked_boxes(record, size, problems), size, ids)
     if sample.defective is None and record.tags:
         message = (
@@ -172,6 +176,29 @@ def _sample(record: Record, ids: Mapping[str, int], problems: Problems) -> Sampl
         )
         problems.note("ignored_region", record.picture, message)
     return sample
+
+
+def is_stored_size(picture: Path, size: tuple[float, float]) -> bool:
+    """Whether this is the size before an EXIF rotation that swaps the picture's sides."""
+    with suppress(UnreadablePictureError), picture_file(picture) as file, header(file) as image:
+        return size == image.size != picture_size(file)
+    return False
+
+
+def _check_other_size(record: Record, stated: tuple[float, float], size: tuple[int, int]) -> None:
+    """Some tools state the stored size of a rotated photo, and give upright boxes. Others give stored boxes too."""
+    cause = f"{record.source} labels a picture of {stated[0]:g}x{stated[1]:g}, but {record.picture.name} is "
+    cause += f"{size[0]}x{size[1]}"
+    if not is_stored_size(record.picture, stated):
+        advice = "It was resized or turned after labelling: use the original, or label it again."
+        raise DataError("wrong_size", f"{cause}. {advice}")
+    reach = np.max([box[2:] for _, box in (*record.labels, *record.ignored)], axis=0) - OVERHANG
+    if (reach > size).any() or ((reach <= stated).all() and not record.drawn_upright):
+        raise DataError(
+            "wrong_size",
+            f"{cause} after its EXIF rotation, and its boxes may have been drawn before that. If so, remove the "
+            "photo's rotation tag. If they were drawn on the upright photo, swap the stated width and height.",
+        )
 
 
 def _with_boxes(record: Record, boxes: Floats, size: tuple[int, int], ids: Mapping[str, int]) -> Sample:

@@ -9,6 +9,7 @@ from pathlib import Path, PureWindowsPath
 from flawlens.core.errors import FlawlensError
 from flawlens.core.text import read_limited
 from flawlens.datasets.dataset import UNSPLIT, Record, split_named
+from flawlens.datasets.names import composed, spellings
 from flawlens.datasets.problems import DataError, Problems
 from flawlens.media.sources import UNDECODED_SUFFIXES, is_picture, walk
 
@@ -38,16 +39,24 @@ class Folder:
         self.pictures = [path for path in self.files if is_picture(path)]
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         for picture in self.pictures:
-            self._by_stem[picture.stem.casefold()].append(picture)
-            for name in picture.relative_to(root).parts[:-1]:
-                self._by_stem[f"{name}/{picture.stem.casefold()}"].append(picture)
-        self._homes = {picture.parent.name for picture in self.pictures if picture.parent != root}
+            *folders, _ = self._parts(picture)
+            self._by_stem[stem := composed(picture.stem).casefold()].append(picture)
+            for name in folders:
+                self._by_stem[f"{name}/{stem}"].append(picture)
+        self._homes = {composed(picture.parent.name) for picture in self.pictures if picture.parent != root}
         self._kinds = {(path.parent, path.suffix.lower()) for path in self.files}
 
     @cached_property
     def by_cleaned_name(self) -> dict[str, str]:
         """The pictures' names, by those that a web server gives them on uploading."""
-        return {re.sub(r"[^-\w.]", "", path.name.strip().replace(" ", "_")): path.name for path in self.pictures}
+        return {
+            re.sub(r"[^-\w.]", "", name.strip().replace(" ", "_")): path.name
+            for path in self.pictures
+            for name in spellings(path.name)
+        }
+
+    def _parts(self, path: Path) -> list[str]:
+        return [composed(part) for part in path.relative_to(self.root).parts]
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
         return [path for path in self.files if path.suffix.lower() in suffixes]
@@ -74,11 +83,11 @@ class Folder:
         Names often carry the folders of another computer, or the wrong extension, so the stem decides. Among
         pictures with one stem, the one whose folders are most like those of the name and of the label file wins.
         """
-        named = PureWindowsPath(name)  # takes both kinds of slash
+        named = PureWindowsPath(composed(name))  # takes both kinds of slash
         stem = (named.stem if is_picture(Path(named.name)) else named.name).casefold()
         candidates = self._by_stem.get(stem, [])
         if len(candidates) > MANY_NAMESAKES:  # part1/top.jpg, part2/top.jpg and so on: keep the search linear
-            hints = [*named.parts[:-1], *near.relative_to(self.root).parts[:-1]]
+            hints = [*named.parts[:-1], *self._parts(near)[:-1]]
             candidates = min(
                 filter(None, (self._by_stem.get(f"{hint}/{stem}") for hint in hints)), key=len, default=candidates
             )
@@ -86,7 +95,7 @@ class Folder:
         candidates = [path for path in candidates if split == UNSPLIT or self.split_of(path) in (split, UNSPLIT)]
         # A namesake in a folder of masks is another picture. So is one elsewhere, if the named folder is here.
         if (home := named.parent.name) in self._homes and not split_of_folder(home):
-            candidates = [path for path in candidates if home in path.relative_to(self.root).parts]
+            candidates = [path for path in candidates if home in self._parts(path)]
         elif len(self._homes) > 1:
             candidates = [
                 path for path in candidates if path.parent == near.parent or not _NOT_PHOTOS.fullmatch(path.parent.name)
@@ -95,10 +104,10 @@ class Folder:
             return candidates[0] if candidates else None
 
         def likeness(picture: Path) -> tuple[bool, int, int, bool, bool, int]:
-            folders = set(picture.relative_to(self.root).parts[:-1])
-            beside = set(near.relative_to(self.root).parts[:-1])
+            folders = set(self._parts(picture)[:-1])
+            beside = set(self._parts(near)[:-1])
             same_split = self.split_of(picture) == (split_in(near.stem) or split)
-            same_name = picture.name == named.name
+            same_name = composed(picture.name) == named.name
             usual_place = any(name.lower() in PICTURE_FOLDERS for name in folders)  # and not that of its mask
             shared = len(folders & set(named.parts)), len(folders & beside)
             return same_split, *shared, same_name, usual_place, -len(folders - beside)
@@ -119,7 +128,7 @@ class Folder:
 
     def picture_of(self, label_file: Path, stated_name: str) -> Path:
         """The picture of a label file. The name stated inside goes stale on renaming, so its own comes first."""
-        agree = PureWindowsPath(stated_name).stem == label_file.stem
+        agree = composed(PureWindowsPath(stated_name).stem) == composed(label_file.stem)
         own_name = stated_name if agree and is_picture(Path(stated_name)) else f"{label_file.stem}.jpg"
         found = (self.find_picture(name, label_file) for name in (own_name, f"{label_file.stem}.jpg"))
         picture = next(filter(None, found), None) or self.require_picture(label_file, stated_name or own_name)

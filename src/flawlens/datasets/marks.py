@@ -6,13 +6,14 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from flawlens.datasets.dataset import Sample
+from flawlens.datasets.embedded import picture_file
 from flawlens.media.inputs import digest_of
 
 MARK = 6  # bytes of each file's digest
 
 
 def marks_of(samples: Iterable[Sample]) -> bytes:
-    return b"".join(bytes.fromhex(digest_of(sample.path))[:MARK] for sample in samples)
+    return b"".join(map(_mark_of, samples))
 
 
 def united(*marks: bytes) -> bytes:
@@ -28,6 +29,11 @@ def fingerprint(splits: Iterable[Sequence[Sample]], classes: Sequence[str]) -> s
     """Changes if pictures or labels are added, removed, edited or put in another split, but not if all of them move."""
     described = [(marks_of(split), list(map(_labels_of, split))) for split in splits]
     return hashlib.sha256(msgspec.json.encode([classes, described])).hexdigest()
+
+
+def _mark_of(sample: Sample) -> bytes:
+    with picture_file(sample.path) as file:
+        return bytes.fromhex(digest_of(file))[:MARK]
 
 
 def _labels_of(sample: Sample) -> list[object]:

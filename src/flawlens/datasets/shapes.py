@@ -2,11 +2,13 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from flawlens.core.boxes import enclose
+from flawlens.datasets.dataset import IGNORE, Label
 
 
 def number(text: str | None) -> float:
@@ -32,6 +34,14 @@ def around_ellipse(x: float, y: float, across: float, down: float, angle: float 
     """`across` and `down` are its radii."""
     cos, sin = _turn(angle)
     return _around(x, y, math.hypot(across * cos, down * sin), math.hypot(across * sin, down * cos))
+
+
+def join_groups(labels: Sequence[Label], groups: Sequence[object]) -> list[Label]:
+    """Shapes with one class and one group are parts of one defect. A group of None is no group."""
+    members: dict[object, list[Label]] = defaultdict(list)
+    for place, (label, group) in enumerate(zip(labels, groups, strict=True)):
+        members[place if group is None or label[0] == IGNORE else (label[0], group)].append(label)
+    return [(parts[0][0], around_points([box for _, box in parts])) for parts in members.values()]
 
 
 def middle_after_turning(left: float, top: float, width: float, height: float, angle: float) -> tuple[float, float]:

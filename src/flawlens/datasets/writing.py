@@ -8,6 +8,7 @@ from pathlib import Path
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import printable
 from flawlens.datasets.dataset import Dataset, Sample
+from flawlens.datasets.embedded import picture_file
 from flawlens.datasets.problems import Problems
 
 
@@ -24,7 +25,9 @@ def copy_pictures(dataset: Dataset, place: str, folder: Path) -> Iterator[tuple[
             tried = (stem, f"{printable(sample.path.parent.name)}-{stem}".replace("\\", "_"), f"{stem}-{len(taken)}")
             name = next(each for each in tried if (home, each.casefold()) not in taken and each.lower() != "classes")
             taken.add((home, name.casefold()))
-            yield split, sample, Path(shutil.copyfile(sample.path, home / f"{name}{sample.path.suffix}"))
+            with picture_file(sample.path) as file:
+                copy = Path(shutil.copyfile(file, home / f"{name}{file.suffix}"))
+            yield split, sample, copy
 
 
 def without_ignored(dataset: Dataset, target: str) -> Dataset:

@@ -16,6 +16,8 @@ from flawlens.core.findings import Status
 from flawlens.core.parallel import cores, map_in_order
 from flawlens.core.steps import finish
 from flawlens.datasets.dataset import Sample
+from flawlens.datasets.embedded import picture_file
+from flawlens.datasets.names import composed
 from flawlens.evaluation.coco import SIZES, coco_precision
 from flawlens.evaluation.gate import GatePoint, Pictures, count_pictures
 from flawlens.evaluation.matching import confusion
@@ -108,6 +110,8 @@ def match_classes(
     samples: Sequence[Sample], labelled: Sequence[str], model: Sequence[str]
 ) -> tuple[list[Sample], list[str]]:
     """Renumber the labels by name. The model's classes come first, then those that only the labels have."""
+    spelt = {composed(name): name for name in [*labelled, *model]}
+    labelled = [spelt[composed(name)] for name in labelled]
     present = [labelled[index] for index in sorted({i for sample in samples for i in sample.class_id.tolist()})]
     if present and not set(present) & set(model):
         raise FlawlensError(
@@ -138,7 +142,8 @@ def survey_all(
             pixels = change(sample.read(), number) if change else sample.read()
         except UnreadablePictureError as error:
             return Survey(Detections.none(detector.card.classes), 0, refused(error.reason))
-        scale = mm_per_px or read_metadata(sample.path).mm_per_px
+        with picture_file(sample.path) as file:
+            scale = mm_per_px or read_metadata(file).mm_per_px
         seen = finish(detector.survey(pixels, tile=tile, mm_per_px=scale))
         return Survey(thin_out(seen.found, MOST_FAINT), seen.score, seen.quality)  # without its tiles, to save memory
 

@@ -11,6 +11,7 @@ from flawlens.core.results_folder import FINDINGS, REVIEW
 from flawlens.datasets.dataset import UNSPLIT, Dataset
 from flawlens.datasets.folder import Folder, holds_labels
 from flawlens.datasets.formats import classes, coco, cvat, label_studio, labelme, reviewed, voc, yolo
+from flawlens.datasets.names import composed
 from flawlens.datasets.problems import refuse_fatal
 from flawlens.media.sources import is_picture, walk
 
@@ -76,9 +77,9 @@ def _from_folder(path: Path) -> tuple[Dataset, Folder]:
 def _note_other_labels(dataset: Dataset, folder: Folder) -> None:
     """Labelling tools change format at a click. A picture labelled in the other one must not pass for clean."""
     clean = {sample.path for sample in dataset.samples if not len(sample.boxes)}
-    stems = {path.stem for path in clean}
+    stems = {composed(path.stem) for path in clean}
     for path in folder.files:
-        if path.stem in stems and path.suffix.lower() != _OWN_SUFFIX.get(dataset.format):
+        if composed(path.stem) in stems and path.suffix.lower() != _OWN_SUFFIX.get(dataset.format):
             with folder.problems.noting(path, "second_format"):
                 if holds_labels(path) and (picture := folder.find_picture(f"{path.stem}.jpg", path)) in clean:
                     raise FlawlensError(

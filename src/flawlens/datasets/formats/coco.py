@@ -1,19 +1,25 @@
 """COCO: a .json for each split, with `images`, `annotations` and `categories`."""
 
+import re
 from collections import defaultdict
 from pathlib import Path
+from typing import Annotated
 
+import hotcoco
 import msgspec
+import numpy as np
 
 from flawlens.core.boxes import xywh
 from flawlens.core.errors import FlawlensError
 from flawlens.core.text import read_limited, read_text, reading
-from flawlens.datasets.dataset import Dataset, Label, Record, assemble
+from flawlens.datasets.dataset import Dataset, Label, Record, assemble, is_stored_size
 from flawlens.datasets.folder import Folder, one_each
+from flawlens.datasets.formats.label_studio import find_upload
 from flawlens.datasets.shapes import around_points, around_rectangle
 from flawlens.datasets.writing import copy_pictures
 
-Id = int | str
+Id = int | str  # compared as text, since one file may write both 1 and "1"
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 
 
 class _Image(msgspec.Struct):
@@ -23,11 +29,19 @@ class _Image(msgspec.Struct):
     height: float | None = None
 
 
+class _RunLengths(msgspec.Struct):
+    size: tuple[_Count, _Count]  # height, width
+    counts: list[_Count] | str
+
+
+_Segmentation = _RunLengths | list[list[float] | float] | None  # a mask, polygons, or the points of one polygon
+
+
 class _Annotation(msgspec.Struct):
     image_id: Id
     category_id: Id
     bbox: list[float] | None = None  # left, top, width, height
-    segmentation: msgspec.Raw = msgspec.Raw()  # read only if there is no box
+    segmentation: msgspec.Raw = msgspec.Raw()  # decoded only where it is needed
     attributes: msgspec.Raw = msgspec.Raw()  # CVAT puts a box's rotation here
     iscrowd: int | bool | None = None
     ignore: int | bool | None = None
@@ -37,14 +51,29 @@ class _Annotation(msgspec.Struct):
         cvat_mask = b'"occluded"' in bytes(self.attributes) and b'"counts"' in bytes(self.segmentation)
         return bool(self.ignore or (self.iscrowd and not cvat_mask))
 
-    def box(self) -> list[float]:
-        if not self.bbox:
-            polygons = msgspec.json.decode(bytes(self.segmentation) or b"[]", type=list[list[float]])
-            return around_points([value for polygon in polygons for value in polygon])
+    def box(self, image: _Image) -> list[float]:
+        if not self.bbox or not any(self.bbox):
+            return self._around_segmentation(image)
+        if len(self.bbox) != 4:
+            raise ValueError(f"a bbox of {image.file_name} is not `left, top, width, height`")
         left, top, width, height = self.bbox
         turned = b'"rotation"' in bytes(self.attributes)
         angle = msgspec.json.decode(self.attributes, type=_Turn, strict=False).rotation if turned else 0
         return around_rectangle(left + width / 2, top + height / 2, width, height, angle)
+
+    def has_polygon(self) -> bool:
+        return re.match(rb"\[\s*\[\s*[-\d]", bytes(self.segmentation)) is not None
+
+    def _around_segmentation(self, image: _Image) -> list[float]:
+        shape = msgspec.json.decode(bytes(self.segmentation) or b"null", type=_Segmentation, strict=False)
+        if not isinstance(shape, _RunLengths):
+            return around_points(np.hstack([[], *(shape or [])]).tolist())
+        if image.width and image.height and shape.size != (image.height, image.width):
+            raise ValueError(f"a mask of {image.file_name} has no bbox, and another size than its picture")
+        left, top, width, height = hotcoco.mask.to_bbox({"size": list(shape.size), "counts": shape.counts})
+        if not width:
+            raise ValueError(f"a mask of {image.file_name} is empty")
+        return [left, top, left + width, top + height]
 
 
 class _Turn(msgspec.Struct):
@@ -64,6 +93,7 @@ class _Index(msgspec.Struct):
     images: list[_Image]
     categories: list[_Category]
     annotations: list[_Annotation] = []
+    info: msgspec.Raw = msgspec.Raw()
 
 
 def is_index(path: Path) -> bool:
@@ -116,29 +146,42 @@ def write(dataset: Dataset, folder: Path) -> None:
 
 
 def _records(index: _Index, path: Path, folder: Folder) -> list[Record]:
-    names = {category.id: category.name for category in index.categories}
-    image_ids = {image.id for image in index.images}
-    if len(image_ids) < len(index.images) or len(names) < len(index.categories):
+    names = {str(category.id): category.name for category in index.categories}
+    annotations: dict[str, list[_Annotation]] = {str(image.id): [] for image in index.images}
+    if len(annotations) < len(index.images) or len(names) < len(index.categories):
         raise FlawlensError(f"{path} gives two images, or two categories, the same id.")
-    labels: dict[Id, list[Label]] = defaultdict(list)
-    ignored: dict[Id, list[Label]] = defaultdict(list)
     for annotation in index.annotations:
-        if annotation.category_id not in names or annotation.image_id not in image_ids:
+        if str(annotation.category_id) not in names or str(annotation.image_id) not in annotations:
             raise FlawlensError(
                 f"{path} has an annotation with image_id {annotation.image_id!r} and category_id "
                 f"{annotation.category_id!r}, but does not list that image or that category."
             )
-        shapes = ignored if annotation.is_ignored() else labels
-        shapes[annotation.image_id].append((names[annotation.category_id], annotation.box()))
-    boxes = [box for each in labels.values() for _, box in each]
-    if boxes and all(edge <= 1.01 for box in boxes for edge in box):
-        raise FlawlensError(f"The boxes in {path} are fractions of the picture. COCO's are in pixels: export it again.")
+        annotations[str(annotation.image_id)].append(annotation)
 
+    label_studio = path.name == "result.json" or b'"Label Studio"' in bytes(index.info)
     records = []
     for image in index.images:
-        with folder.problems.noting(path):
-            picture = folder.require_picture(path, image.file_name)
-            split = folder.split_by(path, picture)
-            size = image.width or 0, image.height or 0
-            records.append(Record(picture, split, labels[image.id], path, size, ignored=ignored[image.id]))
+        with folder.problems.noting(path), reading(path):
+            records.append(_record(image, annotations[str(image.id)], names, path, folder, label_studio))
+    boxes = [box for record in records for _, box in record.labels]
+    if boxes and all(edge <= 1.01 for box in boxes for edge in box):
+        raise FlawlensError(f"The boxes in {path} are fractions of the picture. COCO's are in pixels: export it again.")
     return records
+
+
+def _record(
+    image: _Image, annotations: list[_Annotation], names: dict[str, str], path: Path, folder: Folder, label_studio: bool
+) -> Record:
+    upload = find_upload(image.file_name, path, folder) if label_studio else None
+    picture = upload or folder.require_picture(path, image.file_name)
+    width, height = size = image.width or 0, image.height or 0
+    labels: list[Label] = []
+    ignored: list[Label] = []
+    for annotation in annotations:
+        box = annotation.box(image)
+        # Label Studio shows a rotated photo upright, but turns a polygon's percents into pixels by the stored size.
+        if label_studio and annotation.has_polygon() and is_stored_size(picture, size):
+            box = np.multiply(box, [height / width, width / height] * 2).tolist()
+        (ignored if annotation.is_ignored() else labels).append((names[str(annotation.category_id)], box))
+    split = folder.split_by(path, picture)
+    return Record(picture, split, labels, path, size, ignored=ignored, drawn_upright=label_studio)

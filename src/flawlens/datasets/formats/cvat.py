@@ -7,7 +7,7 @@ from flawlens.core.text import read_xml, reading
 from flawlens.datasets.dataset import Dataset, Label, Record, assemble, split_named
 from flawlens.datasets.folder import Folder, defect_tags, one_each
 from flawlens.datasets.problems import DataError
-from flawlens.datasets.shapes import around_ellipse, around_points, around_rectangle, number
+from flawlens.datasets.shapes import around_ellipse, around_points, around_rectangle, join_groups, number
 
 
 def is_index(path: Path) -> bool:
@@ -37,7 +37,8 @@ def read(folder: Folder, indexes: list[Path] | None = None) -> Dataset | None:
 
 def _record(image: Element, path: Path, folder: Folder) -> Record:
     with reading(f"{path}, at {image.get('name')},"):
-        labels = [_label(shape) for shape in image if shape.tag != "tag"]
+        shapes = [shape for shape in image if shape.tag != "tag" and shape.get("outside") != "1"]
+        labels = join_groups(list(map(_label, shapes)), [int(shape.get("group_id") or 0) or None for shape in shapes])
         size = number(image.get("width", "0")), number(image.get("height", "0"))
     name, subset = image.get("name", ""), image.get("subset", "")
     picture = folder.find_picture(f"{subset}/{name}", path) or folder.require_picture(path, name)

@@ -31,6 +31,7 @@ class _Value(msgspec.Struct, rename="camel"):
 class _Result(msgspec.Struct):
     type: str
     id: str | int | None = None
+    to_name: str | None = None  # the tag that shows its picture, often named as the field of the data is
     value: dict[str, Any] = {}
     original_width: float | None = None
     original_height: float | None = None
@@ -71,11 +72,11 @@ def _records(task: _Task, path: Path, folder: Folder) -> list[Record]:
     """Empty for a task that nobody has done: its picture is not known to be clean."""
     if not (done := [each for each in task.annotations if not each.was_cancelled]):
         return []
-    picture = _picture(task, path, folder)
+    results = max(reversed(done), key=lambda each: (each.ground_truth, each.updated_at or "")).result
+    picture = _picture(task, results, path, folder)
     if len(done) > 1:
         advice = "The one marked as ground truth is used, or else the latest."
         folder.problems.note("several_annotations", picture, f"{picture} was labelled {len(done)} times. {advice}")
-    results = max(reversed(done), key=lambda each: (each.ground_truth, each.updated_at or "")).result
     regions: dict[object, _Result] = {}  # a shape and its class may be two results with one id
     for place, result in enumerate(results):
         regions.setdefault(result.id or (place,), result).value |= result.value
@@ -88,14 +89,38 @@ def _records(task: _Task, path: Path, folder: Folder) -> list[Record]:
     return [Record(picture, folder.split_by(path, picture), labels, path, size, normalised=True, tags=tags)]
 
 
-def _picture(task: _Task, path: Path, folder: Folder) -> Path:
-    addresses = (re.sub(r"^.*local-files/?\?d=|\?.*", "", each) for each in task.data.values() if isinstance(each, str))
-    if len(names := {unquote(each) for each in addresses if is_picture(Path(each))}) != 1:
-        raise ValueError("its data names several pictures; give each a task" if names else "its data names no picture")
-    [name] = names
-    plain = re.sub(r"^[0-9a-f]{8}-", "", PureWindowsPath(name).name)  # an upload gets these before its name
-    found = (folder.find_picture(each, path) for each in (name, plain, folder.by_cleaned_name.get(plain, plain)))
-    return next(filter(None, found), None) or folder.require_picture(path, plain)
+def _picture(task: _Task, results: list[_Result], path: Path, folder: Folder) -> Path:
+    """Beside the picture's address, the data may hold its bare name, or other pictures."""
+    fields = {key: _name_in(value) for key, value in task.data.items() if isinstance(value, str)}
+    if not (fields := {key: name for key, name in fields.items() if is_picture(Path(name))}):
+        raise ValueError("its data names no picture")
+    bare = [name for name in fields.values() if "/" not in name]
+    shown = {each.to_name for each in results if each.to_name} or {"image"}
+    addresses = [name for name in fields.values() if name not in bare] or bare
+    if shown <= fields.keys():
+        addresses = [fields[key] for key in shown]
+    if len(set(map(_before_upload, addresses))) > 1:
+        raise ValueError("its data names several pictures; give each a task")
+    found = (find_upload(name, path, folder) for name in [*addresses, *(bare if len(bare) == 1 else [])])
+    return next(filter(None, found), None) or folder.require_picture(path, _before_upload(addresses[0]))
+
+
+def _name_in(address: str) -> str:
+    """Label Studio serves a local file as `?d=NAME`, and an upload in cloud storage as `?filepath=NAME`."""
+    served = re.search(r"[?&](?:d|filepath)=(.*?)(?:&\w+=.*)?$", address)
+    return unquote(served[1] if served else address.partition("?")[0])
+
+
+def _before_upload(name: str) -> str:
+    """An upload gets eight hexadecimal digits before its name, and an exported picture eight more."""
+    return re.sub(r"^([0-9a-f]{8}__)?([0-9a-f]{8}-)?", "", PureWindowsPath(name).name)
+
+
+def find_upload(name: str, index: Path, folder: Folder) -> Path | None:
+    """The picture that Label Studio calls `name`, under that name or under the one that it had before."""
+    plain = _before_upload(name)
+    found = (folder.find_picture(each, index) for each in (name, plain, folder.by_cleaned_name.get(plain, plain)))
+    return next(filter(None, found), None)
 
 
 def _labels(result: _Result) -> list[Label]:

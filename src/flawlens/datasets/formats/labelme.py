@@ -7,21 +7,27 @@ import msgspec
 import numpy as np
 
 from flawlens.core.boxes import enclose
+from flawlens.core.errors import FlawlensError
 from flawlens.core.text import read_limited, read_text, reading
 from flawlens.datasets.dataset import Dataset, Label, Record, assemble
 from flawlens.datasets.folder import Folder, defect_tags
+from flawlens.datasets.shapes import join_groups
+
+_BACKGROUND = "_background_"  # such a shape cuts a hole in another
 
 
 class _Shape(msgspec.Struct):
     label: str
     points: list[tuple[float, float]]
     shape_type: str | None = None
+    group_id: int | str | None = None
 
 
 class _File(msgspec.Struct, rename="camel"):
     shapes: list[_Shape] | None = None
     flags: dict[str, bool] | None = None
     image_path: str | None = None
+    image_data: str | None = None
     image_width: float | None = None
     image_height: float | None = None
 
@@ -52,8 +58,16 @@ def _record(text: str, path: Path, folder: Folder) -> Record:
         content = msgspec.json.decode(text, type=_File, strict=False)
         if content.shapes is None and content.flags is None:
             raise ValueError("it has no `shapes`")
-        labels = [_label(shape) for shape in content.shapes or []]
-    picture = folder.picture_of(path, content.image_path or "")
+        shapes = [shape for shape in content.shapes or [] if shape.label != _BACKGROUND]
+        labels = join_groups(
+            list(map(_label, shapes)), [None if each.group_id == "" else each.group_id for each in shapes]
+        )
+    try:
+        picture = folder.picture_of(path, content.image_path or "")
+    except FlawlensError:
+        if not content.image_data:
+            raise
+        picture = path
     size = content.image_width or 0, content.image_height or 0
     tags = defect_tags(name for name, is_set in (content.flags or {}).items() if is_set)
     return Record(picture, folder.split_of(picture), labels, path, size, tags=tags)
@@ -66,4 +80,6 @@ def _label(shape: _Shape) -> Label:
     if shape.shape_type == "circle":  # the centre, then a point on the rim
         radius = math.dist(points[0], points[-1])
         points = np.array([points[0] - radius, points[0] + radius])
+    elif shape.shape_type == "mask":  # its first pixel and its last
+        points = np.array([points.min(axis=0), points.max(axis=0) + 1])
     return shape.label.strip(), enclose(points).tolist()

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from flawlens.core.errors import FlawlensError
 from flawlens.core.text import read_lines, read_xml, reading
 from flawlens.datasets.dataset import UNSPLIT, Dataset, Label, Record, assemble, split_named
-from flawlens.datasets.folder import Folder
+from flawlens.datasets.folder import Folder, holds_labels
 from flawlens.datasets.shapes import around_points, around_rectangle, number
 from flawlens.datasets.writing import copy_pictures, lines_of
 
@@ -20,10 +20,12 @@ def read(folder: Folder) -> Dataset | None:
     records, recognised = [], False
     for path in folder.with_suffix(".xml"):
         with folder.problems.noting(path):
-            if (annotation := read_xml(path)).tag == "annotation":
+            if (annotation := read_xml(path)).tag.lower() == "annotation":
                 recognised = True
                 with reading(path):
                     records.append(_record(annotation, path, folder))
+            elif holds_labels(path):
+                raise FlawlensError(f"{path} has boxes, but does not start with <annotation>. Export it as Pascal VOC.")
     if not recognised:
         return None
     classes = read_lines(folder.root / CLASS_LIST) if (folder.root / CLASS_LIST).is_file() else None
@@ -69,12 +71,23 @@ def _with(parent: Element, **children: object) -> Element:
 def _record(annotation: Element, path: Path, folder: Folder) -> Record:
     picture = folder.picture_of(path, (annotation.findtext("filename") or "").strip())
     size = number(annotation.findtext("size/width") or "0"), number(annotation.findtext("size/height") or "0")
-    labels = [_label(element) for element in annotation.findall("object")]
+    objects = list(annotation.iter("object"))
+    if len(annotation.findall(".//bndbox")) > len(annotation.findall(".//part//bndbox")) + len(objects):
+        raise ValueError("each <bndbox> must be in an <object> of its own")
+    first = _first_pixel(annotation)
+    labels = [_label(element, first) for element in objects if (element.findtext("deleted") or "").strip() != "1"]
     split = folder.split_of(picture)
     return Record(picture, folder.split_of(path) if split == UNSPLIT else split, labels, path, size)
 
 
-def _label(element: Element) -> Label:
+def _first_pixel(annotation: Element) -> int:
+    """VOC counts pixels from 1 and includes both ends. Label Studio and CVAT write the edges, from 0."""
+    label_studio = (annotation.findtext("owner/name") or "").strip() == "Label Studio"
+    cvat = all((annotation.findtext(f"source/{tag}") or "").strip() == "Unknown" for tag in ("annotation", "image"))
+    return 0 if label_studio or cvat else 1
+
+
+def _label(element: Element, first_pixel: int) -> Label:
     """Objects marked `difficult` count like any other: a hard defect is still a defect."""
 
     def text(tag: str) -> str:
@@ -88,8 +101,8 @@ def _label(element: Element) -> Label:
     if element.find("bndbox") is None and (polygon := element.find("polygon")) is not None:
         return text("name"), around_points([number(each.text) for each in polygon.iter() if each.tag[0] in "xy"])
     left, top, right, bottom = (number(text(f"bndbox/{tag}")) for tag in ("xmin", "ymin", "xmax", "ymax"))
-    # VOC counts pixels from 1 and includes both ends.
-    left, top, right, bottom = min(left, right) - 1, min(top, bottom) - 1, max(left, right), max(top, bottom)
+    (left, right), (top, bottom) = sorted([left, right]), sorted([top, bottom])
+    left, top = left - first_pixel, top - first_pixel
     angle = number(element.findtext("attributes/attribute[name='rotation']/value", "0"))  # CVAT's
     return text("name"), around_rectangle((left + right) / 2, (top + bottom) / 2, right - left, bottom - top, angle)
 

@@ -10,19 +10,18 @@ import msgspec
 import numpy as np
 import yaml
 
-from flawlens.core.boxes import enclose
 from flawlens.core.errors import FlawlensError
 from flawlens.core.text import read_limited, read_lines, read_text, read_yaml, reading
-from flawlens.datasets.dataset import UNSPLIT, Dataset, Label, Record, assemble, split_named
+from flawlens.datasets.dataset import UNSPLIT, Dataset, Record, assemble, split_named
 from flawlens.datasets.folder import PICTURE_FOLDERS, Folder, holds_labels
-from flawlens.datasets.problems import DataError
-from flawlens.datasets.shapes import number
+from flawlens.datasets.formats.yolo_lines import LabelReader
+from flawlens.datasets.names import composed, on_disk
 from flawlens.datasets.writing import copy_pictures, lines_of
 from flawlens.media.sources import is_picture, walk
 
 INDEX_SUFFIXES = (".yaml", ".yml")
 _CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
-_LARGEST_FRACTION = 1.5  # boxes may overhang the picture a little; far more means that they are in pixels
+_NULL = ("", "~", "null", "Null", "NULL", "None")  # every value of the index is read as text
 
 
 def read_indexed(folder: Folder) -> Dataset | None:
@@ -43,7 +42,7 @@ def read_indexed(folder: Folder) -> Dataset | None:
 def read_index(index: Path, folder: Folder) -> Dataset:
     """`folder` is the one that holds the index."""
     settings = _parse_index(index)
-    names = _class_names(settings.get("names"), index)
+    reader = LabelReader(_class_names(settings.get("names"), index), folder)
     if "kpt_shape" in settings:
         raise FlawlensError(f"{index} is of key points, which would pass for polygons. Export the labels as boxes.")
     records, missing = [], []
@@ -60,15 +59,15 @@ def read_index(index: Path, folder: Folder) -> Dataset:
             elif places.setdefault(place, Path(entry)) != Path(entry):
                 missing.append(f"{key}: {entry}")  # it was only found by taking another entry's folder for it
             else:
-                records += _records(place, split, names, folder)
+                records += _records(place, split, reader, folder)
     if missing:
         raise FlawlensError(f"{index} names pictures that are not there ({'; '.join(missing)}). Correct the paths.")
     folder.note_clean(records)
     if records and "test" not in map(split_named, settings):  # a test folder that the index forgets is one all the same
         used = {record.picture for record in records}
         tests = [each for each in folder.pictures if each not in used and folder.split_of(each) == "test"]
-        records += [record for each in filter(_label_file, tests) for record in _record(each, "test", names, folder)]
-    return _assemble(folder, records or _by_layout(folder, names), names)
+        records += [record for each in filter(_label_file, tests) for record in _record(each, "test", reader, folder)]
+    return _assemble(folder, records or _by_layout(folder, reader), reader.names)
 
 
 def write(dataset: Dataset, folder: Path) -> None:
@@ -91,8 +90,8 @@ def read_bare(folder: Folder) -> Dataset | None:
     """A folder with no .yaml, as LabelImg and Darknet leave it."""
     if not any(_label_file(picture) for picture in folder.pictures):
         return None
-    names = _listed_names(folder)
-    return _assemble(folder, _by_layout(folder, names), names)
+    reader = LabelReader(_listed_names(folder), folder)
+    return _assemble(folder, _by_layout(folder, reader), reader.names)
 
 
 def _listed_names(folder: Folder) -> dict[int, str]:
@@ -100,7 +99,7 @@ def _listed_names(folder: Folder) -> dict[int, str]:
     names: dict[int, tuple[str, Path]] = {}
     for path in (path for path in folder.files if path.name.lower() in _CLASS_LISTS):
         for index, name in enumerate(map(str.strip, read_text(path).splitlines())):
-            if name and names.setdefault(index, (name, path))[0] != name:
+            if name and composed(names.setdefault(index, (name, path))[0]) != composed(name):
                 raise FlawlensError(
                     f"Class {index} is {names[index][0]!r} in {names[index][1]} and {name!r} in {path}. "
                     "Give all labels one class list."
@@ -113,14 +112,14 @@ def _listed_names(folder: Folder) -> dict[int, str]:
     return {index: name for index, (name, _) in sorted(names.items())}
 
 
-def _by_layout(folder: Folder, names: dict[int, str]) -> list[Record]:
+def _by_layout(folder: Folder, reader: LabelReader) -> list[Record]:
     """Splits from Darknet's train.txt and valid.txt, or else from the names of the folders."""
     lists = [path for path in folder.with_suffix(".txt") if path.parent == folder.root and split_named(path.stem)]
     lists = [path for path in lists if any(is_picture(Path(line)) for line in read_lines(path)[:1])]
     if len(lists) > 1:
-        return [record for path in lists for record in _records(path, split_named(path.stem) or "", names, folder)]
+        return [record for path in lists for record in _records(path, split_named(path.stem) or "", reader, folder)]
     records = [
-        record for picture in folder.pictures for record in _record(picture, folder.split_of(picture), names, folder)
+        record for picture in folder.pictures for record in _record(picture, folder.split_of(picture), reader, folder)
     ]
     return folder.with_clean_pictures([record for record in records if record.source])
 
@@ -134,9 +133,9 @@ def _assemble(folder: Folder, records: list[Record], names: dict[int, str]) -> D
         return dataset
     homes = {record.source.parent: record.picture.parent for record in records if record.source}
     unlabelled = [record.picture for record in records if not record.source]
-    by_stem, by_home = {path.stem: path for path in unlabelled}, {path.parent: path for path in unlabelled}
+    by_stem, by_home = {composed(path.stem): path for path in unlabelled}, {path.parent: path for path in unlabelled}
     for stray in strays:
-        if picture := by_stem.get(stray.stem) or by_home.get(homes.get(stray.parent, stray.parent)):
+        if picture := by_stem.get(composed(stray.stem)) or by_home.get(homes.get(stray.parent, stray.parent)):
             message = (
                 f"{stray} has no picture, and {picture} has no label file and would count as clean. Give each "
                 "picture's label file its name and place, or remove those without a picture."
@@ -149,7 +148,7 @@ def _assemble(folder: Folder, records: list[Record], names: dict[int, str]) -> D
 
 def _parse_index(path: Path) -> dict[str, Any]:
     settings = read_yaml(path)
-    return settings if isinstance(settings, dict) else {}
+    return {key: value for key, value in settings.items() if value not in _NULL} if isinstance(settings, dict) else {}
 
 
 def _class_names(names: object, index: Path) -> dict[int, str]:
@@ -170,11 +169,11 @@ def _locate(entry: str, beside: Path, base: str) -> Path | None:
     parts = [[part for part in path.parts[bool(path.anchor) :] if part != ".."] for path in written]
     inside = [] if written[0].anchor else [beside.joinpath(*parts[0])]
     tails = [beside.joinpath(*each[start:]) for each in parts for start in range(len(each))]
-    found = next((path for path in [*inside, beside / written[0].as_posix(), *tails] if os.path.exists(path)), None)  # noqa: PTH110  (Path.exists raises on a name that is too long)
+    found = next(filter(None, map(on_disk, [*inside, beside / written[0].as_posix(), *tails])), None)
     return found and Path(os.path.normpath(found))
 
 
-def _records(place: Path, split: str, names: dict[int, str], folder: Folder) -> list[Record]:
+def _records(place: Path, split: str, reader: LabelReader, folder: Folder) -> list[Record]:
     if place.is_dir():
         pictures = [path for path in walk(place) if is_picture(path)]
     else:
@@ -183,7 +182,7 @@ def _records(place: Path, split: str, names: dict[int, str], folder: Folder) -> 
             if (picture := _locate(line, place.parent, "") or _locate(line, folder.root, "")) is None:
                 raise FlawlensError(f"{place} lists {line}, which is not there. Add it, or remove the line.")
             pictures.append(picture)
-    return [record for picture in pictures for record in _record(picture, split, names, folder)]
+    return [record for picture in pictures for record in _record(picture, split, reader, folder)]
 
 
 def _label_file(picture: Path) -> Path | None:
@@ -195,39 +194,14 @@ def _label_file(picture: Path) -> Path | None:
         if parent.name.lower() in PICTURE_FOLDERS
         for labels in ("labels", "Labels")
     ]
-    return next((path for path in [*places, picture.with_name(name)] if path.is_file()), None)
+    return next((path for path in map(on_disk, [*places, picture.with_name(name)]) if path and path.is_file()), None)
 
 
-def _record(picture: Path, split: str, names: dict[int, str], folder: Folder) -> list[Record]:
+def _record(picture: Path, split: str, reader: LabelReader, folder: Folder) -> list[Record]:
     """Empty if its labels cannot be read."""
     record = Record(picture, split, normalised=True)
     if (source := _label_file(picture)) is None:
         return [record]
     with folder.problems.noting(source):
-        labels = []
-        for count, line in enumerate(read_text(source).splitlines(), 1):
-            if line := line.partition("#")[0].strip():
-                with reading(place := f"{source}, line {count},"):
-                    labels.append(_label(line, names, place))
-        return [replace(record, labels=labels, source=source)]
+        return [replace(record, labels=reader.read(source), source=source)]
     return []
-
-
-def _label(line: str, names: dict[int, str], place: str) -> Label:
-    # Beside decimal points, a comma separates; without any, it is the decimal mark.
-    class_id, *values = map(number, re.findall(r"[^\s;,]+" if "." in line else r"[^\s;]+", line))
-    if class_id not in names:
-        raise DataError(
-            "unknown_class",
-            f"{place} cannot be used: class {class_id:g} has no name; the names cover {min(names)} to {max(names)}. "
-            "Add the missing names to the class list, in order. If the labels count from 1, put a spare name first.",
-        )
-    values = values[:4] if len(values) == 5 else values  # a fifth is a confidence, or a track's number
-    if any(abs(value) > _LARGEST_FRACTION for value in values):
-        raise ValueError("the values must be fractions of the picture, from 0 to 1, not pixels")
-    if len(values) == 4:
-        x, y, width, height = values
-        return names[int(class_id)], [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-    if len(values) >= 6 and len(values) % 2 == 0:
-        return names[int(class_id)], enclose(np.array(values)).tolist()
-    raise ValueError("expected a class and then `centre_x centre_y width height`, or the points of a polygon")

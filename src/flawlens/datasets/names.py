@@ -1,0 +1,26 @@
+"""Names with accents. macOS saves `é` as `e` and an accent, and other systems as one character."""
+
+import os
+from pathlib import Path
+from unicodedata import normalize
+
+
+def composed(name: str) -> str:
+    """The one spelling by which names are compared."""
+    return normalize("NFC", name)
+
+
+def spellings(name: str) -> list[str]:
+    return list(dict.fromkeys([name, composed(name), normalize("NFD", name)]))
+
+
+def on_disk(path: Path) -> Path | None:
+    """The path as it is spelt on disk, if it exists."""
+    if os.path.exists(path):  # noqa: PTH110  (Path.exists raises on a name that is too long)
+        return path
+    if str(path).isascii():
+        return None
+    found: Path | None = Path()
+    for part in path.parts:
+        found = found and next(filter(os.path.exists, map(found.joinpath, spellings(part))), None)
+    return found
