@@ -101,6 +101,11 @@ def test_labelme_groups_masks_and_holes(tmp_path):
     assert boxes_of(tmp_path, {"a.json": {"shapes": shapes}}) == expected
 
 
+def test_a_group_holds_however_the_accents_of_its_class_are_saved(tmp_path):
+    shapes = [rectangle(normalize(form, "rayé"), left, group_id=1) for form, left in (("NFC", 10), ("NFD", 50))]
+    assert boxes_of(tmp_path, {"a.json": {"shapes": shapes}}) == [[10, 10, 60, 20]]
+
+
 def test_cvat_groups_and_shapes_that_have_left_the_picture(tmp_path):
     extras = {10: 'group_id="1"', 30: 'group_id="0"', 50: 'group_id="1"', 70: 'group_id="0"', 90: 'outside="1"'}
     shapes = "".join(f'<box label="a" xtl="{x}" ytl="1" xbr="{x + 5}" ybr="9" {more}/>' for x, more in extras.items())
