@@ -3,9 +3,9 @@
 import importlib
 import mmap
 import struct
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -23,6 +23,7 @@ from flawlens.media.formats import PICTURE_FORMATS, START_BYTES, format_of, is_n
 from flawlens.media.images import as_rgb
 from flawlens.media.jpeg import decode_strictly, read_layout
 from flawlens.media.jpeg_trailer import has_more_pictures
+from flawlens.media.pillow_limit import MOST_PIXELS, OVER_THE_LIMIT, up_to_most_pixels
 from flawlens.media.tiff import is_thumbnail
 
 _PICTURES = ".jpg .jpeg .jpe .jfif .mpo .png .bmp .dib .tif .tiff .webp .pgm .ppm .pnm .heic .heif"
@@ -33,7 +34,7 @@ UNDECODED_SUFFIXES = frozenset(_UNDECODED.split())
 _MORE_RAW = ".iiq .3fr .fff .pef .srw .nrw .erf .mef .mos .sr2 .srf .dcr .kdc .rwl .gpr .crw .mrw .x3f"
 UNFINISHED_SUFFIXES = frozenset([".part", ".partial", ".filepart", ".crdownload", ".download", ".opdownload"])
 REFUSED_SUFFIXES = UNDECODED_SUFFIXES.union(_MORE_RAW.split(), UNFINISHED_SUFFIXES)
-MOST_PIXELS, LARGEST_FILE, MOST_PAGES = 500_000_000, 2 * 2**30, 10_000
+LARGEST_FILE, MOST_PAGES = 2 * 2**30, 10_000
 
 _DAMAGED = "The file is damaged, cut short or not a picture."
 _SEVERAL_JPEGS = "The file holds several pictures, as Motion JPEG or a stereo photo does. Save each alone."
@@ -57,12 +58,6 @@ _COMPLAINTS = (
 )
 _EIGHT_BITS = ("1", "L", "LA", "P", "PA", "RGB", "RGBA", "CMYK")
 _UPRIGHT = {2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0)}
-
-# Failures are raised with a reason; the libraries' own words would repeat them without naming the file.
-cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")
-if Image.MAX_IMAGE_PIXELS:  # it would refuse a TIFF of 179 megapixels, and has no setting for a single file
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MOST_PIXELS)
 
 
 class PictureFile:
@@ -89,6 +84,8 @@ class PictureFile:
                 raise UnreadablePictureError(self.path, _SEVERAL_JPEGS)
             if self.content and self.bare and (pixels := decode_strictly(self.content)) is not None:
                 return pixels
+        except OVER_THE_LIMIT as error:
+            raise UnreadablePictureError(self.path, _TOO_LARGE) from error
         except _COMPLAINTS as error:
             raise UnreadablePictureError(self.path, _DAMAGED) from error
         return _decode(self.path, page, None if self.bare else self.content)
@@ -168,7 +165,7 @@ def _pages(path: Path) -> list[int]:
         for page in range(1, MOST_PAGES + 1 if image.format in ("TIFF", "HEIF") else 0):
             pages.append(page)  # so that a damaged page is listed, and then said to be damaged
             try:
-                image.seek(page)
+                _seek(image, page)
             except EOFError:
                 return pages[:-1]
             if isinstance(image, TiffImageFile) and page < MOST_PAGES and is_thumbnail(image.tag_v2, full):
@@ -185,13 +182,13 @@ def header(path: Path, page: int = 0) -> Iterator[ImageFile]:
         if page >= MOST_PAGES:
             raise UnreadablePictureError(path, f"The file has more than {MOST_PAGES:,} pages. Cut it into parts.")
         try:
-            image = _open(file)
+            image = up_to_most_pixels(partial(_open, file))
             if page != image.tell():  # a HEIC opens at its primary picture, which need not be the first
-                image.seek(page)
+                _seek(image, page)
             if image.width * image.height > MOST_PIXELS:
                 raise UnreadablePictureError(path, _TOO_LARGE)
             yield image
-        except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        except OVER_THE_LIMIT as error:
             raise UnreadablePictureError(path, _TOO_LARGE) from error
         except _COMPLAINTS as error:
             raise UnreadablePictureError(path, _DAMAGED) from error
@@ -226,6 +223,15 @@ def _open(file: BinaryIO) -> ImageFile:
     raise ValueError("no reader knows it")
 
 
+def _seek(image: ImageFile, page: int) -> None:
+    def step() -> None:
+        if image.tell() == page:  # a first try was refused, and left the page half read
+            image.seek(0)
+        image.seek(page)
+
+    up_to_most_pixels(step)
+
+
 def _orientation(image: Image.Image) -> int:
     """Pillow has already turned a TIFF or a HEIC, and would decode a whole PNG to look for a tag that it lacks."""
     with suppress(*_COMPLAINTS):
@@ -239,7 +245,7 @@ def _from_tiff(image: TiffImageFile) -> Pixels | None:
     tags = image.tag_v2
     if image.mode not in _EIGHT_BITS or np.max(tags.get(ExifTags.Base.BitsPerSample, 1)) > 8:
         return None
-    image.load()
+    up_to_most_pixels(image.load)  # older versions of Pillow check the limit here
     return as_rgb(np.array(image if image.mode in ("L", "RGB", "RGBA") else image.convert("RGB")))
 
 

@@ -14,6 +14,7 @@ from PIL.JpegImagePlugin import JpegImageFile
 
 from flawlens.media.formats import START_BYTES, format_of
 from flawlens.media.jpeg import end_of_picture
+from flawlens.media.pillow_limit import up_to_most_pixels
 from flawlens.media.tiff import is_reduced_size
 
 _START = re.compile(rb"\xff\xd8\xff[\xc0-\xc4\xdb\xdd\xe0-\xef\xfe\xff]")
@@ -25,7 +26,7 @@ _COMPLAINTS = (OSError, SyntaxError, ValueError, TypeError, LookupError, struct.
 
 def has_more_pictures(content: bytes, end: int) -> bool:
     """`end` is that of the first picture."""
-    photo = JpegImageFile(io.BytesIO(content))
+    photo = _header(io.BytesIO(content), 0)
     xmp, listed = photo.info.get("xmp", b""), _mpf_types(photo)
     from_camera = Base.Make in photo.getexif()
     if any(kind.startswith("Multi-Frame") for kind in listed.values()):
@@ -50,6 +51,14 @@ def has_more_pictures(content: bytes, end: int) -> bool:
     return rest is not None
 
 
+def _header(file: io.BytesIO, start: int) -> JpegImageFile:
+    def step() -> JpegImageFile:
+        file.seek(start)
+        return JpegImageFile(file)
+
+    return up_to_most_pixels(step)
+
+
 def _after_padding(content: bytes, start: int) -> int:
     padding = _PADDING.match(content, start)
     assert padding
@@ -68,9 +77,8 @@ def _jpegs(content: bytes, start: int) -> Iterator[tuple[int, JpegImageFile, int
     """The start, header and end of each JPEG from `start` on. Other data may hold the start marker by chance."""
     file = io.BytesIO(content)
     while marker := _START.search(content, start):
-        file.seek(marker.start())
         try:
-            picture = JpegImageFile(file)
+            picture = _header(file, marker.start())
         except _COMPLAINTS:
             start = marker.end()
         else:

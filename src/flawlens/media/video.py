@@ -1,25 +1,31 @@
 """Frames from a video file, a camera or a stream."""
 
+import json
+import math
 import mmap
 import os
 import re
 import secrets
+import subprocess
+import sys
 import threading
-import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import cv2
+import numpy as np
 
 from flawlens.core.arrays import Pixels
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
+from flawlens.media import live_capture
 from flawlens.media.container import Container, names_other_files, read_container
 from flawlens.media.decoding import REFUSED_SUFFIXES
 from flawlens.media.formats import format_of, is_named_jpeg, start_of
 from flawlens.media.inputs import digest_of
+from flawlens.media.quiet import QUIET_ENVIRONMENT
 from flawlens.media.video_damage import capturing, find_damage
 
 _VIDEOS = """
@@ -31,11 +37,8 @@ FAILURES_AT_THE_END = 30  # reads in a row. After fewer, the file goes on past a
 USUAL_RATE = 25  # frames a second, where a file states none
 MOST_STRETCH = 4  # no camera has longer pixels, and a damaged header must not fill the memory
 HEADER_SLACK = 0.1  # seconds by which a header may overstate the longest track
-PATIENCE_MS = 10_000  # with a stream that sends nothing
 
 _NO_VIDEO = "The file is damaged, cut short or not a video."
-
-os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # it would print a stream's address, password included
 
 
 class Frame(NamedTuple):
@@ -154,52 +157,43 @@ class LiveSource:
         self.fault: str | None = None
         self.dropped = 0
         self._source, self._stop = source, stop
-        self._newest: Frame | None = None
-        self._ended = False
-        self._arrival = threading.Condition()
 
     def digest(self) -> str:
         """What a camera shows never comes again."""
         return secrets.token_hex(16)
 
     def __iter__(self) -> Iterator[Frame]:
-        if "://" in self._source:
-            patience = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, PATIENCE_MS, cv2.CAP_PROP_READ_TIMEOUT_MSEC, PATIENCE_MS]
-            capture = cv2.VideoCapture(self._source, cv2.CAP_FFMPEG, patience)
-        else:
-            capture = cv2.VideoCapture(int(self._source) if self._source.isdecimal() else self._source)
-        if not capture.isOpened():
-            raise FlawlensError(f"Cannot open {self.name}. Check that it is connected, and that nothing else uses it.")
-        reader = threading.Thread(target=self._read, args=[capture])
-        reader.start()
-        try:
-            while frame := self._take():
-                yield Frame(cv2.cvtColor(frame.pixels, cv2.COLOR_BGR2RGB), frame.time)
-        finally:
-            self._ended = True
-            reader.join()
-            capture.release()
+        with subprocess.Popen(
+            [sys.executable, "-P", "-m", live_capture.__name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | QUIET_ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+        ) as process:
+            if not _ask(process, json.dumps(self._source)):
+                advice = "Check that it is connected, and that nothing else uses it."
+                raise FlawlensError(f"Cannot open {self.name}. {advice}")
+            while frame := self._next_frame(process):
+                yield frame
 
-    def _take(self) -> Frame | None:
-        with self._arrival:
-            self._arrival.wait_for(lambda: self._newest or self._ended)
-            frame, self._newest = self._newest, None
-        return frame
+    def _next_frame(self, process: subprocess.Popen[bytes]) -> Frame | None:
+        assert process.stdout
+        if answer := _ask(process, "stop" if self._stop.is_set() else "next"):
+            shape, moment, self.dropped, self.fault = live_capture.Reply(*answer)
+            if not shape:
+                return None
+            bgr = np.frombuffer(process.stdout.read(math.prod(shape)), np.uint8)
+            if bgr.size == math.prod(shape):
+                return Frame(cv2.cvtColor(bgr.reshape(shape), cv2.COLOR_BGR2RGB), moment)
+        self.fault = "The process that reads it has crashed."
+        return None
 
-    def _read(self, capture: cv2.VideoCapture) -> None:
-        started = None
-        try:
-            while not (self._ended or self._stop.is_set()):
-                read, bgr = capture.read()
-                started = started or time.monotonic()
-                if not read:
-                    self.fault = f"It stopped sending after {time.monotonic() - started:.1f} s."
-                    break
-                with self._arrival:
-                    self.dropped += self._newest is not None
-                    self._newest = Frame(bgr, time.monotonic() - started)
-                    self._arrival.notify()
-        finally:
-            with self._arrival:
-                self._ended = True
-                self._arrival.notify()
+
+def _ask(process: subprocess.Popen[bytes], request: str) -> Any:
+    """None if the process has ended."""
+    assert process.stdin and process.stdout
+    try:
+        os.write(process.stdin.fileno(), f"{request}\n".encode())
+        return json.loads(process.stdout.readline())
+    except (OSError, ValueError):
+        return None
