@@ -11,7 +11,7 @@ from PIL.ExifTags import Base
 from PIL.ImageFile import ImageFile
 from PIL.TiffImagePlugin import TiffImageFile
 
-from flawlens.media import isobmff, tiff
+from flawlens.media import isobmff, png, tiff
 from flawlens.media.formats import PICTURE_FORMATS, START_BYTES, format_of
 from flawlens.media.zeros import Content, has_hole_in_rows, has_zero_run
 
@@ -39,13 +39,10 @@ def fault_of(image: ImageFile, content: Content) -> str | None:
 
 def _png_fault(image: ImageFile, content: Content) -> str | None:
     """Checksums show its holes."""
-    end, kind = 8, b""
-    while kind != b"IEND" and end < len(content):
-        size, kind = int.from_bytes(content[end : end + 4]), content[end + 4 : end + 8]
-        if not kind.isalpha():
-            return None if len(content) - end <= 12 else "The file is damaged or cut short."
-        end += size + 12
-    return _trailer_fault(content, end)
+    *_, (kind, start, end) = png.chunks(content)
+    if not kind.isalpha():
+        return None if len(content) - start <= 4 else "The file is damaged or cut short."
+    return _trailer_fault(content, end + 4)
 
 
 def _webp_fault(image: ImageFile, content: Content) -> str | None:

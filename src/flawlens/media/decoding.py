@@ -19,6 +19,7 @@ from PIL.TiffImagePlugin import TiffImageFile
 from flawlens.core.arrays import Pixels
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
 from flawlens.media.completeness import fault_of
+from flawlens.media.exif import ON_ITS_SIDE, as_stored, orientation_of, upright
 from flawlens.media.formats import PICTURE_FORMATS, START_BYTES, format_of, is_named_jpeg, start_of
 from flawlens.media.images import as_rgb
 from flawlens.media.jpeg import decode_strictly, read_layout
@@ -57,7 +58,6 @@ _COMPLAINTS = (
     struct.error,
 )
 _EIGHT_BITS = ("1", "L", "LA", "P", "PA", "RGB", "RGBA", "CMYK")
-_UPRIGHT = {2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0)}
 
 
 class PictureFile:
@@ -116,11 +116,13 @@ def _decode(path: Path, page: int, jpeg: bytes | None) -> Pixels:
         if image.format == "HEIF":
             return np.array(image.convert("RGB"))
         if jpeg and (pixels := decode_strictly(jpeg)) is not None:
-            return _upright(pixels, _orientation(image))
+            return upright(pixels, orientation_of(image))
         if isinstance(image, TiffImageFile) and (pixels := _from_tiff(image)) is not None:
             return pixels
         stated = _stated_depth(image)
-        content, flags = np.memmap(path, np.uint8, "r"), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH
+        orientation = 1 if image.format == "TIFF" else orientation_of(image)  # OpenCV always turns a TIFF
+        content = np.memmap(path, np.uint8, "r")
+        flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
         try:
             pages = (
                 cv2.imdecodemulti(content, flags, range=(page, page + 1))[1] if page else [cv2.imdecode(content, flags)]
@@ -130,7 +132,7 @@ def _decode(path: Path, page: int, jpeg: bytes | None) -> Pixels:
     if not pages or pages[0] is None:
         raise UnreadablePictureError(path, _DAMAGED)
     try:
-        return as_rgb(pages[0], stated)
+        return upright(as_rgb(pages[0], stated), orientation)
     except FlawlensError as error:
         raise UnreadablePictureError(path, str(error)) from error
 
@@ -143,7 +145,10 @@ def _fault(path: Path, image: ImageFile) -> str | None:
 def picture_size(path: Path) -> tuple[int, int]:
     """The upright width and height, from the header alone."""
     with header(path) as image:
-        return (image.height, image.width) if _orientation(image) in (5, 6, 7, 8) else image.size
+        width, height = image.size
+        if isinstance(image, TiffImageFile):  # its size is already turned, also by XMP
+            width, height = image.tag_v2[ExifTags.Base.ImageWidth], image.tag_v2[ExifTags.Base.ImageLength]
+        return (height, width) if orientation_of(image) in ON_ITS_SIDE else (width, height)
 
 
 def pages_of(path: Path) -> list[int]:
@@ -232,27 +237,15 @@ def _seek(image: ImageFile, page: int) -> None:
     up_to_most_pixels(step)
 
 
-def _orientation(image: Image.Image) -> int:
-    """Pillow has already turned a TIFF or a HEIC, and would decode a whole PNG to look for a tag that it lacks."""
-    with suppress(*_COMPLAINTS):
-        if image.format not in ("TIFF", "HEIF") and "exif" in image.info:
-            return int(image.getexif().get(ExifTags.Base.Orientation, 1))
-    return 1
-
-
 def _from_tiff(image: TiffImageFile) -> Pixels | None:
     """None for more than 8 bits, which are left to OpenCV. Up to 8, it would pass over damage and apply the alpha."""
     tags = image.tag_v2
     if image.mode not in _EIGHT_BITS or np.max(tags.get(ExifTags.Base.BitsPerSample, 1)) > 8:
         return None
+    # Pillow turns a TIFF by its tag, or else by its XMP, which is undone.
+    by_xmp = 1 if ExifTags.Base.Orientation in tags else image.getexif().get(ExifTags.Base.Orientation, 1)
     up_to_most_pixels(image.load)  # older versions of Pillow check the limit here
-    return as_rgb(np.array(image if image.mode in ("L", "RGB", "RGBA") else image.convert("RGB")))
-
-
-def _upright(pixels: Pixels, orientation: int) -> Pixels:
-    across_diagonal, flip = _UPRIGHT.get(orientation, (False, None))
-    pixels = cv2.transpose(pixels) if across_diagonal else pixels
-    return pixels if flip is None else cv2.flip(pixels, flip)
+    return as_stored(as_rgb(np.array(image if image.mode in ("L", "RGB", "RGBA") else image.convert("RGB"))), by_xmp)
 
 
 def _stated_depth(image: Image.Image) -> int | None:

@@ -12,6 +12,7 @@ from PIL.ExifTags import GPS, IFD, Base
 from flawlens.core.errors import UnreadablePictureError
 from flawlens.core.findings import Position
 from flawlens.media.decoding import header
+from flawlens.media.exif import exif_of
 
 FULL_FRAME_DIAGONAL = math.hypot(36, 24)  # mm
 
@@ -29,9 +30,9 @@ def read_metadata(path: Path) -> Metadata:
     """What is missing or makes no sense is None: the picture can be inspected without it."""
     try:
         with header(path) as image:
-            if image.format != "TIFF" and "exif" not in image.info and "xmp" not in image.info:
+            if not (exif := exif_of(image)) and "xmp" not in image.info:
                 return Metadata()
-            exif, size = image.getexif(), image.size
+            size = image.size
             camera, gps, xmp = exif.get_ifd(IFD.Exif), exif.get_ifd(IFD.GPSInfo), image.info.get("xmp", b"")
     except UnreadablePictureError:
         return Metadata()

@@ -1,0 +1,54 @@
+"""A picture's EXIF, and the orientation in it. One in XMP does not count: browsers and labelling tools ignore it."""
+
+import mmap
+import struct
+from contextlib import suppress
+
+import cv2
+from PIL import Image
+from PIL.ExifTags import Base
+from PIL.ImageFile import ImageFile
+from PIL.TiffImagePlugin import TiffImageFile
+
+from flawlens.core.arrays import Pixels
+from flawlens.media import png
+
+ON_ITS_SIDE = (5, 6, 7, 8)
+
+# Whether to mirror across the diagonal, and then how to flip.
+_UPRIGHT = {2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0)}
+
+
+def exif_of(image: ImageFile) -> Image.Exif:
+    """Without decoding the picture."""
+    if isinstance(image, TiffImageFile):
+        return image.getexif()
+    exif = Image.Exif()
+    if block := image.info.get("exif") or (image.format == "PNG" and _late_exif(image)):
+        exif.load(block)
+    return exif
+
+
+def _late_exif(image: ImageFile) -> bytes:
+    assert image.fp
+    with mmap.mmap(image.fp.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return next((content[start:end] for kind, start, end in png.chunks(content) if kind == b"eXIf"), b"")
+
+
+def orientation_of(image: ImageFile) -> int:
+    """From 1 to 8. A HEIC states its rotation in another way, and its reader applies that."""
+    with suppress(SyntaxError, ValueError, TypeError, LookupError, struct.error):
+        if image.format != "HEIF":
+            return int((image.tag_v2 if isinstance(image, TiffImageFile) else exif_of(image)).get(Base.Orientation, 1))
+    return 1
+
+
+def upright(pixels: Pixels, orientation: int) -> Pixels:
+    across_diagonal, flip = _UPRIGHT.get(orientation, (False, None))
+    pixels = cv2.transpose(pixels) if across_diagonal else pixels
+    return pixels if flip is None else cv2.flip(pixels, flip)
+
+
+def as_stored(pixels: Pixels, orientation: int) -> Pixels:
+    """The reverse of `upright`."""
+    return upright(pixels, {6: 8, 8: 6}.get(orientation, orientation))
