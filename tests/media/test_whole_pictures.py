@@ -152,3 +152,26 @@ def test_a_half_copied_picture_is_refused(read, kind, damage):
 def test_black_that_belongs_to_a_picture_is_no_damage(read, kind, border):
     picture = ImageOps.expand(PLATE, border)
     assert read(encoded(picture, kind))[0].shape[1::-1] == picture.size
+
+
+JPEG_OPTIONS = [{}, {"progressive": True}, {"optimize": True}, {"restart_marker_rows": 1}, {"exif": camera_exif()}]
+
+
+@pytest.mark.parametrize("options", JPEG_OPTIONS)
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+def test_a_whole_jpeg_needs_no_end_marker(read, mode, options):
+    whole = encoded(PLATE.convert(mode), "jpeg", **options)
+    with_stray_bytes = whole.replace(b"\xff\xdb", b"\x01\x02\xff\xdb", 1)
+    for content in whole[:-2], whole[:-1], whole[:-2] + bytes(100):
+        assert np.array_equal(read(content), read(whole))
+    assert np.array_equal(read(with_stray_bytes[:-2]), read(with_stray_bytes))
+
+
+@pytest.mark.parametrize("options", JPEG_OPTIONS)
+def test_a_jpeg_that_lacks_more_than_its_end_marker_is_damaged(read, options):
+    whole = encoded(SMALL, "jpeg", **options)
+    for length in range(whole.index(b"\xff\xda"), len(whole) - 2):
+        for cut in whole[:length], whole[:length].ljust(len(whole), b"\0"):
+            if cut[:-2] != whole[:-2]:
+                with pytest.raises(UnreadablePictureError, match="damaged"):
+                    read(cut)

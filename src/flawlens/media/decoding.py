@@ -22,7 +22,7 @@ from flawlens.media.completeness import fault_of
 from flawlens.media.exif import ON_ITS_SIDE, as_stored, orientation_of, upright
 from flawlens.media.formats import PICTURE_FORMATS, START_BYTES, format_of, is_named_jpeg, start_of
 from flawlens.media.images import as_rgb
-from flawlens.media.jpeg import decode_strictly, read_layout
+from flawlens.media.jpeg import END_MARKER, decode_strictly, read_layout, with_end_marker
 from flawlens.media.jpeg_trailer import has_more_pictures
 from flawlens.media.pillow_limit import MOST_PIXELS, OVER_THE_LIMIT, up_to_most_pixels
 from flawlens.media.tiff import is_thumbnail
@@ -64,7 +64,8 @@ class PictureFile:
     """A JPEG is read once for all that is asked of it. Other files may be very large, and are left on disk."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.content, self.bare, self._end = path, None, False, 0
+        self.path, self.content, self.bare = path, None, False
+        self._end, self._ended = 0, True  # where a JPEG ends, and whether it has its end marker
         if (suffix := path.suffix.lower()) in REFUSED_SUFFIXES:
             raise UnreadablePictureError(path, _refusal_of_suffix(suffix))
         with _opened(path) as file:
@@ -72,6 +73,7 @@ class PictureFile:
                 file.seek(0)
                 self.content = file.read()
                 size, self._end = read_layout(self.content)
+                self._ended = self.content.endswith(END_MARKER, 0, self._end)
                 self.bare = bool(size and size[0] * size[1] <= MOST_PIXELS)
             elif (kind := format_of(start)) not in PICTURE_FORMATS and (kind or suffix not in PICTURE_SUFFIXES):
                 raise UnreadablePictureError(path, _refusal_of_format(kind))
@@ -82,13 +84,13 @@ class PictureFile:
         try:
             if self.content and self._end < len(self.content) and has_more_pictures(self.content, self._end):
                 raise UnreadablePictureError(self.path, _SEVERAL_JPEGS)
-            if self.content and self.bare and (pixels := decode_strictly(self.content)) is not None:
+            if self.content and self.bare and self._ended and (pixels := decode_strictly(self.content)) is not None:
                 return pixels
         except OVER_THE_LIMIT as error:
             raise UnreadablePictureError(self.path, _TOO_LARGE) from error
         except _COMPLAINTS as error:
             raise UnreadablePictureError(self.path, _DAMAGED) from error
-        return _decode(self.path, page, None if self.bare else self.content)
+        return _decode(self.path, page, self.content, self._ended)
 
 
 def _refusal_of_suffix(suffix: str) -> str:
@@ -109,19 +111,21 @@ def read_image(path: Path, page: int = 0) -> Pixels:
     return PictureFile(path).pixels(page)
 
 
-def _decode(path: Path, page: int, jpeg: bytes | None) -> Pixels:
+def _decode(path: Path, page: int, jpeg: bytes | None, ended: bool) -> Pixels:
     with header(path, page) as image:
         if image.format != "JPEG" and (fault := _fault(path, image)):
             raise UnreadablePictureError(path, fault)
         if image.format == "HEIF":
             return np.array(image.convert("RGB"))
+        if jpeg and not ended:
+            jpeg = with_end_marker(jpeg)
         if jpeg and (pixels := decode_strictly(jpeg)) is not None:
             return upright(pixels, orientation_of(image))
         if isinstance(image, TiffImageFile) and (pixels := _from_tiff(image)) is not None:
             return pixels
         stated = _stated_depth(image)
         orientation = 1 if image.format == "TIFF" else orientation_of(image)  # OpenCV always turns a TIFF
-        content = np.memmap(path, np.uint8, "r")
+        content = np.frombuffer(jpeg, np.uint8) if jpeg else np.memmap(path, np.uint8, "r")
         flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
         try:
             pages = (

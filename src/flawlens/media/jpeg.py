@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import product
 
 import simplejpeg
 
@@ -9,8 +10,9 @@ from flawlens.core.arrays import Pixels
 
 SPARE_BYTES = 64  # some cameras pad the last row of blocks
 _QUIRKS = re.compile("extraneous bytes|Invalid SOS|JFIF revision|Adobe color|subsampling")
-_MARKER = re.compile(rb"\xff[^\x00\xff]")
-_END = re.compile(rb"\xff\xd9")
+END_MARKER = b"\xff\xd9"
+_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # that starts a segment
+_END = re.compile(END_MARKER)
 _SCAN, _METADATA, _REMARKS = 0xDA, 0xE1, range(0xE0, 0xFF)
 _SEQUENTIAL, _FRAMES = (0xC0, 0xC1), (0xC0, 0xC1, 0xC2)
 
@@ -48,6 +50,30 @@ def end_of_picture(content: bytes, scan: int) -> int:
     return marker.end() if marker else len(content)
 
 
+def with_end_marker(content: bytes) -> bytes:
+    """For a JPEG that lacks it. It is a ValueError if anything else is missing."""
+    data = content.rstrip(b"\0")  # an unfinished copy may end in zeros, which would decode
+    data = content[: len(data) + data.endswith(b"\xff")]  # but one zero follows each 0xFF of the data
+    if not _has_every_scan(data):
+        raise ValueError("it is cut short")
+    simplejpeg.decode_jpeg(_with_plain_header(data) + END_MARKER, min_width=1, min_height=1)
+    return data + END_MARKER
+
+
+def _has_every_scan(content: bytes) -> bool:
+    """A decoder does not complain of a file that is cut between two scans. It gives a blurred or a grey picture."""
+    frame, missing = 0, set[tuple[int, int]]()  # a component and a coefficient
+    for kind, start, end in _segments(content, all_scans=True):
+        body = content[start + 4 : end]
+        if kind in _FRAMES:  # in other kinds of frame, a cut within a scan would not show
+            frame, missing = kind, set(product(body[6::3], range(64)))
+        elif kind == _SCAN:
+            first, last, bits = (0, 63, 0) if frame in _SEQUENTIAL else body[-3:]
+            if bits % 16 == 0:  # no lower bits are left for a later scan
+                missing -= set(product(body[1:-3:2], range(first, last + 1)))
+    return bool(frame) and not missing
+
+
 def _with_plain_header(content: bytes) -> bytes:
     segments, sequential = [content[:2]], False
     for kind, start, end in _segments(content):
@@ -60,10 +86,10 @@ def _with_plain_header(content: bytes) -> bytes:
     raise ValueError("it has no scan")
 
 
-def _segments(content: bytes) -> Iterator[tuple[int, int, int]]:
+def _segments(content: bytes, *, all_scans: bool = False) -> Iterator[tuple[int, int, int]]:
     """The kind, start and end of each, up to the header of the first scan. Stray bytes between them are passed over."""
     kind, end = 0, 2
-    while kind != _SCAN and (marker := _MARKER.search(content, end)):
+    while (all_scans or kind != _SCAN) and (marker := _MARKER.search(content, end)):
         kind, start = marker[0][1], marker.start()
         end = start + 2 + int.from_bytes(content[start + 2 : start + 4])
         yield kind, start, end
