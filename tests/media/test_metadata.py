@@ -35,7 +35,11 @@ def drone_photo(path, tags=LASER, camera=None, gps=SYDNEY):
     [
         (LASER, {}, 8.0),  # 153 mm is 1,000 px on a diagonal of 283
         (LASER + ' drone-dji:CalibratedFocalLength="4000"', {}, 2.0),
-        (LASER + ' drone-dji:CalibratedFocalLength="4000"', {Base.ExifImageWidth: 400, Base.ExifImageHeight: 400}, 4.0),
+        (
+            LASER + ' drone-dji:CalibratedFocalLength="4000"',
+            {Base.ExifImageWidth: 400, Base.ExifImageHeight: 400},
+            None,
+        ),
         (
             "><drone-dji:LRFStatus>Normal</drone-dji:LRFStatus><drone-dji:LRFTargetDistance>4</drone-dji:LRFTargetDistance>",
             {},
@@ -51,6 +55,34 @@ def test_only_a_good_laser_range_gives_a_scale(tmp_path, tags, camera, scale):
     assert read_metadata(drone_photo(tmp_path / "a.jpg", tags, camera)).mm_per_px == (
         scale and pytest.approx(scale, rel=1e-3)
     )
+
+
+FOCAL = ' drone-dji:CalibratedFocalLength="1000"'
+CENTRE = FOCAL + ' drone-dji:CalibratedOpticalCenterX="402" drone-dji:CalibratedOpticalCenterY="299"'
+
+
+@pytest.mark.parametrize(
+    ("size", "stated", "tags", "software", "scale"),
+    [
+        ((800, 600), (800, 600), "", "10.01.03.02", 2.2623),
+        ((600, 800), (800, 600), FOCAL, "v01.09.1755", 8),
+        ((800, 600), (800, 600), CENTRE, "Adobe Lightroom", 8),
+        ((200, 150), (800, 600), "", "10.01.03.02", None),
+        ((200, 150), (800, 600), FOCAL, "10.01.03.02", None),
+        ((800, 150), (800, 600), "", "10.01.03.02", None),
+        ((200, 150), (200, 150), CENTRE, "10.01.03.02", None),
+        ((200, 150), (200, 150), "", "GIMP 3.0", None),
+        ((200, 150), (200, 150), ' crs:HasCrop="True"', "10.01.03.02", None),
+        ((210, 150), (210, 150), "", "10.01.03.02", None),
+    ],
+)
+def test_a_cropped_photo_has_no_scale(tmp_path, size, stated, tags, software, scale):
+    """It was taken at 800 x 600."""
+    camera = {Base.ExifImageWidth: stated[0], Base.ExifImageHeight: stated[1]}
+    with Image.open(drone_photo(tmp_path / "taken.jpg", LASER + tags, camera)) as taken:
+        (exif := taken.getexif())[Base.Software] = software
+        Image.new("RGB", size).save(tmp_path / "a.jpg", exif=exif, xmp=taken.info["xmp"])
+    assert read_metadata(tmp_path / "a.jpg").mm_per_px == (scale and pytest.approx(scale, rel=1e-3))
 
 
 def test_nonsense_is_left_out(tmp_path):

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import ChainMap
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from pathlib import Path
@@ -15,9 +16,16 @@ from flawlens.media.decoding import header
 from flawlens.media.exif import exif_of
 
 FULL_FRAME_DIAGONAL = math.hypot(36, 24)  # mm
+OFF_CENTRE = 0.05  # of the width, by which twice the optical centre may differ from it
+SENSOR_SHAPES = (5 / 4, 4 / 3, 3 / 2, 16 / 9)
+
+_SIZE_TAGS = (Base.ExifImageWidth, Base.ExifImageHeight), (Base.ImageWidth, Base.ImageLength)
+_CROPPED = re.compile(r"""crs:HasCrop(\s*=\s*["']|>)True""")
+_EDITOR = re.compile(r"(?!DJI)[a-z]{3}", re.IGNORECASE)  # a camera writes its firmware's number as the software
 
 Value = TypeVar("Value")
 Tags = Mapping[int, Any]
+Size = tuple[int, int]
 
 
 class Metadata(NamedTuple):
@@ -32,8 +40,8 @@ def read_metadata(path: Path) -> Metadata:
         with header(path) as image:
             if not (exif := exif_of(image)) and "xmp" not in image.info:
                 return Metadata()
-            size = image.size
-            camera, gps, xmp = exif.get_ifd(IFD.Exif), exif.get_ifd(IFD.GPSInfo), image.info.get("xmp", b"")
+            camera, gps = ChainMap(exif.get_ifd(IFD.Exif), exif), exif.get_ifd(IFD.GPSInfo)
+            xmp, size = image.info.get("xmp", b""), image.size
     except UnreadablePictureError:
         return Metadata()
     return Metadata(_sensible(_taken, camera), _sensible(_position, gps), _sensible(_scale, camera, xmp, size))
@@ -66,19 +74,30 @@ def _position(gps: Tags) -> Position | None:
     return Position(latitude, longitude, round(altitude, 2) if math.isfinite(altitude) else None)
 
 
-def _scale(camera: Tags, xmp: bytes, size: tuple[int, int]) -> float | None:
+def _scale(tags: Tags, packet: bytes, size: Size) -> float | None:
     """The range over the focal length. The drone's altitude is no range: it is measured from where it took off."""
-    dji = dict(re.findall(r"""drone-dji:(\w+)(?:\s*=\s*["']|>)\s*([^"'<\s]+)""", xmp.decode(errors="replace")))
+    xmp = packet.decode(errors="replace")
+    dji = dict(re.findall(r"""drone-dji:(\w+)(?:\s*=\s*["']|>)\s*([^"'<\s]+)""", xmp))
     # Cameras differ in whether the focal length that they write includes the digital zoom.
-    if dji["LRFStatus"].lower() != "normal" or float(camera.get(Base.DigitalZoomRatio, 1)) > 1:
+    if dji["LRFStatus"].lower() != "normal" or float(tags.get(Base.DigitalZoomRatio, 1)) > 1:
         return None
-    as_taken = camera.get(Base.ExifImageWidth, size[0]), camera.get(Base.ExifImageHeight, size[1])
-    if "CalibratedOpticalCenterX" in dji:
-        as_taken = 2 * float(dji["CalibratedOpticalCenterX"]), 2 * float(dji["CalibratedOpticalCenterY"])
-    focal = float(dji.get("CalibratedFocalLength", 0))
-    if focal > 0:  # in pixels of the photo as it was taken, which may have been shrunk since
-        focal *= 1 if abs(max(size) / max(as_taken) - 1) < 0.05 else max(size) / max(as_taken)
-    else:
-        focal = camera[Base.FocalLengthIn35mmFilm] * math.hypot(*size) / FULL_FRAME_DIAGONAL
+    if not _is_as_taken(tags, xmp, dji, size):
+        return None
+    focal = float(dji.get("CalibratedFocalLength", 0))  # in pixels
+    if focal <= 0:
+        focal = tags[Base.FocalLengthIn35mmFilm] * math.hypot(*size) / FULL_FRAME_DIAGONAL
     scale = 1000 * float(dji["LRFTargetDistance"]) / focal
     return float(f"{scale:.5g}") if 0 < scale < math.inf else None
+
+
+def _is_as_taken(tags: Tags, xmp: str, dji: Mapping[str, str], size: Size) -> bool:
+    """A crop keeps its scale and a shrunk photo does not. Their metadata is the same, so neither gets a scale."""
+    stated = [sorted((tags[width], tags[height])) for width, height in _SIZE_TAGS if width in tags and height in tags]
+    if any(each != sorted(size) for each in stated) or _CROPPED.search(xmp):
+        return False
+    # Many editors write the new size into the tags. None changes the optical centre.
+    if centre := float(dji.get("CalibratedOpticalCenterX", 0)):
+        return abs(2 * centre / max(size) - 1) < OFF_CENTRE
+    has_sensor_shape = any(abs(max(size) / min(size) - shape) < 0.005 for shape in SENSOR_SHAPES)
+    is_edited = _EDITOR.match(str(tags.get(Base.Software, ""))) or "xmpMM:History" in xmp
+    return not is_edited and (has_sensor_shape or not stated)
