@@ -1,6 +1,9 @@
 import io
 import os
+import shutil
+import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -95,3 +98,12 @@ def test_what_holds_no_pictures_is_only_counted(folder):
     Image.fromarray(BAD).save(report := io.BytesIO(), "PDF")
     (folder / "last" / "report.pdf").write_bytes(report.getvalue())
     assert inspected(folder) == ({}, len(texts) + 3)
+
+
+def test_heic_without_its_extra_says_what_to_install(folder, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    shutil.copy(Path(__file__).parents[1] / "media" / "pair.heic", folder)
+    (folder / "cut.png").write_bytes(b"\x89PNG\r\n")
+    inputs, _ = inspected(folder)
+    assert inputs["pair.heic"].status == "not_assessable" and "flawlens[heic]" in inputs["pair.heic"].reason
+    assert "damaged" in inputs["cut.png"].reason

@@ -6,6 +6,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO
 
@@ -40,11 +41,12 @@ LARGEST_FILE, MOST_PAGES = 2 * 2**30, 10_000
 _DAMAGED = "The file is damaged, cut short or not a picture."
 _SEVERAL_JPEGS = "The file holds several pictures, as Motion JPEG or a stereo photo does. Save each alone."
 _FOLDER = "The folder cannot be read, so nothing in it was inspected."
+_NO_HEIC = 'HEIC needs the extra flawlens[heic]: in a checkout of Flawlens, run `pip install ".[heic]"`.'
 _TOO_LARGE = f"The picture has more than {MOST_PIXELS // 10**6} megapixels. Cut it into parts."
 # Opened directly, since Image.open would take a JPEG with a preview for two pictures.
 _READERS = [
     *((f"PIL.{name}ImagePlugin", f"{name}ImageFile") for name in ("Jpeg", "Png", "Tiff", "Bmp", "Ppm", "WebP")),
-    ("pi_heif", "HeifImageFile"),
+    ("pillow_heif", "HeifImageFile"),
 ]
 _COMPLAINTS = (
     OSError,
@@ -190,6 +192,8 @@ def header(path: Path, page: int = 0) -> Iterator[ImageFile]:
     with _opened(path) as file:
         if page >= MOST_PAGES:
             raise UnreadablePictureError(path, f"The file has more than {MOST_PAGES:,} pages. Cut it into parts.")
+        if format_of(file.read(START_BYTES)) == "HEIF" and not find_spec("pillow_heif"):
+            raise UnreadablePictureError(path, _NO_HEIC)
         try:
             image = up_to_most_pixels(partial(_open, file))
             if page != image.tell():  # a HEIC opens at its primary picture, which need not be the first
@@ -226,7 +230,7 @@ def _why_unreadable(path: Path, error: OSError) -> str:
 
 def _open(file: BinaryIO) -> ImageFile:
     for module, name in _READERS:
-        with suppress(SyntaxError, OSError):
+        with suppress(SyntaxError, OSError, ModuleNotFoundError):
             file.seek(0)
             return getattr(importlib.import_module(module), name)(file)
     raise ValueError("no reader knows it")
