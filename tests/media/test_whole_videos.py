@@ -2,6 +2,7 @@ import struct
 from fractions import Fraction
 
 import av
+import cv2
 import numpy as np
 import pytest
 
@@ -10,6 +11,8 @@ from flawlens.media.video import VideoFile
 
 FRAMES, RATE = 50, 25
 SURFACE = np.random.default_rng(0).integers(0, 256, (FRAMES, 96, 128, 3), np.uint8)
+RAMP = np.array([(60 + 15 * step, 120, 200 - 15 * step) for step in range(8)])
+INTERLACED = {"flags": "+ildct+ilme"}
 KINDS = {
     "a.ts": ("libx264", {}),
     "a.m2ts": ("mpeg2video", {}),
@@ -100,6 +103,43 @@ def test_a_trimmed_mp4_is_whole(tmp_path):
 def test_a_video_with_longer_audio_is_whole(tmp_path, name):
     frames, fault = played(write(tmp_path / name, "libx264", sound=3))
     assert (len(frames), fault) == (FRAMES, None)
+
+
+def write_ramp(path, codec, options):
+    """Its frames have the colours of `RAMP`."""
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, rate=RATE, width=128, height=96, options=options)
+        for colour in RAMP:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((96, 128, 3), colour, np.uint8), "rgb24")))
+        container.mux(stream.encode())
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("a.mp4", "libx264", INTERLACED),
+        ("a.m2ts", "libx264", INTERLACED),
+        ("a.mpg", "mpeg2video", INTERLACED),
+        ("a.mp4", "libsvtav1", {}),
+        ("a.webm", "libsvtav1", {}),
+    ],
+)
+def test_interlaced_video_and_av1_are_read(tmp_path, name, codec, options):
+    frames, fault = played(write_ramp(tmp_path / name, codec, options))
+    assert fault is None
+    assert np.array([frame.pixels.mean(axis=(0, 1)) for frame in frames]) == pytest.approx(RAMP, abs=6)
+
+
+def test_colours_that_opencv_cannot_convert_are_refused(tmp_path):
+    with pytest.raises(UnreadablePictureError, match="cannot decode this kind of AVC"):
+        played(write_ramp(tmp_path / "a.mp4", "libx264", {"x264-params": "colormatrix=YCgCo"}))
+
+
+@pytest.mark.parametrize("version", ["4.13.0", "5.0.0"])
+def test_an_old_opencv_is_a_fault(tmp_path, monkeypatch, version):
+    monkeypatch.setattr(cv2, "__version__", version)
+    assert f"OpenCV {version} may decode" in played(write_ramp(tmp_path / "a.mp4", "libx264", INTERLACED))[1]
 
 
 def test_raw_h264_has_times_from_its_frame_rate(tmp_path):

@@ -37,6 +37,7 @@ FAILURES_AT_THE_END = 30  # reads in a row. After fewer, the file goes on past a
 USUAL_RATE = 25  # frames a second, where a file states none
 MOST_STRETCH = 4  # no camera has longer pixels, and a damaged header must not fill the memory
 HEADER_SLACK = 0.1  # seconds by which a header may overstate the longest track
+OLDEST_OPENCV = (5, 1)  # older ones give noise for interlaced frames, and report no error
 
 _NO_VIDEO = "The file is damaged, cut short or not a video."
 
@@ -60,6 +61,18 @@ def is_live(source: object) -> bool:
     return bool(re.fullmatch(r"/dev/video\d+|\w\w+://.+", text)) or (
         text in map(str, range(64)) and not Path(text).exists()
     )
+
+
+def _opencv_fault() -> str | None:
+    """Installing another OpenCV package replaces the files of the one that Flawlens asked for."""
+    if tuple(map(int, cv2.__version__.split(".")[:2])) >= OLDEST_OPENCV:
+        return None
+    oldest = ".".join(map(str, OLDEST_OPENCV))
+    return f"OpenCV {cv2.__version__} may decode a video wrongly. Upgrade every OpenCV package to {oldest} or later."
+
+
+def _joined(*faults: str | None) -> str | None:
+    return " ".join(filter(None, faults)) or None
 
 
 def _without_secrets(address: str) -> str:
@@ -94,7 +107,8 @@ class VideoFile:
             self.fault = self.fault or find_damage(file, content, container)
         if container.video_tracks > 1:
             tracks = f"Only the first of its {container.video_tracks} video tracks was inspected. Save each alone."
-            self.fault = f"{self.fault} {tracks}" if self.fault else tracks
+            self.fault = _joined(self.fault, tracks)
+        self.fault = _joined(self.fault, _opencv_fault())
 
     def _frames(self, capture: cv2.VideoCapture, container: Container) -> Iterator[Frame]:
         rate = container.frame_rate or max(0, capture.get(cv2.CAP_PROP_FPS)) or USUAL_RATE
@@ -117,8 +131,14 @@ class VideoFile:
             pixels = cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
             yield Frame(pixels if stretch == (1, 1) else cv2.resize(pixels, None, None, *stretch), moment)
         if not count:
-            raise UnreadablePictureError(self.path, _NO_VIDEO)
+            raise UnreadablePictureError(self.path, _opencv_fault() or _no_frames(container))
         self.fault = _missing_time(capture, container, moment, steps) or self.fault
+
+
+def _no_frames(container: Container) -> str:
+    if container.broken or not container.video_tracks:
+        return _NO_VIDEO
+    return f"The video is damaged, or OpenCV cannot decode this kind of {container.codec}. Convert it to H.264."
 
 
 def _stretch(capture: cv2.VideoCapture) -> tuple[float, float]:
@@ -175,6 +195,7 @@ class LiveSource:
                 raise FlawlensError(f"Cannot open {self.name}. {advice}")
             while frame := self._next_frame(process):
                 yield frame
+        self.fault = _joined(self.fault, _opencv_fault())
 
     def _next_frame(self, process: subprocess.Popen[bytes]) -> Frame | None:
         assert process.stdout
