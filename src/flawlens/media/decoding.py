@@ -25,6 +25,7 @@ from flawlens.media.formats import PICTURE_FORMATS, START_BYTES, format_of, is_n
 from flawlens.media.images import as_rgb
 from flawlens.media.jpeg import END_MARKER, decode_strictly, read_layout, with_end_marker
 from flawlens.media.jpeg_trailer import has_more_pictures
+from flawlens.media.memory import within_memory
 from flawlens.media.pillow_limit import MOST_PIXELS, OVER_THE_LIMIT, up_to_most_pixels
 from flawlens.media.tiff import is_thumbnail
 
@@ -110,7 +111,8 @@ def _refusal_of_format(kind: str | None) -> str:
 
 
 def read_image(path: Path, page: int = 0) -> Pixels:
-    return PictureFile(path).pixels(page)
+    with within_memory(path):
+        return PictureFile(path).pixels(page)
 
 
 def _decode(path: Path, page: int, jpeg: bytes | None, ended: bool) -> Pixels:
