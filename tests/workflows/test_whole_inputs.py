@@ -1,15 +1,18 @@
 import io
 import os
 import shutil
+import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
 import flawlens
 from flawlens.datasets.drawn import draw_plate
+from flawlens.inspection.assessing import Assessor
 from tests.scenes import write_video
 from tests.support import save, write
 
@@ -107,3 +110,38 @@ def test_heic_without_its_extra_says_what_to_install(folder, monkeypatch):
     inputs, _ = inspected(folder)
     assert inputs["pair.heic"].status == "not_assessable" and "flawlens[heic]" in inputs["pair.heic"].reason
     assert "damaged" in inputs["cut.png"].reason
+
+
+WITH_LITTLE_MEMORY = """
+import re, resource, sys, flawlens
+from pathlib import Path
+folder, out = Path(sys.argv[1]), sys.argv[2]
+flawlens.inspect(folder / "good.png", "steel", out, report=False)
+used = 1024 * int(re.search(r"VmData:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
+resource.setrlimit(resource.RLIMIT_DATA, (used + 2**29, resource.RLIM_INFINITY))
+for entry in flawlens.inspect(folder, "steel", out, report=False).inputs:
+    print(entry.path, entry.status, entry.reason)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it limits a process's memory")
+def test_a_picture_too_large_for_the_memory_costs_only_itself(folder):
+    huge = Image.new("1", (16_000, 16_000))  # 768 MB as RGB
+    huge.save(folder / "a.png")
+    huge.save(folder / "a.tif", compression="group4")
+    huge.save(folder / "a.jpg")
+    command = [sys.executable, "-c", WITH_LITTLE_MEMORY, folder, folder.parent / "out"]
+    *large, good = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
+    assert len(large) == 3 and all("not_assessable There is not enough memory" in line for line in large)
+    assert good.startswith("good.png clear")
+
+
+def test_memory_that_runs_out_after_decoding_costs_only_that_picture(folder, monkeypatch):
+    def in_stages(self, pixels, scale, usual=Assessor.in_stages):
+        np.empty(0 if pixels.shape == GOOD.shape else 2**60, np.uint8)
+        return usual(self, pixels, scale)
+
+    monkeypatch.setattr(Assessor, "in_stages", in_stages)
+    save(folder / "wide.png", np.hstack([GOOD, GOOD]))
+    [entry] = inspected(folder)[0].values()
+    assert entry.status == "not_assessable" and "not enough memory" in entry.reason

@@ -20,6 +20,7 @@ from flawlens.inspection.track import Glimpse, Track
 from flawlens.inspection.tracking import Tracker
 from flawlens.media.decoding import PictureFile
 from flawlens.media.inputs import digest_of
+from flawlens.media.memory import within_memory
 from flawlens.media.metadata import Metadata, read_metadata
 from flawlens.media.video import Frame, LiveSource, VideoFile
 from flawlens.runtime.survey import Assessment
@@ -47,13 +48,17 @@ class Examiner:
 
     def photo(self, path: Path, name: str, page: int = 0) -> Steps[Outcome]:
         try:
-            file = PictureFile(path)
-            digest = digest_of(path, file.content)
-            metadata = Metadata() if file.bare else read_metadata(path)
-            yield
-            pixels = file.pixels(page)
+            with within_memory(path):
+                return (yield from self._photo(path, name, page))
         except UnreadablePictureError as error:
             return Outcome(Input(name, "not_assessable", error.reason, page=page + 1))
+
+    def _photo(self, path: Path, name: str, page: int) -> Steps[Outcome]:
+        file = PictureFile(path)
+        digest = digest_of(path, file.content)
+        metadata = Metadata() if file.bare else read_metadata(path)
+        yield
+        pixels = file.pixels(page)
         scale = self.mm_per_px or metadata.mm_per_px
         stages = self.assess.in_stages(pixels, scale)
         seen = (yield from stages) if pixels.nbytes <= LARGEST_WAITING else finish(stages, self.wanted)
