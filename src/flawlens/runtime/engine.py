@@ -24,6 +24,9 @@ def engine_name() -> str:
     installed = [name for name in ENGINES if name != "openvino" or find_spec(name)]
     if (name := os.environ.get("FLAWLENS_ENGINE") or installed[0]) not in installed:
         raise FlawlensError(f"FLAWLENS_ENGINE is {name!r}. The engines here are: {', '.join(installed)}.")
+    if name != "openvino" and not find_spec("onnxruntime"):
+        package = "onnxruntime-gpu" if name == "cuda" else "onnxruntime"
+        raise FlawlensError(f"The engine {name} is not installed. Run `pip install {package}`.")
     return name
 
 

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from flawlens.core.errors import FlawlensError
 
 EXTRAS = {
-    "train": ("PyTorch", ["torch", "torchvision", "timm", "onnx", "psutil", "safetensors", "scipy"]),
+    "train": ("PyTorch", ["torch", "torchvision", "timm", "onnx", "onnxruntime", "psutil", "safetensors", "scipy"]),
     "serve": ("FastAPI", ["fastapi", "python_multipart", "uvicorn"]),
     "cluster": ("Ray Data", ["ray", "pandas", "pyarrow"]),
 }
