@@ -11,6 +11,7 @@ from flawlens.datasets.drawn import draw_plate
 from tests.support import drawn_plates, save, write_yolo
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # tests download nothing
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for tests that import ONNX Runtime themselves
 os.environ["FLAWLENS_CACHE"] = (_cache := tempfile.TemporaryDirectory()).name
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -1,6 +1,5 @@
 """Flawlens: train a small defect detector on your photos, run it offline, and get a report."""
 
-import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -21,10 +20,6 @@ if TYPE_CHECKING:
     from flawlens.workflows.study import study
     from flawlens.workflows.train import train
     from flawlens.workflows.write_patches import write_patches
-
-# These libraries read their switch as they are imported, so it is set before any part of Flawlens can import them.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 __version__ = "0.1.0"
 __all__ = [

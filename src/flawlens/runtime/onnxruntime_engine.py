@@ -1,8 +1,10 @@
 """ONNX Runtime, which runs on every processor and on CUDA."""
 
 from pathlib import Path
+from typing import Any
 
 from flawlens.core.arrays import Pixels
+from flawlens.core.environment import temporary_variable
 from flawlens.core.errors import FlawlensError
 from flawlens.core.parallel import cores
 from flawlens.runtime.recarding import read_model
@@ -11,9 +13,7 @@ from flawlens.runtime.signature import DamagedModelError, Outputs
 
 class OnnxRuntimeEngine:
     def __init__(self, path: Path, streams: int, provider: str = "CPUExecutionProvider") -> None:
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()
+        onnxruntime = import_onnxruntime()
         options = onnxruntime.SessionOptions()
         # Streams share the session's pool, and each calling thread works too.
         options.intra_op_num_threads = cores() - streams + 1
@@ -34,3 +34,12 @@ class OnnxRuntimeEngine:
 
     def __call__(self, pixels: Pixels) -> Outputs:
         return Outputs(*self._session.run(Outputs._fields, {"pixels": pixels}))
+
+
+def import_onnxruntime() -> Any:
+    """The package, with its telemetry off. A plain `import` must not come first: it would start the uploader."""
+    with temporary_variable("ORT_DISABLE_TELEMETRY", "1"):  # read once, during the import
+        import onnxruntime
+
+    onnxruntime.disable_telemetry_events()  # the calling program may have imported it already
+    return onnxruntime

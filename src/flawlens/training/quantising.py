@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import onnx
-from onnxruntime import disable_telemetry_events, quantization
 
 from flawlens.core.arrays import Pixels
+from flawlens.runtime.onnxruntime_engine import import_onnxruntime
 from flawlens.training.rounding import round_weights
 
 QUANTISED = ("Conv", "Add", "Relu", "Resize")
@@ -20,6 +20,9 @@ def quantise(graph: onnx.ModelProto, examples: Sequence[Pixels]) -> onnx.ModelPr
     Without VNNI, x86 adds two products of u8 and s8 in 16 bits. That saturates with 8-bit weights, and cannot with
     7-bit ones: 2 x 255 x 64 < 32768.
     """
+    import_onnxruntime()
+    from onnxruntime import quantization
+
     feed = ({"pixels": example[None]} for example in examples)
 
     class Examples(quantization.CalibrationDataReader):
@@ -28,7 +31,6 @@ def quantise(graph: onnx.ModelProto, examples: Sequence[Pixels]) -> onnx.ModelPr
 
     trunk = _trunk(graph)
     convolutions = [node for node in trunk if node.op_type == "Conv"]
-    disable_telemetry_events()
     logging.disable(logging.WARNING)  # it advises on the root logger about a preprocessing step that folding replaces
     try:
         with tempfile.TemporaryDirectory() as scratch:

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import numpy_helper
 
 from flawlens.core.arrays import Floats, Pixels
+from flawlens.runtime.onnxruntime_engine import import_onnxruntime
 
 WEIGHT_STEPS = 64  # on each side of zero, as the quantiser has with its range reduced
 
@@ -42,6 +42,7 @@ def _channel_means(model: onnx.ModelProto, tensors: list[str], examples: Sequenc
     probe = onnx.ModelProto()
     probe.CopyFrom(model)
     probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in tensors)
+    onnxruntime = import_onnxruntime()
     session = onnxruntime.InferenceSession(probe.SerializeToString(), providers=["CPUExecutionProvider"])
     means = defaultdict(list)
     for example in examples:

@@ -1,13 +1,17 @@
 """Fetching a backbone's published weights: the only use that Flawlens makes of the network."""
 
+from unittest.mock import patch
+
 import torch
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from flawlens.core.environment import temporary_variable
 from flawlens.core.errors import FlawlensError
 
 IMAGENET_SPREAD = (0.229, 0.224, 0.225)
+NO_TELEMETRY = "HF_HUB_DISABLE_TELEMETRY"  # the hub copies it to a constant on import; hf_xet reads the variable
 
 
 def pretrained_weights(name: str) -> dict[str, Tensor]:
@@ -16,7 +20,8 @@ def pretrained_weights(name: str) -> dict[str, Tensor]:
     path = try_to_load_from_cache(repository, file)
     if not isinstance(path, str):
         try:
-            path = hf_hub_download(repository, file, token=False, user_agent="flawlens")
+            with temporary_variable(NO_TELEMETRY, "1"), patch.object(constants, NO_TELEMETRY, True):
+                path = hf_hub_download(repository, file, token=False, user_agent="flawlens")
         except Exception as error:  # offline, proxy, certificate and HTTP errors share no other base class
             raise FlawlensError(
                 f"The pretrained backbone {repository} could not be fetched from huggingface.co "
