@@ -6,6 +6,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from queue import LifoQueue
 from typing import Any
@@ -19,6 +20,8 @@ from flawlens.runtime.recarding import read_model
 from flawlens.runtime.signature import Outputs
 
 Shape = tuple[int, ...]
+
+CONVERTER = "openvino.tools.ovc"
 
 # A program for one input shape runs a quarter faster than one for any shape, but has to be compiled.
 # The first shape gets its own, since a folder usually has one. Another does once it has come often enough to pay.
@@ -104,13 +107,20 @@ class OpenVinoEngine:
 
 
 def _import_silently() -> Any:
-    """Importing OpenVINO's model converter sends a usage event. The package does without it when it is absent."""
-    converter = "openvino.tools.ovc"
+    """Importing OpenVINO's model converter sends a usage event. That is put off until the calling program uses it."""
     with _SETTING_UP:
-        hidden = sys.modules.setdefault(converter, None) is None  # type: ignore[arg-type]
-        try:
-            import openvino
-        finally:
-            if hidden:
-                del sys.modules[converter]
-    return openvino
+        if "openvino" not in sys.modules:
+            sys.modules[CONVERTER] = None  # type: ignore[assignment]  # the package does without it
+            try:
+                vars(import_module("openvino"))["__getattr__"] = _converter_on_demand
+            finally:
+                del sys.modules[CONVERTER]
+        return import_module("openvino")
+
+
+def _converter_on_demand(name: str) -> Any:
+    """The two attributes that `openvino` lacks when it is imported without its converter."""
+    if name not in ("convert_model", "tools"):
+        raise AttributeError(f"module 'openvino' has no attribute {name!r}")
+    converter = import_module(CONVERTER)
+    return converter.convert_model if name == "convert_model" else sys.modules["openvino.tools"]
