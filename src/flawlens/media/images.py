@@ -1,6 +1,7 @@
 """Arithmetic on pictures that are in memory."""
 
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -14,6 +15,9 @@ from flawlens.core.patches import PATCH_SIDE
 
 DEPTH_SETTING = "FLAWLENS_BIT_DEPTH"
 CUT_OFF = 8  # pixels at the very top of a range, which a dark frame would not have
+
+_thread_counts: list[int] = []  # OpenCV's, as each open `one_thread_each` found it
+_THREAD_COUNTS_LOCK = threading.Lock()
 
 
 def as_rgb(pixels: Pixels, depth: int | None = None) -> Pixels:
@@ -53,13 +57,18 @@ def _depth_of(pixels: Pixels, stated: int | None) -> int:
 
 @contextmanager
 def one_thread_each() -> Iterator[None]:
-    """While pictures keep every core busy, OpenCV's own threads would only spin."""
-    threads = cv2.getNumThreads()
-    cv2.setNumThreads(1)
+    """While pictures keep every core busy, OpenCV's own threads would only spin.
+
+    The count belongs to the whole process. Of calls that overlap, the last to end puts back what the first found.
+    """
+    with _THREAD_COUNTS_LOCK:
+        _thread_counts.append(cv2.getNumThreads())
+        cv2.setNumThreads(1)
     try:
         yield
     finally:
-        cv2.setNumThreads(threads)
+        with _THREAD_COUNTS_LOCK:
+            cv2.setNumThreads(_thread_counts.pop())
 
 
 def resize(pixels: Pixels, width: int, height: int) -> Pixels:
