@@ -40,11 +40,13 @@ def train(
     ] = None,
 ) -> None:
     """Train a model on labelled pictures, and write model.onnx."""
+    from flawlens.cli.allocator import keep_freed_memory
     from flawlens.cli.scores import print_evaluation
     from flawlens.core.options import pairs_of
     from flawlens.core.parallel import is_first_process
     from flawlens.workflows.train import train
 
+    keep_freed_memory()
     run = train(
         data,
         arch=arch,

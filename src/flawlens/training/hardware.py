@@ -1,8 +1,6 @@
 """Choosing the device, and making training fast on it."""
 
-import ctypes
 import os
-import platform
 from typing import Any
 
 import torch
@@ -46,18 +44,9 @@ def prepare(network: nn.Module, device: torch.device) -> None:
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     if device.type != "cpu":
         return
-    _keep_freed_memory()
     for layer in network.modules():
         if type(layer) is nn.Conv2d and _has_slow_gradient(layer):
             layer.__class__ = _DepthwiseConv
-
-
-def _keep_freed_memory() -> None:
-    """By default glibc returns large blocks to the system, and every step pays to have them zeroed again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
-        ctypes.CDLL(None).mallopt(mmap_max, 0)
 
 
 def _has_slow_gradient(layer: nn.Conv2d) -> bool:
