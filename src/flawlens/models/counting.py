@@ -9,6 +9,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from flawlens.core.card import OptionValue
 from flawlens.core.patches import PATCH_SIDE
 from flawlens.models.architectures import build
+from flawlens.models.seeding import seeded
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Count:
 
 def count(name: str, classes: int = 6, size: int = 640, options: Mapping[str, OptionValue] | None = None) -> Count:
     """The network before folding, on a square input of `size` pixels, or on one patch."""
-    with torch.random.fork_rng(devices=[]):  # counting must not change what a seeded run draws next
+    with seeded():
         network = build(name, classes, options).eval()
     size = PATCH_SIDE if network.classifies_patches else size
     with torch.no_grad(), FlopCounterMode(display=False) as counter:

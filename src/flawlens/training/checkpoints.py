@@ -14,6 +14,7 @@ from flawlens.core.files import write_bytes
 from flawlens.core.versions import refuse_newer
 from flawlens.models.architectures import build
 from flawlens.models.network import Network
+from flawlens.models.seeding import seeded
 from flawlens.training.run import Plan, State
 
 FORMAT = 1
@@ -56,7 +57,8 @@ def save_weights(path: Path, plan: Plan, network: Network) -> None:
 
 def load_weights(path: Path) -> tuple[Weights, Network]:
     header, tensors = _read(path, Weights)
-    network = build(header.architecture, len(header.classes), header.options)
+    with seeded():
+        network = build(header.architecture, len(header.classes), header.options)
     try:
         network.load_state_dict(tensors)
     except RuntimeError as error:

@@ -15,6 +15,7 @@ from flawlens.core.card import Card
 from flawlens.core.files import write_bytes
 from flawlens.models.network import Network
 from flawlens.models.parts.conv import fold
+from flawlens.models.seeding import seeded
 from flawlens.runtime.recarding import network_digest, with_card
 from flawlens.runtime.signature import Outputs
 from flawlens.training.learner import to_images
@@ -50,7 +51,7 @@ class TorchEngine:
 
 def to_onnx(network: Network, input_size: int) -> onnx.ModelProto:
     folded = copy.deepcopy(network).cpu().eval()
-    with torch.no_grad():
+    with torch.no_grad(), seeded():  # some blocks fold into new layers
         fold(folded)
     sides = {} if network.fixed_input else {1: "height", 2: "width"}
     candidates = {0: "batch", 1: "candidates"}

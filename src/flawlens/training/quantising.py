@@ -2,7 +2,8 @@
 
 import logging
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import onnx
@@ -31,25 +32,38 @@ def quantise(graph: onnx.ModelProto, examples: Sequence[Pixels]) -> onnx.ModelPr
 
     trunk = _trunk(graph)
     convolutions = [node for node in trunk if node.op_type == "Conv"]
-    logging.disable(logging.WARNING)  # it advises on the root logger about a preprocessing step that folding replaces
+    with tempfile.TemporaryDirectory() as scratch, _without_its_log():
+        source, target = Path(scratch, "fp32.onnx"), Path(scratch, "int8.onnx")
+        onnx.save(round_weights(graph, convolutions, examples), source)
+        quantization.quantize_static(
+            source,
+            target,
+            Examples(),
+            per_channel=True,
+            reduce_range=True,
+            activation_type=quantization.QuantType.QUInt8,
+            weight_type=quantization.QuantType.QInt8,
+            op_types_to_quantize=list(QUANTISED),
+            nodes_to_quantize=[node.name for node in trunk],
+        )
+        return onnx.load(target)
+
+
+@contextmanager
+def _without_its_log() -> Iterator[None]:
+    """The quantiser advises, on the root logger, a preprocessing step that folding replaces."""
+
+    def from_elsewhere(record: logging.LogRecord) -> bool:
+        return "onnxruntime" not in Path(record.pathname).parts
+
+    root, handler = logging.getLogger(), logging.NullHandler()
+    root.addHandler(handler)  # `logging.warning` adds a lasting handler if it finds none
+    root.addFilter(from_elsewhere)
     try:
-        with tempfile.TemporaryDirectory() as scratch:
-            source, target = Path(scratch, "fp32.onnx"), Path(scratch, "int8.onnx")
-            onnx.save(round_weights(graph, convolutions, examples), source)
-            quantization.quantize_static(
-                source,
-                target,
-                Examples(),
-                per_channel=True,
-                reduce_range=True,
-                activation_type=quantization.QuantType.QUInt8,
-                weight_type=quantization.QuantType.QInt8,
-                op_types_to_quantize=list(QUANTISED),
-                nodes_to_quantize=[node.name for node in trunk],
-            )
-            return onnx.load(target)
+        yield
     finally:
-        logging.disable(logging.NOTSET)
+        root.removeFilter(from_elsewhere)
+        root.removeHandler(handler)
 
 
 def _trunk(graph: onnx.ModelProto) -> list[onnx.NodeProto]:

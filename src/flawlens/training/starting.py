@@ -14,6 +14,7 @@ from flawlens.core.errors import FlawlensError
 from flawlens.datasets.dataset import Sample
 from flawlens.datasets.marks import united
 from flawlens.models.architectures import ARCHITECTURES, build, classifies_patches, default_options, parse_options
+from flawlens.models.seeding import seeded
 from flawlens.training import team
 from flawlens.training.batches import Batches
 from flawlens.training.checkpoints import carry_over, load_checkpoint, load_weights
@@ -107,12 +108,12 @@ def begin(
         licence=request.licence,
         limits=limits,
     )
-    torch.manual_seed(plan.seed)
-    network = build(architecture, len(classes), options)
-    if request.weights:
-        carry_over(source_network, source.classes, network, classes)
-    elif network.starts_pretrained if request.pretrained is None else request.pretrained:
-        network.load_pretrained(examples(samples, framing, plan.seed))
+    with seeded(plan.seed):
+        network = build(architecture, len(classes), options)
+        if request.weights:
+            carry_over(source_network, source.classes, network, classes)
+        elif network.starts_pretrained if request.pretrained is None else request.pretrained:
+            network.load_pretrained(examples(samples, framing, plan.seed))
     return plan, Learner(network, plan.recipe, device)
 
 
@@ -148,7 +149,9 @@ def resume(
         raise FlawlensError(f"{checkpoint.parent} was not started with --upright. Leave the option out.")
     if not _agree(plan.architecture, request.options, plan.options):
         raise FlawlensError(f"{checkpoint.parent} was started with other options. Leave out --option.")
-    learner = Learner(build(plan.architecture, len(plan.classes), plan.options), plan.recipe, device)
+    with seeded():
+        network = build(plan.architecture, len(plan.classes), plan.options)
+    learner = Learner(network, plan.recipe, device)
     learner.restore(tensors)
     return plan, stored.state, learner
 

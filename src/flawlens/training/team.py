@@ -26,7 +26,9 @@ def joined(device: torch.device) -> Iterator[None]:
     nccl = device.type == "cuda" and distributed.is_nccl_available()
     distributed.init_process_group("cpu:gloo,cuda:nccl" if nccl else "gloo", timeout=LONGEST_WAIT)
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Grad strides do not match")  # of 1x1 kernels, where both layouts agree
+            yield
     finally:
         distributed.destroy_process_group()
 
@@ -80,5 +82,4 @@ def sharing_gradients(network: nn.Module) -> nn.Module:
     """Its gradients are the mean over the team. BatchNorm sees each member's own samples."""
     if size() == 1:
         return network
-    warnings.filterwarnings("ignore", "Grad strides do not match")  # of 1x1 kernels, where both layouts are the same
     return nn.parallel.DistributedDataParallel(network)
