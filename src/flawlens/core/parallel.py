@@ -4,15 +4,35 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
+
+from flawlens.core.cpu_quota import cpu_quota
+from flawlens.core.errors import FlawlensError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_THREAD_LIMIT: ContextVar[int | None] = ContextVar("thread_limit", default=None)
+
 
 def cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many cores to use: those of this process, within its container's quota and within `limited_to`."""
+    own = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(own, cpu_quota() or own, _THREAD_LIMIT.get() or own)
+
+
+@contextmanager
+def limited_to(threads: int | None) -> Iterator[None]:
+    """Lowers `cores()` for this thread and its `map_in_order`. The program's other threads keep their own count."""
+    if threads is not None and not (threads >= 1 and threads % 1 == 0):
+        raise FlawlensError(f"--threads must be a whole number above 0, not {threads}.")
+    token = _THREAD_LIMIT.set(threads and int(threads))
+    try:
+        yield
+    finally:
+        _THREAD_LIMIT.reset(token)
 
 
 def is_first_process() -> bool:
@@ -24,7 +44,7 @@ def map_in_order(
     work: Callable[[Item], Result], items: Iterable[Item], workers: int, ahead: int = 0
 ) -> Iterator[Result]:
     """Like `map`, on threads. Only a few results, or `ahead`, wait at a time, so memory does not grow with `items`."""
-    pool = ThreadPoolExecutor(workers)
+    pool = ThreadPoolExecutor(workers, initializer=_THREAD_LIMIT.set, initargs=(_THREAD_LIMIT.get(),))
     waiting: deque[Future[Result]] = deque()
     try:
         for item in items:

@@ -32,10 +32,13 @@ def engine_name() -> str:
 
 def open_engine(path: Path, streams: int = 1) -> Engine:
     """An engine that divides the cores among `streams` pictures at a time."""
-    return _open(engine_name(), path, min(streams, cores()), read_model(path)[1].to_json())
+    return _open(engine_name(), path, min(streams, cores()), cores(), read_model(path)[1].to_json())
 
 
 @lru_cache(maxsize=4)
-def _open(name: str, path: Path, streams: int, card: str) -> Engine:
-    """Kept, so that a program that inspects folder after folder loads its model once. The card holds its digest."""
+def _open(name: str, path: Path, streams: int, threads: int, card: str) -> Engine:
+    """Kept, so that a program that inspects folder after folder loads its model once.
+
+    `threads` and `card`, which holds the network's digest, only tell the kept engines apart.
+    """
     return ENGINES[name](path, streams)

@@ -56,7 +56,7 @@ class _Program:
 
 class OpenVinoEngine:
     def __init__(self, path: Path, streams: int) -> None:
-        self._path, self._streams = path, streams
+        self._path, self._streams, self._threads_each = path, streams, cores() // streams
         self._content, self.card = read_model(path)
         self._openvino = _import_silently()
         self._core = self._openvino.Core()
@@ -80,7 +80,7 @@ class OpenVinoEngine:
     def _compile(self, shape: Shape | None) -> _Program:
         settings = {
             "NUM_STREAMS": 1,
-            "INFERENCE_NUM_THREADS": cores() // self._streams,
+            "INFERENCE_NUM_THREADS": self._threads_each,
             "INFERENCE_PRECISION_HINT": "f32",  # the default is bf16 on some processors, which moves the boxes
             "ENABLE_CPU_PINNING": False,
         }

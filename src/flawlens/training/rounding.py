@@ -11,6 +11,7 @@ import onnx
 from onnx import numpy_helper
 
 from flawlens.core.arrays import Floats, Pixels
+from flawlens.core.parallel import cores
 from flawlens.runtime.onnxruntime_engine import import_onnxruntime
 
 WEIGHT_STEPS = 64  # on each side of zero, as the quantiser has with its range reduced
@@ -43,7 +44,9 @@ def _channel_means(model: onnx.ModelProto, tensors: list[str], examples: Sequenc
     probe.CopyFrom(model)
     probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in tensors)
     onnxruntime = import_onnxruntime()
-    session = onnxruntime.InferenceSession(probe.SerializeToString(), providers=["CPUExecutionProvider"])
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = cores()
+    session = onnxruntime.InferenceSession(probe.SerializeToString(), options, providers=["CPUExecutionProvider"])
     means = defaultdict(list)
     for example in examples:
         for name, value in zip(tensors, session.run(tensors, {"pixels": example[None]}), strict=True):
