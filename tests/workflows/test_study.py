@@ -87,6 +87,9 @@ def test_ablation_rows_are_distinct_networks_however_they_are_spelt():
 
 def test_runs_get_equal_cores_of_their_own_and_take_the_gpus_in_turn(monkeypatch):
     monkeypatch.setattr(side_by_side.os, "sched_getaffinity", lambda _: set(range(2, 9)), raising=False)
+    monkeypatch.setattr("flawlens.core.parallel.cpu_quota", lambda: 2)
+    assert [len(slot.cores) for slot in side_by_side.share_out([], 2)] == [1, 1]
+    monkeypatch.setattr("flawlens.core.parallel.cpu_quota", lambda: None)
     assert side_by_side.share_out(["cuda:0", "cuda:1"], 3) == [
         ("cuda:0", [2, 3]),
         ("cuda:1", [4, 5]),

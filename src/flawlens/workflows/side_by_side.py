@@ -33,7 +33,7 @@ def room_for(gpus: Mapping[str, int], timed: bool) -> int:
 
 def share_out(gpus: Sequence[str], jobs: int) -> list[Slot]:
     own = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else range(cores())
-    each, devices = max(1, len(own) // jobs), gpus or ["cpu"]
+    each, devices = max(1, cores() // jobs), gpus or ["cpu"]
     return [Slot(devices[job % len(devices)], own[job * each % len(own) :][:each]) for job in range(jobs)]
 
 
