@@ -6,7 +6,19 @@ from typing import Annotated
 
 import typer
 
-from flawlens.cli.shared import FAILED_GATE, INCOMPLETE, FailOn, MmPerPx, Model, Roi, Rules, Threshold, Tile, Verify
+from flawlens.cli.shared import (
+    FAILED_GATE,
+    INCOMPLETE,
+    FailOn,
+    MmPerPx,
+    Model,
+    Roi,
+    Rules,
+    Threads,
+    Threshold,
+    Tile,
+    Verify,
+)
 
 
 def _withdraw_verdict(out: str) -> str:
@@ -35,6 +47,7 @@ def inspect(
     report: Annotated[bool, typer.Option(help="Write report.html beside the JSON and CSV files.")] = True,
     asset: Annotated[str | None, typer.Option(metavar="NAME", help="What was inspected, for the report.")] = None,
     fail_on: FailOn = None,
+    threads: Threads = None,
     cluster: Annotated[
         str | None, typer.Option(metavar="local|ADDRESS", help="Inspect the photos on the workers of a Ray cluster.")
     ] = None,
@@ -62,6 +75,7 @@ def inspect(
         report=report,
         asset=asset,
         fail_on=fail_on,
+        threads=threads,
         cluster=cluster,
         stop=stop,
         progress=True,

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from flawlens.cli.shared import FailOn, MmPerPx, Model, Roi, Rules, Threshold, Tile, Verify
+from flawlens.cli.shared import FailOn, MmPerPx, Model, Roi, Rules, Threads, Threshold, Tile, Verify
 
 
 def serve(
@@ -22,8 +22,10 @@ def serve(
     mm_per_px: MmPerPx = None,
     rules: Rules = None,
     fail_on: FailOn = None,
+    threads: Threads = None,
 ) -> None:
     """Answer each picture that is posted over HTTP with its findings."""
+    from flawlens.core.parallel import limited_to
     from flawlens.workflows.extras import require_extra
 
     require_extra("serve")
@@ -40,13 +42,14 @@ def serve(
         rules=rules,
         fail_on=fail_on,
     )
-    serve(
-        settings,
-        host,
-        port,
-        token,
-        max_upload_mb,
-        max_megapixels,
-        queue,
-        lambda url: print(f"Serving: {url}", flush=True),
-    )
+    with limited_to(threads):
+        serve(
+            settings,
+            host,
+            port,
+            token,
+            max_upload_mb,
+            max_megapixels,
+            queue,
+            lambda url: print(f"Serving: {url}", flush=True),
+        )

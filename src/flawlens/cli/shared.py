@@ -33,6 +33,9 @@ Rules = Annotated[str | None, typer.Option(metavar="FILE", help="Rules that give
 FailOn = Annotated[
     str | None, typer.Option(metavar="any|SEVERITY", help="The findings that fail a part: any, or from this severity.")
 ]
+Threads = Annotated[
+    int | None, typer.Option(metavar="N", help="Use at most N cores. By default all that the process may use.")
+]
 Harden = Annotated[
     list[str] | None,
     typer.Option(

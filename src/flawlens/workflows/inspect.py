@@ -13,7 +13,7 @@ from flawlens import __version__
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, make_folder, printable
 from flawlens.core.findings import Inspection
-from flawlens.core.parallel import cores, map_in_order
+from flawlens.core.parallel import cores, limited_to, map_in_order
 from flawlens.core.results_folder import read_review, withdraw_verdict
 from flawlens.core.steps import HANDFUL
 from flawlens.inspection.inputs import Examiner, Outcome
@@ -46,6 +46,7 @@ def inspect(
     report: bool = True,
     asset: str | None = None,
     fail_on: str | int | None = None,
+    threads: int | None = None,
     cluster: str | None = None,
     stop: threading.Event | None = None,
     progress: bool = False,
@@ -74,9 +75,10 @@ def inspect(
         rules=rules,
         fail_on=fail_on,
     )
-    inspector = Inspector(settings)
-    if paths and not any(map(is_video, paths)):  # too few photos to fill the cores share them out by tiles
-        inspector.detector.workers = math.ceil(cores() / len(paths))
+    with limited_to(threads):
+        inspector = Inspector(settings)
+        if paths and not any(map(is_video, paths)):  # too few photos to fill the cores share them out by tiles
+            inspector.detector.workers = math.ceil(cores() / len(paths))
     folder, reporter = make_folder(out), Progress(progress)
     read_review(folder)  # if it is damaged, that is said before the work is done
     gallery = Gallery(folder) if report else None
@@ -87,7 +89,11 @@ def inspect(
 
         examine = partial(examine_on_cluster, cluster, inspector.settings, gallery)
 
-    with keeping_journal(folder, (printable(root), report, _bearing(inspector))) as journal, one_thread_each():
+    with (
+        keeping_journal(folder, (printable(root), report, _bearing(inspector))) as journal,
+        one_thread_each(),
+        limited_to(threads),
+    ):
         if journal.resumed:
             reporter.say(f"Going on from an inspection that was cut off; {journal.resumed} inputs are done.")
 
