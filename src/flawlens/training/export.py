@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from flawlens.core.arrays import Pixels
 from flawlens.core.card import Card
+from flawlens.core.errors import FlawlensError
 from flawlens.core.files import write_bytes
 from flawlens.models.network import Network
 from flawlens.models.parts.conv import fold
@@ -21,6 +22,7 @@ from flawlens.runtime.signature import Outputs
 from flawlens.training.learner import to_images
 
 OPSET = 17
+TESTED_TORCH = "2.14"  # the newest release that is known to have the tracing exporter
 
 
 class Deployed(nn.Module):
@@ -49,9 +51,22 @@ class TorchEngine:
         return Outputs(*(output.cpu().numpy() for output in self._deployed(torch.tensor(pixels, device=self._device))))
 
 
+def check_export(network: Network, input_size: int) -> None:
+    """Export once before training, so that a PyTorch without the tracing exporter does not fail at the end."""
+    try:
+        to_onnx(network, input_size)
+    except Exception as error:  # how a later PyTorch will refuse is not known
+        cause = f"{type(error).__name__}: {error}".partition("\n")[0]
+        raise FlawlensError(
+            f"PyTorch {torch.__version__} cannot export this model to ONNX, so training has not started ({cause}). "
+            f'Flawlens needs its tracing exporter: `pip install "torch=={TESTED_TORCH}.*" torchvision` has it.'
+        ) from error
+
+
+@seeded()  # some blocks fold into new layers; and one export runs at a time
 def to_onnx(network: Network, input_size: int) -> onnx.ModelProto:
     folded = copy.deepcopy(network).cpu().eval()
-    with torch.no_grad(), seeded():  # some blocks fold into new layers
+    with torch.no_grad():
         fold(folded)
     sides = {} if network.fixed_input else {1: "height", 2: "width"}
     candidates = {0: "batch", 1: "candidates"}

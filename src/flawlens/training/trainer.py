@@ -23,7 +23,7 @@ from flawlens.training.batches import Batches
 from flawlens.training.budget import Budget
 from flawlens.training.checkpoints import save_checkpoint, save_weights
 from flawlens.training.deploying import deploy
-from flawlens.training.export import TorchEngine
+from flawlens.training.export import TorchEngine, check_export
 from flawlens.training.learner import DivergedError, Learner
 from flawlens.training.loop import fit, watch
 from flawlens.training.pictures import load_pictures
@@ -42,6 +42,7 @@ def carry_out(
 ) -> Evaluation | None:
     """`started` is when the work began, on the monotonic clock. Only the team's leader writes, and has a result."""
     _check_team(plan, state)
+    check_export(learner.average, plan.framing.input_size)
     pictures = load_pictures(train, plan.framing, folder)
     batches = Batches(*pictures, plan.framing.input_size, plan.recipe, plan.seed, square=learner.network.fixed_input)
     budget = Budget(plan, state, batches.per_epoch, started)
