@@ -1,6 +1,8 @@
 import json
 import os
 import platform
+import shutil
+from unittest.mock import Mock
 
 import numpy as np
 import onnx
@@ -13,6 +15,7 @@ from flawlens.core.boxes import iou
 from flawlens.core.errors import FlawlensError
 from flawlens.datasets.drawn import draw_plate
 from flawlens.runtime import program_cache
+from flawlens.runtime.onnxruntime_engine import CPU, CUDA, OnnxRuntimeEngine
 from flawlens.runtime.openvino_engine import OpenVinoEngine
 from flawlens.workflows.load import BUNDLED
 from tests.support import as_a_new_user, run_flawlens
@@ -132,6 +135,38 @@ def test_cuda_finds_the_same_or_is_refused_with_the_remedy(monkeypatch):
     else:
         with pytest.raises(FlawlensError, match="onnxruntime-gpu"):
             flawlens.load("steel")
+
+
+@pytest.fixture
+def gpu_build(monkeypatch):
+    """A mock of onnxruntime-gpu, which notes its calls."""
+    mock = Mock()
+    mock.preload_dlls.side_effect = lambda: print("Skip loading CUDA and cuDNN DLLs since torch is imported.")
+    mock.InferenceSession.return_value.get_providers.return_value = [CUDA, CPU]
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [CUDA, CPU])
+    monkeypatch.setattr(onnxruntime, "preload_dlls", mock.preload_dlls)
+    monkeypatch.setattr(onnxruntime, "InferenceSession", mock.InferenceSession)
+    return mock
+
+
+def test_cudas_libraries_are_loaded_before_the_session_and_only_for_cuda(gpu_build, capsys):
+    OnnxRuntimeEngine(BUNDLED / "steel" / "model.onnx", 1)
+    OnnxRuntimeEngine(BUNDLED / "steel" / "model.onnx", 1, CUDA)
+    assert [call[0] for call in gpu_build.method_calls] == ["InferenceSession", "preload_dlls", "InferenceSession"]
+    assert capsys.readouterr().out == ""
+
+
+@pytest.mark.parametrize("cause", ["no kernel image is available", "Failed to allocate memory for requested buffer"])
+def test_a_gpu_that_fails_is_refused_with_the_cause_and_gives_no_verdict(gpu_build, cause, photos, monkeypatch):
+    monkeypatch.setenv("FLAWLENS_ENGINE", "cuda")
+    model, out = shutil.copy(BUNDLED / "steel" / "model.onnx", photos.parent), photos.parent / "out"
+    gpu_build.InferenceSession.return_value.run.side_effect = RuntimeError(cause)
+    with pytest.raises(FlawlensError, match=f"on the GPU.*{cause}"):
+        flawlens.inspect(photos, model, out)
+    assert not (out / "findings.json").exists()
+    gpu_build.InferenceSession.side_effect = RuntimeError(cause)
+    with pytest.raises(FlawlensError, match=f"on the GPU.*{cause}"):
+        OnnxRuntimeEngine(BUNDLED / "steel" / "model.onnx", 1, CUDA)
 
 
 @pytest.mark.usefixtures("engine")

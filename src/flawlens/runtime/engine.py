@@ -8,7 +8,7 @@ from pathlib import Path
 
 from flawlens.core.errors import FlawlensError
 from flawlens.core.parallel import cores
-from flawlens.runtime.onnxruntime_engine import OnnxRuntimeEngine
+from flawlens.runtime.onnxruntime_engine import CUDA, OnnxRuntimeEngine
 from flawlens.runtime.openvino_engine import OpenVinoEngine
 from flawlens.runtime.recarding import read_model
 from flawlens.runtime.signature import Engine
@@ -16,7 +16,7 @@ from flawlens.runtime.signature import Engine
 ENGINES: dict[str, Callable[[Path, int], Engine]] = {
     "openvino": OpenVinoEngine,
     "onnxruntime": OnnxRuntimeEngine,
-    "cuda": partial(OnnxRuntimeEngine, provider="CUDAExecutionProvider"),
+    "cuda": partial(OnnxRuntimeEngine, provider=CUDA),
 }
 
 

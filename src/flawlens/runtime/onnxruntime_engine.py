@@ -1,5 +1,7 @@
 """ONNX Runtime, which runs on every processor and on CUDA."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +12,11 @@ from flawlens.core.parallel import cores
 from flawlens.runtime.recarding import read_model
 from flawlens.runtime.signature import DamagedModelError, Outputs
 
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+
 
 class OnnxRuntimeEngine:
-    def __init__(self, path: Path, streams: int, provider: str = "CPUExecutionProvider") -> None:
+    def __init__(self, path: Path, streams: int, provider: str = CPU) -> None:
         onnxruntime = import_onnxruntime()
         options = onnxruntime.SessionOptions()
         # Streams share the session's pool, and each calling thread works too.
@@ -25,15 +29,31 @@ class OnnxRuntimeEngine:
         )
         if provider not in onnxruntime.get_available_providers():
             raise unavailable
+        self._on_gpu = provider == CUDA
+        if self._on_gpu:
+            with redirect_stdout(sys.stderr):  # what it prints would spoil --json
+                onnxruntime.preload_dlls()  # CUDA and cuDNN from pip are not on the system's search path
         try:
-            self._session = onnxruntime.InferenceSession(content, options, providers=[provider])
+            self._session = onnxruntime.InferenceSession(content, options, providers=[provider], enable_fallback=0)
         except Exception as error:  # its errors share no other base class
-            raise DamagedModelError(path) from error
+            raise (_gpu_failure(error) if self._on_gpu else DamagedModelError(path)) from error
         if provider not in self._session.get_providers():  # it would fall back to the processor
             raise unavailable
 
     def __call__(self, pixels: Pixels) -> Outputs:
-        return Outputs(*self._session.run(Outputs._fields, {"pixels": pixels}))
+        try:
+            return Outputs(*self._session.run(Outputs._fields, {"pixels": pixels}))
+        except Exception as error:
+            if not self._on_gpu:
+                raise
+            raise _gpu_failure(error) from error
+
+
+def _gpu_failure(error: Exception) -> FlawlensError:
+    return FlawlensError(
+        "ONNX Runtime cannot run the model on the GPU, which may be out of memory or too old for this "
+        f"onnxruntime-gpu. Unset FLAWLENS_ENGINE to use the processor. {error}"
+    )
 
 
 def import_onnxruntime() -> Any:
