@@ -1,6 +1,5 @@
-"""Choosing the device, and making training fast on it."""
+"""Making training fast on its device."""
 
-import os
 from typing import Any
 
 import torch
@@ -8,34 +7,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.grad import conv2d_weight
 
-from flawlens.core.errors import FlawlensError
-
-
-def choose_device(name: str) -> torch.device:
-    """Under `torchrun`, each process of a machine takes a GPU of its own."""
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name == "cuda" and "LOCAL_RANK" in os.environ:
-        name = f"cuda:{os.environ['LOCAL_RANK']}"
-    kind, _, index = name.partition(":")
-    if name != "cpu" and (kind != "cuda" or not (index or "0").isdecimal()):
-        raise FlawlensError(f"The device must be auto, cpu, cuda or cuda:N, not {name!r}.")
-    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
-        raise FlawlensError(f"PyTorch finds no device {name} on this computer. Use `--device cpu`.")
-    return torch.device(name)
-
-
-def choose_gpus(name: str) -> dict[str, int]:
-    """Those that the device's name allows, with their memory in bytes."""
-    device = choose_device(name)
-    indices = range(torch.cuda.device_count() * (device.type == "cuda")) if device.index is None else [device.index]
-    return {f"cuda:{index}": torch.cuda.get_device_properties(index).total_memory for index in indices}
-
 
 def has_fast_bf16(device: torch.device) -> bool:
     """Whether bf16 is done in hardware. Emulated, it is far slower than fp32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        with torch.cuda.device(device):  # the answer is for the current GPU
+            return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()
 
 

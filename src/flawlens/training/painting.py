@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from flawlens.core.arrays import Floats, Pixels
 from flawlens.core.card import PADDING_GREY
 from flawlens.training.augment import Piece, Sketch
 
@@ -19,7 +20,13 @@ def paint(sketch: Sketch, device: torch.device) -> Tensor:
         left, top, right, bottom = piece.region
         canvas[top:bottom, left:right] = painter(piece)
     canvas = canvas.transpose(0, 1) if sketch.transposed else canvas
-    return canvas if sketch.grain is None else to_bytes(canvas + torch.from_numpy(sketch.grain).to(device))
+    return canvas if sketch.grain is None else to_bytes(canvas + _sent(sketch.grain, device))
+
+
+def _sent(array: Pixels | Floats, device: torch.device) -> Tensor:
+    """A copy from pinned memory joins the GPU's queue. Any other first waits for that queue to empty."""
+    tensor = torch.tensor(array)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 
 
 def to_bytes(pixels: Tensor) -> Tensor:
@@ -40,13 +47,11 @@ def by_pytorch(piece: Piece, device: torch.device) -> Tensor:
     ends = np.sort((np.stack([0 * size, size]) - piece.offset) / piece.scale, axis=0)
     low = np.clip(np.floor(ends[0]) - 1, 0, whole - 1).astype(int)
     high = np.clip(np.ceil(ends[1]) + 1, low + 1, whole).astype(int)
-    source = torch.tensor(piece.source[low[1] : high[1], low[0] : high[0]], device=device)
+    source = _sent(piece.source[low[1] : high[1], low[0] : high[0]], device)
     # From the piece to that part, both counted from -1 to 1.
     zoom, shift = size / piece.scale / (high - low), (ends.sum(axis=0) - low - high) / (high - low)
-    matrix, colours, lift = (
-        torch.tensor(each, dtype=torch.float32, device=device)
-        for each in (np.column_stack([np.diag(zoom), shift]), piece.colours, piece.lift)
-    )
+    rows = np.vstack([np.column_stack([np.diag(zoom), shift]), piece.colours, piece.lift], dtype=np.float32)
+    matrix, colours, lift = _sent(rows, device).split([2, 3, 1])
     grid = functional.affine_grid(matrix[None], [1, 3, *piece.size[::-1]], align_corners=False)
     sampled = functional.grid_sample(source.permute(2, 0, 1)[None].float() - PADDING_GREY, grid, align_corners=False)
     pixels = sampled[0].permute(1, 2, 0) + PADDING_GREY

@@ -11,6 +11,8 @@ import msgspec
 import torch
 from torch import Tensor, distributed, nn
 
+from flawlens.training.devices import using
+
 Value = TypeVar("Value")
 
 LONGEST_WAIT = timedelta(hours=3)  # for the leader, while it validates and exports
@@ -18,11 +20,16 @@ LONGEST_WAIT = timedelta(hours=3)  # for the leader, while it validates and expo
 
 @contextmanager
 def joined(device: torch.device) -> Iterator[None]:
+    """Take this process's place in the team, on its device."""
+    with using(device), _process_group(device):
+        yield
+
+
+@contextmanager
+def _process_group(device: torch.device) -> Iterator[None]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "MASTER_ADDR" not in os.environ or distributed.is_initialized():
         yield
         return
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
     nccl = device.type == "cuda" and distributed.is_nccl_available()
     distributed.init_process_group("cpu:gloo,cuda:nccl" if nccl else "gloo", timeout=LONGEST_WAIT)
     try:

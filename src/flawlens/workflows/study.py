@@ -53,8 +53,8 @@ def study(
         raise FlawlensError(f"--seeds must be from 1 to {MOST_SEEDS}, and --jobs at least 1.")
 
     from flawlens.models.architectures import classifies_patches
+    from flawlens.training.devices import choose_gpus
     from flawlens.training.framing import check_input_size
-    from flawlens.training.hardware import choose_gpus
     from flawlens.training.recipes import DEFAULT_RECIPE, recipe_named
     from flawlens.workflows.side_by_side import LOG, room_for, share_out, train_all
     from flawlens.workflows.study_rows import measure_rows

@@ -80,7 +80,7 @@ def train(
 
     from flawlens.models.architectures import classifies_patches
     from flawlens.training import starting, team
-    from flawlens.training.hardware import choose_device
+    from flawlens.training.devices import choose_device
     from flawlens.training.run import State
     from flawlens.training.trainer import carry_out
 
