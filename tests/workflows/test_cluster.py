@@ -77,6 +77,23 @@ def test_a_local_cluster_gives_the_same_files_and_reaches_for_nothing(campaign, 
     assert [path for path in home.rglob("*") if path.is_file()] == []
 
 
+def test_a_local_cluster_leaves_the_programs_logs_and_random_numbers_alone(photos, tmp_path):
+    program = f"""
+import faulthandler, logging, os, random, flawlens
+from flawlens.workflows.ray_session import kept_private
+def state():
+    levels = [logging.getLogger(name).level for name in ("ray", "ray.data")]
+    return levels, random.getstate(), faulthandler.is_enabled(), dict(os.environ)
+with kept_private():
+    import ray.data
+inspect, before = flawlens.inspect, state()
+inspect({str(photos)!r}, "steel", "out", cluster="local")
+assert state() == before
+"""
+    done = run_flawlens("--version", prelude=program, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+
+
 def test_a_wrong_address_is_refused_at_once(photos, tmp_path):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))

@@ -1,7 +1,9 @@
 """Joining a Ray cluster, or starting one that nothing but this process can reach and that reaches nothing."""
 
+import faulthandler
 import logging
 import os
+import random
 import secrets
 import signal
 import socket
@@ -28,8 +30,14 @@ def ray_session(address: str) -> Iterator[None]:
     with ExitStack() as stack:
         if address == "local":
             stack.enter_context(kept_private())
-        import ray
+        import ray.data
 
+        # Ray and its use here change these, which belong to the calling program.
+        stack.callback(random.setstate, random.getstate())
+        for logger in map(logging.getLogger, ("ray", "ray.data")):
+            stack.callback(logger.setLevel, logger.level)
+        if not faulthandler.is_enabled():
+            stack.callback(faulthandler.disable)
         if not ray.is_initialized():
             _connect(address, stack)
         yield
