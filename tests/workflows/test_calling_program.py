@@ -5,13 +5,16 @@ import os
 import platform
 import subprocess
 import sys
+import threading
 from importlib.util import find_spec
 
+import matplotlib
 import pytest
 from huggingface_hub import constants
 
 from flawlens.core.errors import FlawlensError
 from flawlens.models.parts import pretrained
+from flawlens.reporting.plots import figure_in
 from tests.support import ROOT, as_a_new_user, drawn_plates, run_flawlens, write_yolo
 
 # OpenVINO's converter uses a stub that sends nothing when this package is missing.
@@ -84,6 +87,21 @@ def test_hugging_faces_telemetry_is_off_for_the_download_alone(monkeypatch):
     with pytest.raises(FlawlensError, match="could not be fetched"):
         pretrained.pretrained_weights("not-in-the-cache")
     assert (during, switches()) == ([(True, "1")], (False, None))
+
+
+def test_plots_that_overlap_leave_matplotlibs_settings_alone(tmp_path):
+    def second():
+        with figure_in(tmp_path / "second.png", 1, 1):
+            second_in.set()
+            first_out.wait()
+
+    before, second_in, first_out = matplotlib.rcParams.copy(), threading.Event(), threading.Event()
+    with figure_in(tmp_path / "first.png", 1, 1):
+        (thread := threading.Thread(target=second)).start()
+        second_in.wait(0.2)  # if it can
+    first_out.set()
+    thread.join()
+    assert dict.items(matplotlib.rcParams) == dict.items(before)
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's malloc is tuned")

@@ -1,5 +1,6 @@
 """Plots of a training run and of an evaluation."""
 
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +20,7 @@ from flawlens.media.degrading import CONDITIONS
 Curves = Mapping[str, Sequence[tuple[float, float]]]  # points by the name of their line
 
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]  # Okabe and Ito's
+_ONE_AT_A_TIME = threading.RLock()  # Matplotlib's settings are global: plots that overlap would leave ours in place
 _STYLE = {
     "axes.prop_cycle": cycler(linestyle=["-", "--", ":"]) * cycler(color=_COLOURS),
     "axes.spines.top": False,
@@ -115,7 +117,7 @@ def plot_robustness(evaluation: Evaluation, path: Path) -> None:
 
 @contextmanager
 def figure_in(path: Path, width: float, height: float) -> Iterator[Figure]:
-    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+    with _ONE_AT_A_TIME, matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
         figure = Figure((width, height), dpi=110, layout="constrained")
         yield figure
         with replacing(path) as draft:
