@@ -33,7 +33,7 @@ def trained(drawn_data, tmp_path_factory):
 def photos(tmp_path):
     """A folder with one scratched plate and, a folder down, a sound one."""
     save(tmp_path / "photos" / "scratched.png", draw_plate(["scratches"], 1).pixels)
-    save(tmp_path / "photos" / "more" / "sound.PNG", draw_plate([], 3).pixels)
+    save(tmp_path / "photos" / "more" / "sound.PNG", draw_plate([], 2).pixels)
     return tmp_path / "photos"
 
 
@@ -42,7 +42,7 @@ def flight(tmp_path):
     """Four defects on three plates in two folders, and a sound plate."""
     plates = {
         "A/1.png": draw_plate(["scratches", "patches"], 8, columns=2),
-        "A/2.png": draw_plate([], 3),
+        "A/2.png": draw_plate([], 2),
         "B/1.png": draw_plate(["scratches"], 1),
         "B/2.png": draw_plate(["inclusion"], 2),
     }

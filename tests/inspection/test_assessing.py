@@ -89,6 +89,14 @@ def test_a_trained_model_knows_its_own_pictures_from_others_and_from_blurred_one
     assert len(blurred.found) and blurred.doubtful.all()
 
 
+def test_a_smeared_picture_is_not_clear_but_its_findings_count(trained):
+    detector = flawlens.load(trained)
+    good, patched = (draw_plate(defects, 1).pixels for defects in ([], ["patches"]))
+    assert detector(good).status == "clear"
+    assert detector(cv2.blur(good, (15, 1))).status == "not_assessable"
+    assert len(detector(cv2.blur(patched, (15, 1)))) > 0
+
+
 def test_with_both_scales_known_there_is_one_level():
     card = make_card(mm_per_px=0.5, picture_size=Spread(256, 256, 256))
     assert choose_scales(card, 5000, "auto", 0.25) == [0.25]

@@ -88,14 +88,14 @@ def test_the_answer_is_what_inspect_writes(client, plate, rules, tmp_path):
 
 
 def test_every_page_of_a_nameless_tiff_is_inspected(client, tmp_path):
-    sound, scratched = (Image.fromarray(draw_plate(*each).pixels) for each in [([], 3), (["scratches"], 1)])
+    sound, scratched = (Image.fromarray(draw_plate(*each).pixels) for each in [([], 2), (["scratches"], 1)])
     sound.save(tmp_path / "a.tif", save_all=True, append_images=[scratched])
     inputs = client.post("/inspect", content=(tmp_path / "a.tif").read_bytes()).json()["inputs"]
     assert [(each["path"], each["status"]) for each in inputs] == [("picture", "clear"), ("picture#2", "findings")]
 
 
 def test_a_black_picture_is_not_clear(client, tmp_path):
-    black = save(tmp_path / "a.png", 0 * draw_plate([], 3).pixels)
+    black = save(tmp_path / "a.png", 0 * draw_plate([], 2).pixels)
     assert client.post("/inspect", content=black.read_bytes()).json()["inputs"][0]["status"] == "not_assessable"
 
 

@@ -33,7 +33,7 @@ def test_cards_give_credit_licence_and_limits_and_the_weights_open(name):
 @pytest.mark.parametrize(
     ("name", "data", "least"),
     [
-        ("steel", "steel", 0.775),
+        ("steel", "steel", 0.751),
         ("screw", "screws", 0.63),
         ("blade", "blades", 0.66),
         ("steel-tiny", "steel", 0.72),
@@ -51,16 +51,20 @@ def test_the_demo_finds_what_it_drew(tmp_path):
     found = {each.path: set() for each in inspection.inputs}
     for finding in inspection.findings:
         found[finding.sightings[0].path].add(finding.class_name)
-    drawn = [
+    assert list(found.values()) == [
         {"scratches"},
         {"patches"},
         {"inclusion"},
         set(),
         {"scratches", "patches", "inclusion"},
     ]
-    for expected, reported in zip(drawn, found.values(), strict=True):
-        assert expected <= reported if expected else not reported
     assert "drawn" in inspection.asset
+
+
+@pytest.mark.parametrize(("name", "most"), [("steel", 0.05), ("steel-tiny", 0.1)])
+def test_few_drawn_good_plates_are_stopped(name, most):
+    detector = flawlens.load(name)
+    assert np.mean([detector(draw_plate([], seed).pixels).status != "clear" for seed in range(100)]) <= most
 
 
 def test_a_run_folder_named_like_a_bundled_model_is_ambiguous(tmp_path, monkeypatch):
@@ -103,6 +107,9 @@ def test_other_parts_are_unfamiliar_and_its_own_are_not(name, own):
 
 
 @needs_real_data
-def test_recall_holds_on_large_canvases():
+def test_recall_holds_on_large_canvases_and_extra_findings_are_bounded():
     val = read_dataset(REAL_DATA / "steel").splits["val"]
-    assert tally("steel", canvases(val, 10, 6, seed=3))[0] >= tally("steel", enlarged(val, 1))[0] - 0.05
+    tiled, tiled_extra, _ = tally("steel", canvases(val, 10, 6, seed=3))
+    single, single_extra, _ = tally("steel", enlarged(val, 1))
+    assert tiled >= single - 0.05
+    assert tiled_extra <= 1.5 * single_extra

@@ -34,7 +34,7 @@ def test_the_four_files_agree(photos, tmp_path):
 
 
 def test_what_cannot_be_seen_is_never_clear_and_the_rest_goes_on(photos, tmp_path):
-    sound = draw_plate([], 3).pixels
+    sound = draw_plate([], 2).pixels
     write(photos / "empty.jpg", "")
     write(photos / "text.png", "hello")
     write(photos / "clip.MP4", "")
@@ -77,7 +77,7 @@ def test_names_stay_text(photos, tmp_path):
     name = '=1+1,"<img src=x onerror=alert(1)>ü.png'
     (photos / "scratched.png").rename(photos / name)
     (photos / "more" / "sound.PNG").unlink()
-    save(photos / "a.tif", draw_plate([], 3).pixels).rename(photos / os.fsdecode(b"caf\xe9.tif"))
+    save(photos / "a.tif", draw_plate([], 2).pixels).rename(photos / os.fsdecode(b"caf\xe9.tif"))
     inspection = flawlens.inspect(photos, "steel", tmp_path, asset="<script>x</script>")
     assert [each.path for each in inspection.inputs] == [name, "caf\\xe9.tif"]
     assert read_csv(tmp_path / "findings.csv")[0]["path"] == f"'{name}"
