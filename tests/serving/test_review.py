@@ -68,14 +68,25 @@ def test_a_decision_outlasts_a_reload_a_kill_and_a_new_inspection(page, serve, r
     def check():
         assert sorted(row["review"] for row in rows(results).values()) == ["", "", "confirmed", "rejected"]
         assert json.loads((results / "findings.json").read_text())["inputs"][3]["status"] == "clear"
-        for address in (results / "report.html").as_uri(), serve()[1]:
+        for address in (results / "report.html").as_uri(), url:
             page.goto(address)
             expect(card(page, "scratches", "B")).to_have_attribute("data-review", "confirmed")
             assert page.inner_text("h1").startswith("3 findings")
 
+    url = serve()[1]
     check()
     flawlens.inspect(flight, "steel", results, threshold=0.35)
     check()
+
+
+def test_the_page_names_a_table_that_could_not_be_replaced(page, serve, results):
+    page.goto(serve()[1])
+    (results / "findings.csv").write_text("id;class;my notes")
+    card(page, "inclusion", "B").click()
+    page.keyboard.press("x")
+    expect(page.locator("#message")).to_contain_text("Saved, but not in findings.csv", timeout=20_000)
+    (results / "findings.csv").unlink()
+    press(page, "u")
 
 
 def test_every_correction_by_its_key_and_the_data_set_that_results(page, serve, results):

@@ -4,10 +4,10 @@ import shutil
 import statistics
 
 import pytest
-from filelock import FileLock
 
 import flawlens
 from flawlens.core.errors import FlawlensError
+from flawlens.core.locking import writing_in
 from flawlens.models.ablations import ABLATIONS, Variant
 from flawlens.models.architectures import build
 from flawlens.workflows import side_by_side
@@ -73,10 +73,14 @@ def test_other_labels_and_other_folders_are_refused(studied, drawn_data, tmp_pat
     write(edited / "train" / "labels" / "plate_000.txt", "0 0.5 0.5 0.2 0.2")
     with pytest.raises(FlawlensError, match="other pictures or labels"):
         flawlens.study(edited, out=studied[0], **QUICK)
-    with FileLock(studied[0] / ".lock"), pytest.raises(FlawlensError, match="Another study"):
+    with writing_in(studied[0]), pytest.raises(FlawlensError, match="Another Flawlens command is writing"):
         flawlens.study(drawn_data, out=studied[0], **QUICK)
     with pytest.raises(FlawlensError, match="not a study"):
         flawlens.study(drawn_data, out=edited, **QUICK)
+    settings = write(tmp_path / "editor" / "settings.json", '{"format": 1}')
+    with pytest.raises(FlawlensError, match="not a study"):
+        flawlens.study(drawn_data, out=settings.parent, **QUICK)
+    assert settings.read_text() == '{"format": 1}'
 
 
 def test_ablation_rows_are_distinct_networks_however_they_are_spelt():

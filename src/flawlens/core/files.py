@@ -3,8 +3,7 @@
 import errno
 import os
 import re
-import tempfile
-import threading
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,7 +12,7 @@ from typing import TypeAlias
 
 import msgspec
 
-from flawlens.core.errors import FlawlensError
+from flawlens.core.errors import FileKeptError, FlawlensError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 DRAFT, ABANDONED_SECONDS = ".flawlens-draft-", 600
@@ -22,10 +21,13 @@ DRAFT, ABANDONED_SECONDS = ".flawlens-draft-", 600
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which takes the place of `path` once the block has succeeded."""
-    draft = path.with_name(f"{DRAFT}{os.getpid()}-{threading.get_ident()}{path.suffix}")
+    draft = _draft_in(path.parent).with_suffix(path.suffix)
     try:
         yield draft
-        draft.replace(path)
+        try:
+            draft.replace(path)
+        except PermissionError as error:  # Windows replaces no file that is open
+            raise FileKeptError.held(path, error) from error
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise FlawlensError(
@@ -44,12 +46,19 @@ def filling(path: Path, *, beside: Path) -> Iterator[Path]:
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise FlawlensError(f"{path} is already there, and is not an empty folder. Choose another --out.")
     path = path.resolve()
-    with tempfile.TemporaryDirectory(prefix=".", dir=make_folder(path.parent)) as scratch:
-        draft = make_folder(Path(scratch, path.name))
+    # Not tempfile's: on Windows, all that is made in such a folder stays readable by its owner alone.
+    (draft := _draft_in(make_folder(path.parent))).mkdir()
+    try:
         yield draft
         if path.exists():
-            path.rmdir()
+            path.rmdir()  # which fails if another command has filled it meanwhile
         draft.rename(path)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _draft_in(folder: Path) -> Path:
+    return folder / f"{DRAFT}{os.urandom(6).hex()}"
 
 
 def write_bytes(path: Path, content: bytes, *, durable: bool = False) -> None:
@@ -82,9 +91,10 @@ def make_folder(path: PathLike) -> Path:
     folder = Path(path)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        (probe := _draft_in(folder)).touch()  # on Windows, tempfile tries again without end where it may not write
+        probe.unlink()
         for draft in folder.glob(f"{DRAFT}*"):  # a kill leaves its draft behind
-            with suppress(FileNotFoundError):
+            with suppress(OSError):
                 if time.time() - draft.stat().st_mtime > ABANDONED_SECONDS:
                     draft.unlink()
     except OSError as error:

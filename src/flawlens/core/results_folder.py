@@ -9,6 +9,7 @@ import msgspec
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import replacing
 from flawlens.core.findings import FINDINGS_FORMAT, GateVerdict, Inspection
+from flawlens.core.own_files import is_own
 from flawlens.core.review import REVIEW_FORMAT, Review
 from flawlens.core.text import read_text, reading
 from flawlens.core.versions import Stored, decode_versioned
@@ -44,11 +45,7 @@ def withdraw_verdict(folder: Path) -> None:
 
     It is overwritten in place, which takes no time and needs no room on the disk.
     """
-    if not (folder / FINDINGS).is_file():
-        return
-    with (folder / FINDINGS).open("rb") as file:
-        in_place = file.read(len(_opening("check"))) in map(_opening, get_args(GateVerdict))
-    if in_place:
+    if stored_verdict(folder) and is_own(folder / FINDINGS):
         with (folder / FINDINGS).open("r+b") as file:
             file.write(_opening("check"))
         return
@@ -57,6 +54,14 @@ def withdraw_verdict(folder: Path) -> None:
     except FlawlensError:  # it holds no inspection, and so no pass
         return
     write_inspection(msgspec.structs.replace(earlier, verdict="check"), folder)
+
+
+def stored_verdict(folder: Path) -> GateVerdict | None:
+    """The one in the first line of findings.json, if it is there."""
+    if not (folder / FINDINGS).is_file():
+        return None
+    with (folder / FINDINGS).open("rb") as file:
+        return {_opening(each): each for each in get_args(GateVerdict)}.get(file.read(len(_opening("check"))))
 
 
 def _opening(verdict: GateVerdict) -> bytes:

@@ -3,4 +3,5 @@
 MODEL = "model.onnx"
 WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
+HISTORY, CURVES = "history.csv", "curves.png"
 EVALUATION = "evaluation.json"  # written after the model, so a run that has it is finished

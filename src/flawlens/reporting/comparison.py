@@ -7,13 +7,14 @@ from pathlib import Path
 
 from flawlens.core.comparison import Comparison, Observation
 from flawlens.core.errors import UnreadablePictureError
-from flawlens.core.files import to_json, write_bytes
 from flawlens.core.findings import Box, Inspection
+from flawlens.core.own_files import write_json
 from flawlens.media.inputs import read_input
 from flawlens.reporting.pages import data_uri, write_page
 from flawlens.reporting.pictures import crop_window, cut_jpeg
 from flawlens.reporting.tables import write_csv
 
+COMPARISON_FILES = JSON, TABLE, PAGE = "comparison.json", "comparison.csv", "comparison.html"
 CROP_SIDE = 176
 MOST_CROPS = 3000  # keeps the page to about 20 MB; the defects after them are listed without pictures
 COLUMNS = [
@@ -30,16 +31,16 @@ COLUMNS = [
 
 
 def write_comparison(comparison: Comparison, inspections: Sequence[Inspection], folder: Path) -> None:
-    write_bytes(folder / "comparison.json", to_json(comparison))
+    write_json(folder / JSON, comparison)
     rows = []
     for defect in comparison.defects:
         first, last = defect.history[0], defect.history[-1]
         ends = first.path, first.finding, last.path, last.finding
         rows.append((defect.class_name, defect.change, defect.length_ratio, defect.area_ratio, *ends, defect.reason))
-    write_csv(folder / "comparison.csv", COLUMNS, rows)
+    write_csv(folder / TABLE, COLUMNS, rows)
     counts = Counter(defect.change for defect in comparison.defects)
     crops = _crops(comparison, inspections)
-    write_page(folder / "comparison.html", "comparison.html", comparison=comparison, counts=counts, crops=crops)
+    write_page(folder / PAGE, "comparison.html", comparison=comparison, counts=counts, crops=crops)
 
 
 def _crops(comparison: Comparison, inspections: Sequence[Inspection]) -> dict[tuple[int, int], tuple[str, Box]]:

@@ -2,24 +2,36 @@
 
 from pathlib import Path
 
-from flawlens.core.files import to_json, write_bytes
+from flawlens.core.own_files import remove_own, warning_if_kept, write_json
 from flawlens.core.run_folder import EVALUATION
 from flawlens.evaluation.patches import PatchEvaluation
 from flawlens.evaluation.scoring import Evaluation
 from flawlens.reporting.plots import plot_confusion, plot_gate, plot_precision_recall, plot_robustness
 
+PLOTS = {
+    "confusion.png": plot_confusion,
+    "precision-recall.png": plot_precision_recall,
+    "gate.png": plot_gate,
+    "robustness.png": plot_robustness,
+}
+
+
+def evaluation_files(*, patches: bool, gate: bool, robustness: bool) -> list[str]:
+    """`gate` is whether there are both good and defective pictures."""
+    wanted = {"precision-recall.png": not patches, "gate.png": gate, "robustness.png": robustness}
+    return [name for name in (EVALUATION, *PLOTS) if wanted.get(name, True)]
+
 
 def write_evaluation(evaluation: Evaluation, folder: Path) -> None:
-    write_bytes(folder / EVALUATION, to_json(evaluation))
-    if not isinstance(evaluation, PatchEvaluation):
-        plot_precision_recall(evaluation, folder / "precision-recall.png")
-    plot_confusion(evaluation, folder / "confusion.png")
-    optional = [
-        ("gate.png", plot_gate, evaluation.pictures.auroc is not None),
-        ("robustness.png", plot_robustness, bool(evaluation.robustness)),
-    ]
-    for name, plot, wanted in optional:
-        if wanted:
+    write_json(folder / EVALUATION, evaluation)
+    wanted = evaluation_files(
+        patches=isinstance(evaluation, PatchEvaluation),
+        gate=evaluation.pictures.auroc is not None,
+        robustness=bool(evaluation.robustness),
+    )
+    for name, plot in PLOTS.items():
+        if name in wanted:
             plot(evaluation, folder / name)
         else:  # it would be of another model
-            (folder / name).unlink(missing_ok=True)
+            with warning_if_kept():
+                remove_own(folder / name)

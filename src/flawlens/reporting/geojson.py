@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from flawlens.core.files import to_json, write_bytes
 from flawlens.core.findings import Inspection
+from flawlens.core.own_files import write_json
 from flawlens.reporting.tables import finding_rows
 
 
@@ -17,4 +17,4 @@ def write_geojson(inspection: Inspection, path: Path) -> None:
         for row in finding_rows(inspection)
         if row["latitude"] is not None
     ]
-    write_bytes(path, to_json({"type": "FeatureCollection", "features": features}))
+    write_json(path, {"type": "FeatureCollection", "features": features})

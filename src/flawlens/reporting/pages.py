@@ -7,8 +7,8 @@ from pathlib import Path
 
 import jinja2
 
-from flawlens.core.files import replacing
 from flawlens.core.findings import Box, Size
+from flawlens.core.own_files import replacing_own
 
 
 @cache
@@ -25,7 +25,7 @@ def templates() -> jinja2.Environment:
 
 
 def write_page(path: Path, template: str, **values: object) -> None:
-    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+    with replacing_own(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         file.writelines(templates().get_template(template).generate(values))
 
 

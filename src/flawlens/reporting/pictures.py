@@ -47,7 +47,8 @@ class Gallery:
 
     def prune(self, needed: Collection[str]) -> None:
         for name in self.names().difference(needed):
-            (self.folder / name).unlink()
+            with suppress(PermissionError):  # it is open, and goes the next time
+                (self.folder / name).unlink()
         with suppress(OSError):
             self.folder.rmdir()  # if it is empty
 

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from flawlens.core.files import replacing
+from flawlens.core.own_files import replacing_own, warning_if_kept
 from flawlens.evaluation.coco import RECALLS
 from flawlens.evaluation.patches import PatchEvaluation
 from flawlens.evaluation.robustness import UNSPOILT
@@ -118,7 +118,7 @@ def plot_robustness(evaluation: Evaluation, path: Path) -> None:
 @contextmanager
 def figure_in(path: Path, width: float, height: float) -> Iterator[Figure]:
     with _ONE_AT_A_TIME, matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
-        figure = Figure((width, height), dpi=110, layout="constrained")
+        figure = Figure((width, height), dpi=110, layout="constrained")  # own_files.py knows a plot by its dpi
         yield figure
-        with replacing(path) as draft:
-            figure.savefig(draft)
+        with warning_if_kept(), replacing_own(path) as draft:
+            figure.savefig(draft, dpi="figure")

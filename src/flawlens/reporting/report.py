@@ -34,9 +34,8 @@ class Report:
 
     def write(self) -> None:
         shown = self._shown(self.inspection.findings)
-        self._gallery.prune({cutout.name for each in shown for cutout in (each.overview, each.crop)})
         self._cut_missing(shown)
-        there = self._gallery.names()
+        there = self._gallery.names() & {cutout.name for each in shown for cutout in (each.overview, each.crop)}
         embedded = sum((self._gallery.folder / name).stat().st_size for name in there) <= LARGEST_EMBEDDED
 
         def source(name: str) -> str:
@@ -45,6 +44,7 @@ class Report:
             return data_uri((self._gallery.folder / name).read_bytes()) if embedded else _linked(name)
 
         write_page(self.folder / REPORT, "report.html", **self._values(shown, False), source=source, embedded=embedded)
+        self._gallery.prune(there)  # only now, since the old page may need the others
 
     def review_page(self) -> str:
         values = self._values(self._shown(self.inspection.findings), True)

@@ -3,25 +3,44 @@
 from pathlib import Path
 
 from flawlens.core.findings import Inspection
-from flawlens.core.results_folder import REPORT, write_inspection
+from flawlens.core.own_files import foreign_file, refuse_foreign, remove_own, warning_if_kept
+from flawlens.core.results_folder import FINDINGS, PICTURES, REPORT, write_inspection
 from flawlens.reporting.geojson import write_geojson
 from flawlens.reporting.pictures import Gallery
 from flawlens.reporting.tables import write_findings, write_inputs
 
-GEOJSON = "findings.geojson"
+FINDINGS_TABLE, INPUTS_TABLE, GEOJSON = "findings.csv", "inputs.csv", "findings.geojson"
+
+
+def refuse_foreign_results(folder: Path, *, report: bool) -> None:
+    """Of the files that follow from findings.json. Whether GEOJSON is needed shows only once the photos are read."""
+    refuse_foreign(folder / name for name in [FINDINGS_TABLE, INPUTS_TABLE, *[REPORT] * report])
+    if report and (folder / PICTURES).is_file():
+        raise foreign_file(folder / PICTURES)
 
 
 def write_results(inspection: Inspection, folder: Path, *, report: bool) -> None:
-    for name in (REPORT, GEOJSON, "findings.csv", "inputs.csv"):  # earlier ones would contradict these findings
-        (folder / name).unlink(missing_ok=True)
+    """findings.json comes first. Any other file that cannot be replaced is named in a warning, and costs no more."""
     write_inspection(inspection, folder)
-    write_findings(inspection, folder / "findings.csv")
-    write_inputs(inspection, folder / "inputs.csv")
-    if any(entry.position for entry in inspection.inputs):
-        write_geojson(inspection, folder / GEOJSON)
-    if report:
-        from flawlens.reporting.report import Report
+    write_findings(inspection, folder / FINDINGS_TABLE)
+    write_inputs(inspection, folder / INPUTS_TABLE)
+    with warning_if_kept():
+        if any(entry.position for entry in inspection.inputs):
+            write_geojson(inspection, folder / GEOJSON)
+        else:  # an earlier one would contradict these findings
+            remove_own(folder / GEOJSON)
+    with warning_if_kept():
+        if report:
+            from flawlens.reporting.report import Report
 
-        Report(inspection, folder).write()
-    else:
-        Gallery(folder).prune(())
+            Report(inspection, folder).write()
+        else:
+            remove_own(folder / REPORT)
+            Gallery(folder).prune(())
+
+
+def out_of_date(folder: Path) -> list[str]:
+    """The names of the files that the last `write_results` with a report could not replace."""
+    written = (folder / FINDINGS).stat().st_mtime_ns
+    paths = folder / FINDINGS_TABLE, folder / INPUTS_TABLE, folder / REPORT
+    return [path.name for path in paths if path.lstat().st_mtime_ns < written]

@@ -2,18 +2,20 @@
 
 from pathlib import Path
 
-from flawlens.core.files import to_json, write_bytes
+from flawlens.core.own_files import write_json
 from flawlens.evaluation.study import TITLES, OverSeeds, Row, Study
 from flawlens.reporting.pages import counted
 from flawlens.reporting.plots import figure_in
 from flawlens.reporting.tables import write_csv
 
+STUDY_FILES = JSON, TABLE, PLOT = "study.json", "study.csv", "study.png"
+
 
 def write_study(study: Study, folder: Path) -> None:
-    write_bytes(folder / "study.json", to_json(study))
+    write_json(folder / JSON, study)
     rows = [_cells(row) for row in study.rows]
-    write_csv(folder / "study.csv", list(rows[0]), (row.values() for row in rows))
-    _plot(study, folder / "study.png")
+    write_csv(folder / TABLE, list(rows[0]), (row.values() for row in rows))
+    _plot(study, folder / PLOT)
 
 
 def _cells(row: Row) -> dict[str, object]:

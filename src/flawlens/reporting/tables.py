@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from flawlens.core.files import replacing
 from flawlens.core.findings import Input, Inspection
+from flawlens.core.own_files import replacing_own, warning_if_kept
 
 _PLACE = "taken latitude longitude altitude"
 _SIZE = "width_px height_px width_mm height_mm size_approximate"
@@ -20,7 +20,7 @@ INPUT_COLUMNS = f"{_INPUT} {_PLACE} fully_reviewed score".split()
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     # Without the byte-order mark, Excel reads UTF-8 as the local code page.
-    with replacing(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
+    with warning_if_kept(), replacing_own(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(header)
         writer.writerows([_cell(value) for value in row] for row in rows)

@@ -1,7 +1,9 @@
 """The review page's server. Only this computer can reach it, and only a page that knows its secret address."""
 
+import os
 import secrets
 import threading
+from contextlib import ExitStack
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -15,7 +17,8 @@ from flawlens.inspection.deciding import Action
 from flawlens.media.images import encode_jpeg, rescale
 from flawlens.media.inputs import read_input
 from flawlens.reporting.report import Report
-from flawlens.workflows.reviewing import decide, open_review
+from flawlens.reporting.results import out_of_date
+from flawlens.workflows.reviewing import decide, open_review, sole_review
 
 LARGEST_REQUEST = 100_000  # bytes
 LARGEST_SIDE = 12_000  # pixels that a browser is sent
@@ -30,15 +33,24 @@ HEADERS = {
 
 
 class ReviewServer(ThreadingHTTPServer):
+    allow_reuse_address = os.name != "nt"  # on Windows it would let two servers share a port
+
     def __init__(self, results: PathLike, port: int = 0) -> None:
         self.folder = Path(results)
-        self.inspection = open_review(results)
         self.prefix = f"/{secrets.token_urlsafe(24)}/"
         self.writing = threading.Lock()
-        try:
-            super().__init__(("127.0.0.1", port), _Handler)
-        except OSError as error:
-            raise FlawlensError(f"Port {port} cannot be used: {error.strerror}. Leave out --port.") from error
+        with ExitStack() as self._held:
+            self._held.enter_context(sole_review(results))
+            self.inspection = open_review(results)
+            try:
+                super().__init__(("127.0.0.1", port), _Handler)
+            except OSError as error:
+                raise FlawlensError(f"Port {port} cannot be used: {error.strerror}. Leave out --port.") from error
+            self._held = self._held.pop_all()  # until the server is closed
+
+    def server_close(self) -> None:
+        super().server_close()
+        self._held.close()
 
     @property
     def url(self) -> str:
@@ -71,7 +83,8 @@ class _Handler(BaseHTTPRequestHandler):
                 action: Action = msgspec.json.decode(self.rfile.read(int(length)), type=Action)
                 with self.server.writing:
                     inspection = self.server.inspection = decide(self.server.folder, inspection_id, action)
-                changes = Report(inspection, self.server.folder).changes(action.path)
+                    stale = out_of_date(self.server.folder)
+                changes = Report(inspection, self.server.folder).changes(action.path) | {"out_of_date": stale}
                 self._send(msgspec.json.encode(changes), "application/json")
             case _:
                 self._refuse(HTTPStatus.NOT_FOUND, "Open the address that `flawlens review` printed.")

@@ -1,6 +1,8 @@
 """Checking a labelled data set."""
 
-from flawlens.core.files import PathLike, make_folder
+from flawlens.core.files import PathLike
+from flawlens.core.locking import writing_in
+from flawlens.core.own_files import remove_own
 from flawlens.datasets.audit import audit
 from flawlens.datasets.census import Census, take_census
 from flawlens.datasets.formats import survey_dataset
@@ -11,8 +13,10 @@ PAGE = "check.html"
 
 def check_data(data: PathLike, out: PathLike | None = None) -> Census:
     """Count a data set and list its problems. With `out`, also write check.html there."""
-    dataset = audit(survey_dataset(data))
-    census = take_census(dataset)
-    if out is not None:
-        write_check(census, dataset, make_folder(out) / PAGE)
+    if out is None:
+        return take_census(audit(survey_dataset(data)))
+    with writing_in(out, [PAGE]) as folder:
+        remove_own(folder / PAGE)  # or a check that stops would leave an earlier "Ready to train"
+        dataset = audit(survey_dataset(data))
+        write_check(census := take_census(dataset), dataset, folder / PAGE)
     return census

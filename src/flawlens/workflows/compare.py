@@ -5,10 +5,11 @@ from pathlib import Path
 
 from flawlens.core.comparison import Compared, Comparison
 from flawlens.core.errors import FlawlensError
-from flawlens.core.files import PathLike, make_folder, printable
+from flawlens.core.files import PathLike, printable
+from flawlens.core.locking import writing_in
 from flawlens.core.results_folder import read_inspection
 from flawlens.inspection.comparing import follow
-from flawlens.reporting.comparison import write_comparison
+from flawlens.reporting.comparison import COMPARISON_FILES, write_comparison
 
 
 def compare(*results: PathLike, out: PathLike = "flawlens-comparison") -> Comparison:
@@ -16,7 +17,7 @@ def compare(*results: PathLike, out: PathLike = "flawlens-comparison") -> Compar
     if len(results) < 2:
         raise FlawlensError("Name two or more folders that `flawlens inspect` wrote, the oldest first.")
     places = [Path(each).resolve() for each in results]
-    inspections, folder = [read_inspection(Path(each)) for each in results], make_folder(out)
+    inspections = [read_inspection(Path(each)) for each in results]
     common = os.path.commonpath([place.parent for place in places])
     compared = [
         Compared(printable(place.relative_to(common)), each.created, each.model.name)
@@ -28,7 +29,8 @@ def compare(*results: PathLike, out: PathLike = "flawlens-comparison") -> Compar
     latest = [max((entry.taken for entry in each.inputs if entry.taken), default=None) for each in inspections]
     if (taken := list(filter(None, latest))) != sorted(taken):
         raise FlawlensError("By the times in their photos, these inspections are not in order. Name the oldest first.")
-    defects, unpaired, pairs = follow(inspections)
-    comparison = Comparison(inspections=compared, pairs=pairs, notes=notes, unpaired=unpaired, defects=defects)
-    write_comparison(comparison, inspections, folder)
+    with writing_in(out, COMPARISON_FILES) as folder:
+        defects, unpaired, pairs = follow(inspections)
+        comparison = Comparison(inspections=compared, pairs=pairs, notes=notes, unpaired=unpaired, defects=defects)
+        write_comparison(comparison, inspections, folder)
     return comparison

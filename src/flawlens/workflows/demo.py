@@ -1,9 +1,21 @@
 """A first report, with nothing to download: drawn plates, inspected by the bundled `steel` model."""
 
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from flawlens.core.arrays import Pixels
+from flawlens.core.errors import UnreadablePictureError
 from flawlens.core.files import PathLike, make_folder, write_bytes
 from flawlens.core.findings import Inspection
+from flawlens.core.locking import writing_in
+from flawlens.core.own_files import foreign_file
+from flawlens.core.results_folder import FINDINGS
 from flawlens.datasets.drawn import draw_plate
+from flawlens.media.decoding import read_image
 from flawlens.media.images import encode_jpeg
+from flawlens.reporting.results import refuse_foreign_results
 from flawlens.workflows.inspect import inspect
 from flawlens.workflows.load import BUNDLED
 
@@ -14,6 +26,7 @@ _PLATES = {  # the defects, a seed, and the plate's columns and rows
     "drawn-4-sound.jpg": ([], 3, 1, 1),
     "drawn-5-large.jpg": (["scratches", "inclusion", "patches"], 4, 4, 2),
 }
+_JPEG_ERROR = 24  # grey levels, at most
 _RULES = b"""# Made up for the demo, as is its scale of 0.5 mm to a pixel.
 rules:
   - {severity: 1, action: Accept}
@@ -23,9 +36,25 @@ rules:
 
 
 def demo(out: PathLike = "flawlens-demo", *, progress: bool = False) -> Inspection:
-    plates = make_folder(make_folder(out) / "plates")
-    for name, plate in _PLATES.items():
-        write_bytes(plates / name, encode_jpeg(draw_plate(*plate).pixels, quality=95))
-    write_bytes(rules := plates / "rules.yaml", _RULES)
-    asset, photos = "Demo on drawn steel plates, not photos", [plates / name for name in _PLATES]
+    plates = Path(out, "plates")
+    photos, rules = {plates / name: draw_plate(*plate).pixels for name, plate in _PLATES.items()}, plates / "rules.yaml"
+    with writing_in(out, [FINDINGS]) as folder:
+        refuse_foreign_results(folder, report=True)
+        if rules.exists() and rules.read_bytes() != _RULES:
+            raise foreign_file(rules)
+        for path, pixels in photos.items():
+            if path.exists() and not _shows(path, pixels):
+                raise foreign_file(path)
+        write_bytes(make_folder(plates) / rules.name, _RULES)
+        for path, pixels in photos.items():
+            write_bytes(path, encode_jpeg(pixels, quality=95))
+    asset = "Demo on drawn steel plates, not photos"
     return inspect(photos, BUNDLED / "steel", out, mm_per_px=0.5, rules=rules, asset=asset, progress=progress)
+
+
+def _shows(path: Path, pixels: Pixels) -> bool:
+    """Whether the file is this plate. Its bytes would differ with the version of the JPEG library."""
+    with suppress(UnreadablePictureError):
+        stored = read_image(path)
+        return stored.shape == pixels.shape and np.abs(stored.astype(int) - pixels).max() <= _JPEG_ERROR
+    return False

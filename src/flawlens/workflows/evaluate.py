@@ -3,6 +3,7 @@
 import dataclasses
 import statistics
 from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import partial
 from itertools import starmap
 from pathlib import Path
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 from flawlens.core.card import Card, check_scale
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, make_folder, write_bytes
+from flawlens.core.locking import writing_in
 from flawlens.core.parallel import cores
 from flawlens.datasets.audit import audit
 from flawlens.datasets.dataset import UNSPLIT, Dataset, Sample, split_named
@@ -67,13 +69,18 @@ def evaluate(
     if _trainable(given):  # to find the pictures that leak
         given = audit(given)
     name, samples = _choose_split(given if card.classifies_patches else _with_unreadable(given), split, card)
-    with data_for(card.classifies_patches, given, {"val": samples}) as dataset:
+    with data_for(card.classifies_patches, given, {"val": samples}) as dataset, ExitStack() as stack:
         samples = samples if dataset is given else dataset.samples
         for note in summarise([each for each in dataset.problems if each.kind in NOTED]):
             reporter.say(note)
         _check_labels(samples, max_reject)
         samples, classes = match_classes(samples, dataset.classes, card.classes)
-        folder = None if out is None else make_folder(out)
+        if out is not None:
+            from flawlens.reporting.evaluation import evaluation_files, write_evaluation
+
+            both_kinds = len({bool(len(sample.boxes)) for sample in samples}) == 2
+            files = evaluation_files(patches=card.classifies_patches, gate=both_kinds, robustness=robustness)
+            stack.enter_context(writing_in(out, files))
         surveying = partial(survey_all, detector, samples, tiling, mm_per_px)
         surveys = list(reporter.track("Evaluating", surveying(), len(samples)))
         evaluation = score_model(samples, surveys, classes, card, name)
@@ -85,18 +92,16 @@ def evaluate(
             trial = partial(score_degraded, changed, statistics.median(sample.long_side for sample in samples))
             degraded = reporter.track("Spoiling the pictures", starmap(trial, TRIALS), len(TRIALS))
             evaluation = replace(evaluation, robustness=[as_row(evaluation), *degraded])
-    if max_miss is not None:
-        point = operating_point(samples, surveys, classes, detector.thresholds(), max_miss)
-        evaluation = replace(evaluation, operating_point=point)
-    elif max_escape is not None or max_reject is not None:
-        evaluation = replace(evaluation, gate=gate_point(samples, surveys, max_escape, max_reject))
-    if write_model is not None:
-        new_card = _rescored(_with_thresholds(card, evaluation), samples, surveys, classes)
-        write_bytes(Path(write_model), with_card(find_model(model).read_bytes(), new_card))
-    if folder:
-        from flawlens.reporting.evaluation import write_evaluation
-
-        write_evaluation(evaluation, folder)
+        if max_miss is not None:
+            point = operating_point(samples, surveys, classes, detector.thresholds(), max_miss)
+            evaluation = replace(evaluation, operating_point=point)
+        elif max_escape is not None or max_reject is not None:
+            evaluation = replace(evaluation, gate=gate_point(samples, surveys, max_escape, max_reject))
+        if write_model is not None:
+            new_card = _rescored(_with_thresholds(card, evaluation), samples, surveys, classes)
+            write_bytes(_new_file(write_model), with_card(find_model(model).read_bytes(), new_card))
+        if out is not None:
+            write_evaluation(evaluation, Path(out))
     return evaluation
 
 
@@ -108,9 +113,13 @@ def _check_targets(targets: dict[str, float | None], write_model: PathLike | Non
         if not 0 <= share < 1:
             raise FlawlensError(f"{option} is a share from 0 to below 1, such as 0.05 for 5 %. It is not {share:g}.")
     if write_model is not None:
-        if Path(write_model).exists():
-            raise FlawlensError(f"{write_model} is already there. Name a new file, such as strict.onnx.")
-        make_folder(Path(write_model).parent)
+        make_folder(_new_file(write_model).parent)
+
+
+def _new_file(path: PathLike) -> Path:
+    if Path(path).exists():
+        raise FlawlensError(f"{path} is already there. Name a new file, such as strict.onnx.")
+    return Path(path)
 
 
 def _check_labels(samples: Sequence[Sample], max_reject: float | None) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from flawlens.core.arrays import Floats, Pixels
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
 from flawlens.core.files import PathLike, make_folder, printable
+from flawlens.core.locking import writing_in
 from flawlens.core.steps import finish
 from flawlens.media.decoding import read_image
 from flawlens.media.images import rescale
@@ -54,17 +55,19 @@ def explain(
     for name, detector, _ in models:
         if class_name is not None and class_name not in detector.card.classes:
             raise FlawlensError(f"{name} has no class {class_name!r}. It has: {', '.join(detector.card.classes)}.")
-    folder, written, unreadable = make_folder(out), [], []
-    for path in Progress(progress).track("Explaining", photos, len(photos)):
-        try:
-            pixels, relative = read_image(path), path.relative_to(root)
-        except UnreadablePictureError as error:
-            unreadable.append(str(error))
-            continue
-        shown = rescale(pixels, min(1, SHOWN_SIDE / max(pixels.shape)))
-        panels = [panel for each in models for panel in _panels(*each, pixels, shown, class_name)]
-        written.append(make_folder(folder / relative.parent) / f"{relative.name}.heat.png")
-        plot_heat_maps(printable(relative), shown, panels, written[-1])
+    names = {path: path.relative_to(root) for path in photos}
+    maps, written, unreadable = {path: Path(f"{name}.heat.png") for path, name in names.items()}, [], []
+    with writing_in(out, maps.values()) as folder:
+        for path in Progress(progress).track("Explaining", photos, len(photos)):
+            try:
+                pixels = read_image(path)
+            except UnreadablePictureError as error:
+                unreadable.append(str(error))
+                continue
+            shown = rescale(pixels, min(1, SHOWN_SIDE / max(pixels.shape)))
+            panels = [panel for each in models for panel in _panels(*each, pixels, shown, class_name)]
+            written.append(make_folder(folder / maps[path].parent) / maps[path].name)
+            plot_heat_maps(printable(names[path]), shown, panels, written[-1])
     if unreadable:
         raise FlawlensError(" ".join([f"{len(written)} of {len(photos)} photos were explained.", *unreadable[:5]]))
     return written

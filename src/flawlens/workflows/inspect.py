@@ -4,17 +4,18 @@ import math
 import os
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
 from flawlens import __version__
 from flawlens.core.errors import FlawlensError
-from flawlens.core.files import PathLike, make_folder, printable
+from flawlens.core.files import PathLike, printable
 from flawlens.core.findings import Inspection
+from flawlens.core.locking import writing_in
 from flawlens.core.parallel import cores, limited_to, map_in_order
-from flawlens.core.results_folder import read_review, withdraw_verdict
+from flawlens.core.results_folder import FINDINGS, read_review, withdraw_verdict
 from flawlens.core.steps import HANDFUL
 from flawlens.inspection.inputs import Examiner, Outcome
 from flawlens.inspection.photos import Photo, grouped, photos_in
@@ -24,7 +25,7 @@ from flawlens.media.sources import find_inputs
 from flawlens.media.video import LiveSource, VideoFile, is_live, is_video
 from flawlens.reporting.pictures import Gallery
 from flawlens.reporting.progress import Progress
-from flawlens.reporting.results import write_results
+from flawlens.reporting.results import refuse_foreign_results, write_results
 from flawlens.workflows.extras import require_extra
 from flawlens.workflows.inspector import Inspector, Settings
 from flawlens.workflows.journal import Journal, keeping_journal
@@ -79,7 +80,7 @@ def inspect(
         inspector = Inspector(settings)
         if paths and not any(map(is_video, paths)):  # too few photos to fill the cores share them out by tiles
             inspector.detector.workers = math.ceil(cores() / len(paths))
-    folder, reporter = make_folder(out), Progress(progress)
+    folder, reporter = Path(out), Progress(progress)
     read_review(folder)  # if it is damaged, that is said before the work is done
     gallery = Gallery(folder) if report else None
     examiner = inspector.examiner(gallery.keep if gallery else None)
@@ -90,6 +91,7 @@ def inspect(
         examine = partial(examine_on_cluster, cluster, inspector.settings, gallery)
 
     with (
+        _writing_results(folder, report),
         keeping_journal(folder, (printable(root), report, _bearing(inspector))) as journal,
         one_thread_each(),
         limited_to(threads),
@@ -106,12 +108,21 @@ def inspect(
         inspection = inspector.conclude(outcomes, asset, "" if live else printable(root), other_files)
         if (review := read_review(folder)).pictures:
             inspection = with_review(inspection, review)
-        try:
-            write_results(inspection, folder, report=report)
-        except BaseException:
-            withdraw_verdict(folder)
-            raise
+        write_results(inspection, folder, report=report)
     return inspection
+
+
+@contextmanager
+def _writing_results(folder: Path, report: bool) -> Iterator[None]:
+    """As the folder's only writer. Another may have written a pass since this run began, so that is withdrawn too."""
+    try:
+        with writing_in(folder, [FINDINGS]):
+            withdraw_verdict(folder)
+            refuse_foreign_results(folder, report=report)
+            yield
+    except BaseException:
+        withdraw_verdict(folder)
+        raise
 
 
 def _bearing(inspector: Inspector) -> object:

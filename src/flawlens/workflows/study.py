@@ -1,15 +1,16 @@
 """Training several architectures and seeds at an equal budget, and comparing them."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from flawlens.core.errors import FlawlensError
-from flawlens.core.files import PathLike, make_folder, to_json, write_bytes
+from flawlens.core.files import PathLike, to_json, write_bytes
+from flawlens.core.locking import LOCK, writing_in
 from flawlens.core.machine import describe_machine
+from flawlens.core.own_files import is_own
 from flawlens.core.parallel import cores
 from flawlens.core.run_folder import CHECKPOINT, MODEL
 from flawlens.core.versions import decode_versioned
@@ -18,7 +19,7 @@ from flawlens.datasets.marks import fingerprint
 from flawlens.evaluation.study import STUDY_FORMAT, Settings, Study
 from flawlens.media.degrading import conditions_named
 from flawlens.reporting.progress import Progress
-from flawlens.reporting.study import write_study
+from flawlens.reporting.study import STUDY_FILES, write_study
 from flawlens.workflows.extras import require_extra
 from flawlens.workflows.train import check_budget
 
@@ -77,24 +78,24 @@ def study(
         harden=conditions_named(harden),
         pretrained=pretrained,
     )
-    folder = _open(Path("runs", f"{dataset.root.name}-study") if out is None else Path(out), settings)
-
-    runs = {
-        run: [*_arguments(settings, variant, seed), *["--resume"] * (run / CHECKPOINT).exists(), "--", str(data)]
-        for seed in range(seeds)
-        for variant in variants
-        if not ((run := folder / variant.name.replace(":", ",") / f"seed-{seed}") / MODEL).exists()
-    }
-    jobs, failures = jobs if minutes else max(1, min(jobs, len(runs))), []
-    reporter.say(f"{len(runs)} of {seeds * len(variants)} runs to train, {jobs} at a time, in {folder}")
-    with _alone_in(folder):
+    with writing_in(Path("runs", f"{dataset.root.name}-study") if out is None else out, STUDY_FILES) as folder:
+        _store_settings(folder, settings)
+        runs = {
+            run: [*_arguments(settings, variant, seed), *["--resume"] * (run / CHECKPOINT).exists(), "--", str(data)]
+            for seed in range(seeds)
+            for variant in variants
+            if not ((run := folder / variant.name.replace(":", ",") / f"seed-{seed}") / MODEL).exists()
+        }
+        jobs, failures = jobs if minutes else max(1, min(jobs, len(runs))), []
+        reporter.say(f"{len(runs)} of {seeds * len(variants)} runs to train, {jobs} at a time, in {folder}")
         for count, (run, failure) in enumerate(train_all(runs, share_out(list(gpus), jobs)), 1):
             failures += [f"{run / LOG}: {failure}"] if failure else []
             reporter.say(f"{count} of {len(runs)}: {f'failed, says {failures[-1]}' if failure else f'{run} is done'}")
 
-    result = Study(settings=settings, machine=describe_machine(), rows=measure_rows(folder, data, dataset, settings))
-    if result.rows:
-        write_study(result, folder)
+        rows = measure_rows(folder, data, dataset, settings)
+        result = Study(settings=settings, machine=describe_machine(), rows=rows)
+        if result.rows:
+            write_study(result, folder)
     if failures:
         others = f" The others are compared in {folder / 'study.csv'}." if result.rows else ""
         raise FlawlensError(f"{len(failures)} of {len(runs)} runs failed.{others} The first was {failures[0]}")
@@ -112,7 +113,7 @@ def _variants(names: str | Sequence[str], ablations: bool) -> list["Variant"]:
     return list(dict.fromkeys([*variants, *(row for each in variants if ablations for row in each.ablations())]))
 
 
-def _open(folder: Path, settings: Settings) -> Path:
+def _store_settings(folder: Path, settings: Settings) -> None:
     """Runs with other settings would not be comparable. Until one has started, the settings may change."""
     if any(folder.glob(f"*/seed-*/{CHECKPOINT}")) or any(folder.glob(f"*/seed-*/{MODEL}")):
         try:
@@ -126,21 +127,9 @@ def _open(folder: Path, settings: Settings) -> Path:
                 raise FlawlensError(
                     f"{folder} is a study with {change}. Keep to its settings, or choose another --out."
                 )
-    elif folder.is_dir() and any(folder.iterdir()) and not (folder / SETTINGS).exists():
+    elif any(each.name != LOCK for each in folder.iterdir()) and not is_own(folder / SETTINGS):
         raise FlawlensError(f"{folder} is not empty, and is not a study. Choose another --out.")
-    write_bytes(make_folder(folder) / SETTINGS, to_json(settings), durable=True)
-    return folder
-
-
-@contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
-    from filelock import FileLock, Timeout
-
-    try:
-        with FileLock(folder / ".lock", timeout=0):
-            yield
-    except Timeout:
-        raise FlawlensError(f"Another study is running in {folder}.") from None
+    write_bytes(folder / SETTINGS, to_json(settings), durable=True)
 
 
 def _arguments(settings: Settings, variant: "Variant", seed: int) -> list[str]:

@@ -4,15 +4,18 @@ import itertools
 import math
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from flawlens.core.card import Card, OptionValue, check_scale
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, make_folder
+from flawlens.core.locking import writing_in
+from flawlens.core.own_files import foreign_file
 from flawlens.core.parallel import is_first_process
-from flawlens.core.run_folder import CHECKPOINT, MODEL, WEIGHTS
+from flawlens.core.run_folder import CHECKPOINT, CURVES, HISTORY, MODEL, WEIGHTS
 from flawlens.datasets.audit import audit
 from flawlens.datasets.dataset import Dataset, Sample
 from flawlens.datasets.formats import classes, read_dataset
@@ -23,6 +26,7 @@ from flawlens.evaluation.patches import PatchEvaluation
 from flawlens.evaluation.scoring import Evaluation
 from flawlens.media.degrading import conditions_named
 from flawlens.reporting.progress import Progress
+from flawlens.runtime.recarding import read_model
 from flawlens.workflows.extras import require_extra
 from flawlens.workflows.load import find_weights, load
 from flawlens.workflows.write_patches import by_photo, data_for
@@ -104,7 +108,11 @@ def train(
     checkpoint = folder / CHECKPOINT if resume else None
     trained_on = marks_of(train_and_val(dataset)[0])  # the photos, even if patches are cut from them
     patches, place = classifies_patches(starting.architecture_for(request, checkpoint)), choose_device(device)
-    with team.joined(place), data_for(patches, dataset, by_photo(dataset)) as dataset:
+    with (
+        team.joined(place),
+        _writing_run(folder, resume, patches),
+        data_for(patches, dataset, by_photo(dataset)) as dataset,
+    ):
         training, val = _splits(dataset, reporter)
         data_fingerprint = fingerprint([training, val], dataset.classes)
         if checkpoint:
@@ -154,19 +162,44 @@ def _splits(dataset: Dataset, reporter: Progress) -> tuple[list[Sample], list[Sa
 def _run_folder(dataset: Dataset, out: PathLike | None, resume: bool) -> Path:
     """`out`, or else runs/NAME, runs/NAME-2 and so on: the first that is free, or the last when resuming."""
 
-    def used(folder: Path) -> bool:
-        return any((folder / name).exists() for name in (MODEL, WEIGHTS, CHECKPOINT))
-
     def numbered(number: int) -> Path:
         return Path("runs", dataset.root.name + (f"-{number}" if number > 1 else ""))
 
     if out is None:
-        free = next(number for number in itertools.count(1) if not used(numbered(number)))
+        free = next(number for number in itertools.count(1) if not _used(numbered(number)))
         folder = numbered(free - resume)
     else:
         folder = Path(out)
+    _check_run_folder(folder, resume)
+    return folder
+
+
+def _used(folder: Path) -> bool:
+    return any((folder / name).exists() for name in (MODEL, WEIGHTS, CHECKPOINT))
+
+
+def _check_run_folder(folder: Path, resume: bool) -> None:
     if resume and not (folder / CHECKPOINT).is_file():
         raise FlawlensError(f"There is no checkpoint in {folder} to resume from.")
-    if not resume and used(folder):
+    if not resume and _used(folder):
         raise FlawlensError(f"{folder} already holds a run. Add --resume to go on with it, or choose another --out.")
-    return folder
+    if (folder / MODEL).exists():
+        try:
+            read_model(folder / MODEL)
+        except FlawlensError:
+            raise foreign_file(folder / MODEL) from None
+
+
+@contextmanager
+def _writing_run(folder: Path, resume: bool, patches: bool) -> Iterator[None]:
+    """Of the processes of one run, only the first writes."""
+    from flawlens.reporting.evaluation import evaluation_files
+
+    if not is_first_process():
+        yield
+        return
+    with writing_in(
+        folder, [WEIGHTS, HISTORY, CURVES, *evaluation_files(patches=patches, gate=True, robustness=False)]
+    ):
+        _check_run_folder(folder, resume)  # another run may have come and gone while the data was checked
+        yield

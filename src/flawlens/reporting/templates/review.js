@@ -1,6 +1,6 @@
 // An inspector's decisions. Each goes to the server in turn, and the page shows what the server has saved.
 shown.photo = (input) => (data.inputs[input].video ? null : `photo/${input}`);
-let saving = Promise.resolve(), unsaved = 0, failure = "";
+let saving = Promise.resolve(), unsaved = 0, failure = "", stale = [];
 
 function send(action, then, input = shown.input) {
   const moves = action.action === "finish" || action.action === "draw";
@@ -13,13 +13,15 @@ function send(action, then, input = shown.input) {
       const response = await fetch(`decide/${data.inspection}`, { method: "POST", body }).catch(() => null);
       if (!response) throw new Error("The server has stopped. Start `flawlens review` again.");
       if (!response.ok) throw new Error(await response.text());
-      const added = update(await response.json());
+      const changes = await response.json(), added = update(changes);
+      stale = changes.out_of_date;
       then?.(added);
     } catch (error) {
       failure ||= `Not saved: ${action.action} ${action.finding ?? ""}. ${error.message}`;
     }
     unsaved -= 1;
-    if (!unsaved && (failure || !mode.Escape)) say(failure || "Saved.");
+    const done = stale.length ? `Saved, but not in ${stale.join(" or ")}. Is it open in another program?` : "Saved.";
+    if (!unsaved && (failure || !mode.Escape)) say(failure || done);
     const typed = moves ? waitingKeys : [], saved = !failure;
     if (!unsaved) failure = "";
     if (moves) waitingKeys = null;
