@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from flawlens.core.card import Card
 from flawlens.core.errors import FlawlensError
-from flawlens.core.run_folder import CHECKPOINT, MODEL, WEIGHTS
+from flawlens.core.run_folder import CHECKPOINT, CURVES, HISTORY, MODEL, WEIGHTS
 from flawlens.datasets.dataset import Sample
 from flawlens.evaluation.scoring import Evaluation
 from flawlens.reporting.evaluation import write_evaluation
@@ -116,10 +116,10 @@ def _write_history(history: list[Point], folder: Path) -> None:
     scores = {
         name: [(point.epoch, point.scores[name]) for point in scored] for name in (scored[0].scores if scored else [])
     }
-    plot_training(losses, scores, folder / "curves.png")
+    plot_training(losses, scores, folder / CURVES)
     rows = (
         [round(value, 4) for value in (point.epoch, point.seconds, *point.losses.values(), *point.scores.values())]
         + [""] * (len(scores) - len(point.scores))
         for point in history
     )
-    write_csv(folder / "history.csv", ["epoch", "seconds", *(f"{name}_loss" for name in losses), *scores], rows)
+    write_csv(folder / HISTORY, ["epoch", "seconds", *(f"{name}_loss" for name in losses), *scores], rows)
