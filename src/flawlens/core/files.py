@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
@@ -84,6 +84,19 @@ def from_printable(*parts: str) -> Path:
     spelt_out = re.compile(r"\\x([89a-f][0-9a-f])")
     path = Path(*parts)
     return path if os.name == "nt" else Path(spelt_out.sub(lambda byte: chr(0xDC00 + int(byte[1], 16)), str(path)))
+
+
+def common_folder(folders: Iterable[Path]) -> Path:
+    """The folder that holds all these absolute ones. Across Windows drives there is none, and this gives `Path()`."""
+    try:
+        return Path(os.path.commonpath(list(folders)))
+    except ValueError:
+        return Path()
+
+
+def path_in(root: Path, path: Path) -> Path:
+    """Relative to `root`, which `common_folder` gave; or absolute, if it found none."""
+    return path.relative_to(root) if root.parts else path
 
 
 def make_folder(path: PathLike) -> Path:

@@ -1,11 +1,10 @@
 """Comparing inspections of one asset, oldest first."""
 
-import os
 from pathlib import Path
 
 from flawlens.core.comparison import Compared, Comparison
 from flawlens.core.errors import FlawlensError
-from flawlens.core.files import PathLike, printable
+from flawlens.core.files import PathLike, common_folder, path_in, printable
 from flawlens.core.locking import writing_in
 from flawlens.core.results_folder import read_inspection
 from flawlens.inspection.comparing import follow
@@ -18,9 +17,9 @@ def compare(*results: PathLike, out: PathLike = "flawlens-comparison") -> Compar
         raise FlawlensError("Name two or more folders that `flawlens inspect` wrote, the oldest first.")
     places = [Path(each).resolve() for each in results]
     inspections = [read_inspection(Path(each)) for each in results]
-    common = os.path.commonpath([place.parent for place in places])
+    common = common_folder(place.parent for place in places)
     compared = [
-        Compared(printable(place.relative_to(common)), each.created, each.model.name)
+        Compared(printable(path_in(common, place)), each.created, each.model.name)
         for place, each in zip(places, inspections, strict=True)
     ]
     notes = []

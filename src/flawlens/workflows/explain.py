@@ -10,7 +10,7 @@ import numpy as np
 
 from flawlens.core.arrays import Floats, Pixels
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
-from flawlens.core.files import PathLike, make_folder, printable
+from flawlens.core.files import PathLike, make_folder, path_in, printable
 from flawlens.core.locking import writing_in
 from flawlens.core.steps import finish
 from flawlens.media.decoding import read_image
@@ -55,8 +55,8 @@ def explain(
     for name, detector, _ in models:
         if class_name is not None and class_name not in detector.card.classes:
             raise FlawlensError(f"{name} has no class {class_name!r}. It has: {', '.join(detector.card.classes)}.")
-    names = {path: path.relative_to(root) for path in photos}
-    maps, written, unreadable = {path: Path(f"{name}.heat.png") for path, name in names.items()}, [], []
+    names = {path: path_in(root, path) for path in photos}
+    maps, written, unreadable = {path: _map_file(name) for path, name in names.items()}, [], []
     with writing_in(out, maps.values()) as folder:
         for path in Progress(progress).track("Explaining", photos, len(photos)):
             try:
@@ -71,6 +71,12 @@ def explain(
     if unreadable:
         raise FlawlensError(" ".join([f"{len(written)} of {len(photos)} photos were explained.", *unreadable[:5]]))
     return written
+
+
+def _map_file(name: Path) -> Path:
+    """Inside the output folder. Photos on several Windows drives get a folder for each drive."""
+    drive = name.drive.strip("\\?").replace(":", "")
+    return Path(drive, f"{name.relative_to(name.anchor)}.heat.png")
 
 
 def _panels(

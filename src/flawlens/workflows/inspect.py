@@ -11,7 +11,7 @@ from pathlib import Path
 
 from flawlens import __version__
 from flawlens.core.errors import FlawlensError
-from flawlens.core.files import PathLike, printable
+from flawlens.core.files import PathLike, path_in, printable
 from flawlens.core.findings import Inspection
 from flawlens.core.locking import writing_in
 from flawlens.core.parallel import cores, limited_to, map_in_order
@@ -99,7 +99,7 @@ def inspect(
         if journal.resumed:
             reporter.say(f"Going on from an inspection that was cut off; {journal.resumed} inputs are done.")
 
-        names = ((path, printable(path.relative_to(root).as_posix())) for path in paths)
+        names = ((path, printable(path_in(root, path).as_posix())) for path in paths)
         outcomes = (
             [_video(examiner, live, live.name, reporter)]
             if live
