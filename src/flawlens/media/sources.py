@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from flawlens.core.errors import FlawlensError
+from flawlens.core.files import common_folder
 from flawlens.core.results_folder import CUTOUT_NAME, FINDINGS, PICTURES
 from flawlens.media.decoding import PICTURE_SUFFIXES, REFUSED_SUFFIXES
 from flawlens.media.decoding import UNDECODED_SUFFIXES as UNDECODED_SUFFIXES
@@ -83,7 +84,7 @@ def find_inputs(sources: Sequence[Path]) -> tuple[Path, list[Path], int]:
             files.append(absolute)
         else:
             raise FlawlensError(f"There is no file or folder {source}.")
-    return Path(os.path.commonpath(folders)), list(dict.fromkeys(files)), len(seen.difference(files))
+    return common_folder(folders), list(dict.fromkeys(files)), len(seen.difference(files))
 
 
 def _search(folder: Path) -> tuple[list[Path], list[Path]]:
