@@ -215,4 +215,4 @@ def run_flawlens(*arguments, cwd=None, prelude="", env=None):
     """The command, in a process of its own, after some lines of Python."""
     code = f"{prelude}\nfrom flawlens.cli.app import main\nmain()"
     command = [sys.executable, "-c", code, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=env, check=False, timeout=300)
+    return subprocess.run(command, capture_output=True, encoding="utf-8", cwd=cwd, env=env, check=False, timeout=300)

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 from typing import Annotated
 
@@ -47,6 +48,9 @@ def main() -> None:
     gc.set_threshold(100_000)  # importing makes many objects and no garbage
     atexit.register(gc.freeze)
     silence_decoders()
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):  # on Windows, a redirected one would be in the ANSI code page
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     try:
         app(prog_name="flawlens")
     except (FlawlensError, OSError) as error:
