@@ -26,7 +26,7 @@ _PLATES = {  # the defects, a seed, and the plate's columns and rows
     "drawn-4-sound.jpg": ([], 3, 1, 1),
     "drawn-5-large.jpg": (["scratches", "inclusion", "patches"], 4, 4, 2),
 }
-_JPEG_ERROR = 24  # grey levels, at most
+_JPEG_ERROR = 16  # grey levels that are allowed; saving changes a plate by up to 4
 _RULES = b"""# Made up for the demo, as is its scale of 0.5 mm to a pixel.
 rules:
   - {severity: 1, action: Accept}
