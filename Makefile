@@ -1,33 +1,11 @@
+# Short names for the tasks of run.py.
 PYTHON ?= python3
-BIN := .venv/bin
 DATA ?= ../shared/data
 
 .PHONY: demo install test lint benchmark
 
-demo: .venv/base-installed
-	$(BIN)/flawlens demo
+demo install test lint:
+	$(PYTHON) run.py $@
 
-install: .venv/all-installed
-
-test: .venv/all-installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist loadfile
-
-lint: .venv/all-installed
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/lint-imports
-
-benchmark: .venv/base-installed
-	$(BIN)/python benchmarks/speed.py "$(DATA)"
-
-$(BIN)/pip:
-	$(PYTHON) -m venv .venv
-
-.venv/base-installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet -e .
-	touch $@
-
-.venv/all-installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet -e ".[train,serve,cluster,dev]"
-	touch $@ .venv/base-installed
+benchmark:
+	$(PYTHON) run.py benchmark "$(DATA)"
