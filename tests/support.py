@@ -23,6 +23,7 @@ from flawlens.runtime.survey import Survey
 ROOT = Path(__file__).parent.parent
 REAL_DATA = ROOT.parent / "shared" / "data"
 needs_real_data = pytest.mark.skipif(not REAL_DATA.is_dir(), reason="the public data sets are not here")
+needs_links = pytest.mark.skipif(sys.platform == "win32", reason="on Windows, only an administrator may make links")
 CLASSES = list(DEFECTS)
 
 

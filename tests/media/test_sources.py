@@ -2,9 +2,10 @@ import pytest
 
 from flawlens.core.errors import FlawlensError
 from flawlens.media.sources import find_inputs
-from tests.support import write
+from tests.support import needs_links, write
 
 
+@needs_links
 def test_folders_are_searched_and_each_file_comes_once(tmp_path):
     for name in ["a/1.JPG", "a/._1.JPG", "a/Thumbs.db", "a/deep/2.png", "a/clip.mp4", "b/notes.txt", "a/.git/3.jpg"]:
         write(tmp_path / name, "")

@@ -207,6 +207,7 @@ def test_a_token_is_asked_for(tmp_path, plate):
         assert client.get("/health").json()["status"] == "ok"
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="it sends a signal")
 def test_a_request_in_hand_is_answered_before_it_stops(tmp_path, plate):
     with serving(tmp_path) as client, half_sent(client, plate.read_bytes()) as connection:
         wait_until_it_holds(client, 1)

@@ -10,7 +10,7 @@ import pytest
 import flawlens
 from flawlens.core.boxes import iou
 from flawlens.datasets.drawn import draw_plate
-from tests.support import read_csv, save, write
+from tests.support import needs_links, read_csv, save, write
 
 
 def test_the_four_files_agree(photos, tmp_path):
@@ -33,6 +33,7 @@ def test_the_four_files_agree(photos, tmp_path):
     assert {path: path.read_bytes() for path in photos.rglob("*.*")} == before
 
 
+@needs_links
 def test_what_cannot_be_seen_is_never_clear_and_the_rest_goes_on(photos, tmp_path):
     sound = draw_plate([], 2).pixels
     write(photos / "empty.jpg", "")

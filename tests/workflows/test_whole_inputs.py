@@ -14,7 +14,7 @@ import flawlens
 from flawlens.datasets.drawn import draw_plate
 from flawlens.inspection.assessing import Assessor
 from tests.scenes import write_video
-from tests.support import save, write
+from tests.support import needs_links, save, write
 
 GOOD, BAD = draw_plate([], 3).pixels, draw_plate(["scratches"], 1).pixels
 
@@ -74,6 +74,7 @@ def test_what_may_hold_pictures_is_listed_with_the_cause(folder):
         assert inputs[name].status == "not_assessable" and cause in inputs[name].reason, name
 
 
+@needs_links
 def test_dead_links_and_a_folder_that_cannot_be_read_are_listed(folder, monkeypatch):
     for name in "camera 2", "latest.jpg", "clip.mp4":
         (folder / name).symlink_to(folder / "gone")
