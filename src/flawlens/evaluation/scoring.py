@@ -1,6 +1,5 @@
 """A detector's scores on labelled pictures."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -11,7 +10,7 @@ from flawlens.core.arrays import Ints, Pixels
 from flawlens.core.card import Card, ClassScore, Scores
 from flawlens.core.detections import Detections
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
-from flawlens.core.files import printable
+from flawlens.core.files import common_folder, path_in, printable
 from flawlens.core.findings import Status
 from flawlens.core.parallel import cores, map_in_order
 from flawlens.core.steps import finish
@@ -162,7 +161,7 @@ def score(
     precision = coco_precision(samples, [decide(each, 0 * limits) for each in found], len(classes))
     flagged = np.array([len(each) > 0 for each in reported])
     statuses = [each.quality.with_model(card).status(flag) for each, flag in zip(surveys, flagged, strict=True)]
-    root = os.path.commonpath([sample.path.absolute().parent for sample in samples])
+    root = common_folder([sample.path.absolute().parent for sample in samples])
 
     return Evaluation(
         split=split,
@@ -204,8 +203,8 @@ def score(
     )
 
 
-def _name(sample: Sample, root: str) -> str:
-    return printable(sample.path.absolute().relative_to(root).as_posix())
+def _name(sample: Sample, root: Path) -> str:
+    return printable(path_in(root, sample.path.absolute()).as_posix())
 
 
 def _class_means(hits: Ints, labelled: Ints, claimed: Ints) -> Rates:
