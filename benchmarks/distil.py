@@ -1,7 +1,7 @@
-"""Teach a flawnet that knows only upright pictures to give the same answers when they are turned.
+"""Train a flawnet on, towards the mean answer of several finished ones in place of the labels, which may be noisy.
 
-The teacher sees each sample upright, and the student sees half of them turned. The student learns the teacher's
-answers in place of the labels, and so keeps more of its accuracy. It makes the bundled `blade`.
+The first teacher is also the starting point, and the result is an average of its weights and the pupil's. All must
+have been trained on this data. It makes the bundled `steel`.
 """
 
 import argparse
@@ -14,16 +14,15 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import complete_box_iou_loss
 
-import flawlens
 from flawlens.cli.scores import print_evaluation
 from flawlens.core.files import make_folder
-from flawlens.core.run_folder import CHECKPOINT
+from flawlens.core.run_folder import CHECKPOINT, MODEL, WEIGHTS
 from flawlens.datasets.formats import read_dataset
-from flawlens.datasets.marks import fingerprint
+from flawlens.evaluation.scoring import Evaluation
 from flawlens.models.network import Network
 from flawlens.reporting.progress import Progress
 from flawlens.training.batches import CPU, Batch
-from flawlens.training.checkpoints import load_checkpoint, load_weights, save_checkpoint
+from flawlens.training.checkpoints import load_checkpoint, load_weights
 from flawlens.training.framing import choose_framing
 from flawlens.training.learner import Learner, to_images
 from flawlens.training.recipes import recipe_named
@@ -31,36 +30,41 @@ from flawlens.training.run import Plan, State
 from flawlens.training.trainer import carry_out
 from flawlens.workflows.load import find_weights, load
 
-RECIPE = replace(recipe_named("default", "flawnet"), name="distilled", learning_rate=6e-4, quarter_turns=False)
-KEPT = ("architecture", "options", "classes", "trained_on", "credit", "licence")  # of the teacher's card
+# The teachers know the plain training pictures by heart, so the samples stay mixed to the end.
+RECIPE = replace(recipe_named("default", "flawnet"), name="distilled", learning_rate=2e-3)
+RECIPE = replace(RECIPE, mixup=0.3, mixup_until=1, mosaic_until=1)
+KEPT = ("architecture", "options", "classes", "trained_on", "credit", "licence")  # of the first teacher's card
+PUPILS_SHARE = 0.3  # of the weights. Alone, the pupil takes plain steel for pitted
 FAINTEST = 0.02  # score of a cell whose box is learnt
 
 
-def answer_when_turned(network: Network, images: Tensor) -> tuple[Tensor, Tensor]:
-    """Its boxes and logits for the transposed images, put back in the order and the axes of the upright ones."""
-    seen = network(images.transpose(2, 3).contiguous(memory_format=torch.channels_last))
-    sizes = [level.shape[2:] for level in seen.maps]
-    levels = torch.arange(seen.boxes.shape[1]).split([size.numel() for size in sizes])
-    order = torch.cat([cells.view(size).T.flatten() for cells, size in zip(levels, sizes, strict=True)])
-    return seen.boxes[:, order][..., [1, 0, 3, 2]], seen.logits[:, order]
+def answer(teacher: Network, images: Tensor, flipped: list[int]) -> tuple[Tensor, Tensor]:
+    """Its boxes and scores for the images, which it is shown flipped along these axes."""
+    seen = teacher(images.flip(flipped))
+    sizes, boxes = [level.shape[2:] for level in seen.maps], seen.boxes.clone()
+    levels = torch.arange(boxes.shape[1]).split([size.numel() for size in sizes])
+    order = torch.cat([x.view(1, 1, *size).flip(flipped).flatten() for x, size in zip(levels, sizes, strict=True)])
+    for axis in flipped:
+        low, high = 3 - axis, 5 - axis
+        boxes[..., [low, high]] = images.shape[axis] - boxes[..., [high, low]]
+    return boxes[:, order], seen.logits[:, order].float().sigmoid()
 
 
-class Student(Learner):
-    teacher: Network
+class Pupil(Learner):
+    teachers: list[Network]
 
     def _losses(self, batch: Batch) -> dict[str, Tensor]:
-        images = to_images(batch.pixels)
+        images, flips = to_images(batch.pixels), [[], [2], [3], [2, 3]]
         with torch.autocast("cpu", torch.bfloat16, enabled=self._bf16):
-            taught = self.teacher(images)
-            if batch.seed % 2:
-                boxes, logits = answer_when_turned(self.network, images)
-            else:
-                boxes, logits = (own := self.network(images)).boxes, own.logits
-        scores = taught.logits.float().sigmoid()
+            own = self.network(images)
+            answers = [answer(each, images, flips[(batch.seed >> 2 * n) % 4]) for n, each in enumerate(self.teachers)]
+        boxes, scores = map(torch.stack, zip(*answers, strict=True))
+        say = scores.amax(dim=3, keepdim=True) + 1e-6
+        boxes, scores = (boxes * say).sum(dim=0) / say.sum(dim=0), scores.mean(dim=0)
         cells = (best := scores.amax(dim=2)) > FAINTEST
-        total, outlines = best[cells].sum().clamp(min=1), complete_box_iou_loss(boxes[cells], taught.boxes[cells])
+        total, outlines = best[cells].sum().clamp(min=1), complete_box_iou_loss(own.boxes[cells], boxes[cells])
         return {
-            "class": functional.binary_cross_entropy_with_logits(logits, scores, reduction="sum") / total,
+            "class": functional.binary_cross_entropy_with_logits(own.logits, scores, reduction="sum") / total,
             "box": self.recipe.box_weight * (outlines * best[cells]).sum() / total,
         }
 
@@ -68,33 +72,37 @@ class Student(Learner):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("teacher")
-    parser.add_argument("start", help="the student's first weights")
-    parser.add_argument("--epochs", type=int, default=7)
+    parser.add_argument("teachers", nargs="+")
+    parser.add_argument("--epochs", type=int, default=30)
     parser.add_argument("--out", type=Path, required=True)
     arguments = parser.parse_args()
-    dataset, card = read_dataset(arguments.data), load(arguments.teacher).card
-    train, val = dataset.splits["train"], dataset.splits["val"]
+    splits, card = read_dataset(arguments.data).splits, load(arguments.teachers[0]).card
     plan = Plan(
-        framing=choose_framing(train, card.input_size),
+        framing=choose_framing(splits["train"], card.input_size),
         recipe=RECIPE,
         epochs=arguments.epochs,
         minutes=None,
         seed=1,
-        data_fingerprint=fingerprint([train, val], dataset.classes),
+        data_fingerprint="",
         limits=[each for each in card.limits if "no clean pictures" not in each],  # training says that again
         **{key: getattr(card, key) for key in KEPT},
     )
-    teacher, network = (load_weights(find_weights(each))[1] for each in (arguments.teacher, arguments.start))
-    student = Student(network, RECIPE, CPU)
-    student.teacher = teacher.eval().requires_grad_(False).to(memory_format=torch.channels_last)
-    carry_out(plan, State(), student, train, val, make_folder(arguments.out), time.monotonic(), Progress(True))
+    network, *teachers = (load_weights(find_weights(each))[1] for each in [arguments.teachers[0], *arguments.teachers])
+    pupil = Pupil(network, RECIPE, CPU)
+    pupil.teachers = [each.eval().requires_grad_(False).to(memory_format=torch.channels_last) for each in teachers]
+    first, state, train, val = arguments.out / "pupil", State(), splits["train"], splits["val"]
 
-    # Export again, as a model that knows turned pictures.
-    stored, tensors = load_checkpoint(arguments.out / CHECKPOINT)
-    plan = replace(plan, recipe=replace(RECIPE, quarter_turns=True))
-    save_checkpoint(arguments.out / CHECKPOINT, plan, stored.state, tensors)
-    print_evaluation(flawlens.train(arguments.data, out=arguments.out, resume=True).evaluation)
+    def finish(folder: Path) -> Evaluation:
+        return carry_out(plan, state, pupil, train, val, folder, time.monotonic(), Progress(True))
+
+    if (first / MODEL).exists():
+        state = load_checkpoint(first / CHECKPOINT)[0].state
+    else:
+        finish(make_folder(first))
+    start, end = teachers[0].state_dict(), load_weights(first / WEIGHTS)[1].state_dict()
+    blend = {name: x.lerp(end[name], PUPILS_SHARE) if x.is_floating_point() else x for name, x in start.items()}
+    pupil.average.load_state_dict(blend)
+    print_evaluation(finish(arguments.out))
 
 
 if __name__ == "__main__":
