@@ -52,6 +52,12 @@ def lit(red: float, green: float, blue: float) -> Change:
     return Change(lambda pixels: cv2.transform(pixels, np.diag([red, green, blue])), mild=True)
 
 
+def band(sample: Sample) -> np.ndarray:
+    """A line through the middle of the first defect, as wide as the picture."""
+    middle = sample.boxes[0, 1::2].mean()
+    return np.array([0, middle, sample.width, middle])
+
+
 def barred(down: float, across: float) -> Change:
     """Each bar is this share of the picture. It is saved as JPEG, which disturbs the bars' edges."""
 
@@ -72,6 +78,7 @@ CHANGES = {
     "Gaussian blur, sigma 2.5": Change(lambda pixels: cv2.GaussianBlur(pixels, (0, 0), 2.5)),
     "region around the first defect": Change(roi=lambda sample: sample.boxes[0]),
     "region around all defects": Change(roi=lambda sample: np.r_[sample.boxes.min(0)[:2], sample.boxes.max(0)[2:]]),
+    "band across the first defect": Change(roi=band),
     "10 % warmer": lit(1.1, 1, 0.9),
     "10 % cooler": lit(0.9, 1, 1.1),
     "30 % darker": lit(0.7, 0.7, 0.7),

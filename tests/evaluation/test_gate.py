@@ -61,6 +61,7 @@ def test_the_rates_are_of_pictures_that_the_threshold_was_not_fitted_to():
     [
         ([0.001] * 2 + [0.5] * 18, [0.005], (0.05, None), 0.01, "2 of 20 defective"),
         ([0.9], [None] * 4 + [0.25] * 46, (None, 0.02), 0.251, "4 of 50 good"),
+        ([0.2, 0.2, 0.9], [0.25] * 49, (None, 0.02), 0.251, "never say clear"),
     ],
 )
 def test_what_no_threshold_gives_is_unreachable(defective, good, shares, threshold, note):

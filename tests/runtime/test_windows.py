@@ -80,3 +80,17 @@ def test_a_small_region_is_seen_with_its_surroundings_and_judged_alone():
     beside = Detector(engine)(pixels, roi=(200, 150, 240, 190))
     assert (beside.status, beside.score) == ("clear", 0)
     assert Detector(engine)(pixels, roi=(405, 205, 455, 255)).status == "not_assessable"
+
+
+def test_a_long_defect_across_a_narrow_region_is_found():
+    pixels = textured(600, 300)
+    pixels[20:280, 300:310] = 255
+    found = Detector(BlobEngine(make_card(**ON_CROPS)))(pixels, roi=(0, 140, 600, 156))
+    assert found.xyxy.tolist() == [[300, 140, 310, 156]]
+
+
+def test_bars_over_most_of_a_part_are_not_clear():
+    detector = Detector(BlobEngine(make_card(**ON_CROPS)))
+    added, painted = (detector(framed(textured(width, 300), (0, 0), (170, 170))) for width in (600, 260))
+    assert (added.status, "bars" in added.reason) == ("clear", True)
+    assert (painted.status, "may hide" in painted.reason) == ("not_assessable", True)

@@ -137,6 +137,7 @@ NO_ROOM = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (50, 50))"
         (["missing.png"], ""),
         (["--fail-on", "7"], ""),
         (["--threshold", "high"], ""),
+        (["--treshold", "0.1"], ""),
         pytest.param([], NO_ROOM, marks=pytest.mark.skipif(sys.platform == "win32", reason="it sets a limit")),
     ],
 )
@@ -193,6 +194,15 @@ def test_with_no_defective_validation_picture_clear_is_said_to_be_untested(drawn
     run = flawlens.train(data, start_from="steel", input_size=96, epochs=8, out=tmp_path / "run")
     assert flawlens.inspect(data / "val" / "images", run, tmp_path).count("clear") > 0
     assert "Clear is untested" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_good_pictures_alone_cannot_raise_the_thresholds_of_a_tested_model(drawn_data, tmp_path):
+    data = shutil.copytree(drawn_data, tmp_path / "data")
+    shutil.rmtree(data / "val" / "labels")
+    assert flawlens.evaluate(data, "steel", max_reject=0.1).gate.threshold > 0.5
+    with pytest.raises(FlawlensError, match="Add defective pictures"):
+        flawlens.evaluate(data, "steel", max_reject=0.1, write_model=tmp_path / "m.onnx")
+    assert not (tmp_path / "m.onnx").exists()
 
 
 @pytest.mark.parametrize("option", ["--max-escape", "--max-reject"])

@@ -15,7 +15,7 @@ from flawlens.cli.data import data
 from flawlens.cli.demo import demo
 from flawlens.cli.evaluate import evaluate
 from flawlens.cli.explain import explain
-from flawlens.cli.inspect import inspect
+from flawlens.cli.inspect import InspectCommand, inspect
 from flawlens.cli.models import models
 from flawlens.cli.review import review
 from flawlens.cli.serve import serve
@@ -27,7 +27,7 @@ from flawlens.media.quiet import silence_decoders
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (demo, inspect, review, compare, train, evaluate, explain, models, benchmark, study, serve):
-    app.command()(command)
+    app.command(cls=InspectCommand if command is inspect else None)(command)
 app.add_typer(data, name="data")
 
 

@@ -1,10 +1,12 @@
+import argparse
 import signal
 import sys
 import threading
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from flawlens.cli.shared import (
     FAILED_GATE,
@@ -20,13 +22,19 @@ from flawlens.cli.shared import (
     Verify,
 )
 
+DEFAULT_OUT = "flawlens-out"
 
-def _withdraw_verdict(out: str) -> str:
-    """Before the other options are read, since a wrong one is a failed run too."""
-    from flawlens.core.results_folder import withdraw_verdict
 
-    withdraw_verdict(Path(out))
-    return out
+class InspectCommand(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """A mistyped option is a failed run too, and must leave no earlier pass in --out."""
+        lenient = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+        lenient.add_argument("--out", nargs="?", default=DEFAULT_OUT, const=DEFAULT_OUT)
+        if "--help" not in args:
+            from flawlens.core.results_folder import withdraw_verdict
+
+            withdraw_verdict(Path(lenient.parse_known_args(args)[0].out))
+        return super().parse_args(ctx, args)
 
 
 def inspect(
@@ -35,9 +43,7 @@ def inspect(
         typer.Argument(metavar="SOURCE...", help="Photos, videos and folders; or a camera's number or a stream's URL."),
     ],
     model: Model,
-    out: Annotated[
-        str, typer.Option(metavar="DIR", help="Where to write.", is_eager=True, callback=_withdraw_verdict)
-    ] = "flawlens-out",
+    out: Annotated[str, typer.Option(metavar="DIR", help="Where to write.")] = DEFAULT_OUT,
     threshold: Threshold = None,
     tile: Tile = "auto",
     roi: Roi = None,

@@ -162,7 +162,7 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def outdated(self) -> bool:
         """Whether a later run has begun in its folder, and has not ended. That run set the verdict to `check`."""
-        return self.verdict == "check" != self.judged().verdict
+        return self.verdict == "check" and self.judged().verdict != "check"
 
     def judged(self) -> Self:
         """With the verdict that follows from its findings and statuses."""

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from flawlens.core.arrays import Flags, Floats
+from flawlens.core.card import BLIND_SHARE
 from flawlens.core.findings import Status
 from flawlens.datasets.dataset import Sample
 from flawlens.evaluation.operating import FOLDS, LOWEST_THRESHOLD, Rate, rate
@@ -79,9 +80,11 @@ def gate_point(
     known, defective = _truth(samples)
     scores = _gate_scores(surveys)[known]
     if max_escape is not None:
-        share, bounded, fit, kind, rates = max_escape, defective, _for_escapes, "defective", "escapes"
+        share, bounded, fit = max_escape, defective, _for_escapes
+        kind, rates = "defective", "escapes"
     else:
-        share, bounded, fit, kind, rates = max_reject or 0, ~defective, _for_rejects, "good", "rejects"
+        share, bounded, fit = max_reject or 0, ~defective, _for_rejects
+        kind, rates = "good", "rejects"
 
     folds = np.empty(len(scores), int)
     shuffled = np.random.default_rng(0).permutation(len(scores))
@@ -93,6 +96,10 @@ def gate_point(
     reachable, enough, notes = wrong <= share * count + 1e-9, share * (count + 1) >= 1 - 1e-9, []
     if not reachable:
         notes.append(f"Unreachable: at the best threshold, {wrong} of {count} {kind} pictures are still {rates}.")
+    missed = sum(each.score < threshold for each, sample in zip(surveys, samples, strict=True) if len(sample.boxes))
+    if missed > BLIND_SHARE * defective.sum():
+        reachable = False
+        notes.append(f"Unreachable: it misses {missed} defective pictures, so the model would never say clear.")
     if not enough:
         needed = f" That takes at least {math.ceil(1 / share - 1e-9) - 1}." if share else ""
         notes.append(f"{count} {kind} pictures are too few to show {100 * share:g} % of {rates}.{needed}")

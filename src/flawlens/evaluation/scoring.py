@@ -145,7 +145,7 @@ def survey_all(
         with picture_file(sample.path) as file:
             scale = mm_per_px or read_metadata(file).mm_per_px
         seen = finish(detector.survey(pixels, tile=tile, mm_per_px=scale))
-        return Survey(thin_out(seen.found, MOST_FAINT), seen.score, seen.quality)  # without its tiles, to save memory
+        return Survey(thin_out(seen.found, MOST_FAINT), seen.score, seen.quality, seen.window)  # its tiles take memory
 
     return map_in_order(survey, range(len(samples)), cores())
 

@@ -96,11 +96,13 @@ class Examiner:
             for frame, seen, landmarks in self._frames(source):
                 tracker.update(frame, camera.locate(landmarks), seen)
                 statuses[seen.quality.fault or "clear"] += 1
-                score, conclusive = max(score, seen.survey.score), conclusive and seen.quality.conclusive
+                score = max(score, seen.survey.score)
                 if seen.quality.fault:
                     first_gap = first_gap or f"At {frame.time:.1f} s: {seen.reason}"
+                elif conclusive and not seen.quality.conclusive:
+                    remark, conclusive = f"At {frame.time:.1f} s: {seen.reason}", False
                 else:
-                    remark = seen.reason
+                    remark = remark or seen.reason
                 on_frame(frame.time, len(tracker.tracks))
         except UnreadablePictureError as error:
             return Outcome(Input(name, "not_assessable", error.reason))

@@ -10,6 +10,8 @@ LONGEST_PES = 2**17  # bytes of a transport stream, within which a PES packet th
 VCD_SECTOR, VCD_PADDING = 2324, 20  # bytes. A Video CD has whole sectors of zeros, and pads those of its audio
 
 _PACKET_START = re.compile(rb"\0\0\x01[\xb9-\xff]")
+_VIDEO_PES = re.compile(rb"\0\0\x01[\xe0-\xef]")
+_SYNC = 0x47
 _MPEG2_SEQUENCE = re.compile(rb"\0\0\x01\xb3.(..).{5,140}?\0\0\x01\xb5", re.DOTALL)  # the height; an extension follows
 _MOST_ROWS = 0xAF  # that have numbers of their own
 _NULL_STREAM = 0x1FFF
@@ -30,6 +32,19 @@ def ends_within_pes(content: Content, packet_size: int) -> bool:
             # Video need not state a length, but nearly always ends in padding. And a copy stops after a whole block.
             return len(content) % DISK_BLOCK == 0 and not _ends_padded(content)
     return False
+
+
+def video_streams(content: Content, packet_size: int) -> int:
+    """How many a transport stream has. MediaInfo misses one that starts late, as in two recordings that are joined."""
+    streams = set()
+    for found in _VIDEO_PES.finditer(content):
+        end = (found.start() // packet_size + 1) * packet_size
+        packet = content[end - TS_PACKET : end]
+        if len(packet) == TS_PACKET and packet[0] == _SYNC and packet[1] & 0x40:  # it starts a PES packet
+            payload = packet[5 + packet[4] :] if packet[3] & 0x20 else packet[4:]
+            if _VIDEO_PES.match(payload):
+                streams.add(int.from_bytes(packet[1:3]) & 0x1FFF)
+    return len(streams)
 
 
 def _ends_padded(content: Content) -> bool:

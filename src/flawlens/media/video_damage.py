@@ -68,6 +68,10 @@ def find_damage(file: BinaryIO, content: Content, container: Container) -> str |
         return CUT_SHORT
     if container.format in _WITHOUT_FRAME_SIZES and _ends_within_a_frame(file, container.codec):
         return CUT_SHORT
+    if (size := _TRANSPORT_STREAMS.get(container.format)) and mpeg.video_streams(
+        content, size
+    ) > container.video_tracks:
+        return "Another video stream starts later in the file, and only the first was inspected. Save each alone."
     if container.format == "MPEG-4" and isobmff.is_joined(content):
         return "The file is several videos joined end to end, and only the first was inspected. Save each alone."
     return None

@@ -102,14 +102,14 @@ class Detector:
         if region and not pixel_count(region.within(width, height)):
             reason = f"The region lies outside the picture, which is {width}x{height} pixels."
             return Survey(Detections.none(self.card.classes), 0, refused(reason))
-        refusals = []
+        refusals: list[Survey] = []
         for window in windows_to_try(pixels, self.card, tile, region, mm_per_px):
             survey = yield from self._survey_window(pixels, window, floor, tile, mm_per_px)
-            if not survey.quality.fault:
-                return survey
-            if window.shown == window.asked:  # a fault of its surroundings would not be the region's own
-                refusals.append(survey)
-        return refusals[0]
+            if not survey.quality.fault:  # it stands, unless it would clear what an earlier window found
+                flagged = (each for each in (survey, *refusals) if each.flags(self.thresholds()))
+                return next(flagged, survey) if refusals else survey
+            refusals.append(survey)
+        return next(each for each in refusals if each.origin == each.window[:2])  # not for its surroundings' faults
 
     def _survey_window(
         self, pixels: Pixels, window: Window, floor: float, tile: Tiling, mm_per_px: float | None

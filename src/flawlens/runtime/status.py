@@ -11,7 +11,10 @@ from flawlens.runtime.judging import Fault, fine_sharpness
 from flawlens.runtime.tiling import COARSEST, SMALLEST_TILE, Tiling, choose_scales, coarsest_scale
 from flawlens.runtime.windows import Window, sides_of
 
-MOST_SHRINKING = 2  # times smaller than in training. Beyond it, a model misses what it would have found
+MOST_SHRINKING = 1.4  # times smaller than in training, which shrinks its samples as far
+WORTH_A_REMARK = 2  # times smaller than `--tile auto` would see a large photo
+# Shares of a picture that its bars must leave. Upright video in a wide frame has 0.32.
+LEAST_WITHIN_BARS, LEAST_IF_SMALL = 0.3, 0.5  # the second, if what is left is smaller than the training pictures
 
 FAULTS: dict[Fault, str] = {
     "black": "black",
@@ -69,10 +72,16 @@ def quality_of(
         quality = quality.inconclusive("The picture is softer than the training pictures, which may hide a defect.")
     if tile != "auto":
         scale = coverage.levels[-1][0].scale
-        if (times := choose_scales(card, window.length, "auto", mm_per_px)[-1] / scale) > MOST_SHRINKING:
-            remark = f"With --tile {tile} it was seen {times:.1f} times smaller than the model's training pictures."
-            too_small = coarsest_scale(card, window.length, mm_per_px) / scale > MOST_SHRINKING
-            quality = quality.inconclusive(remark) if too_small else quality.remarking(remark)
+        times = choose_scales(card, window.length, "auto", mm_per_px)[-1] / scale
+        remark = f"With --tile {tile} it was seen {times:.1f} times smaller than the model's training pictures."
+        if coarsest_scale(card, window.length, mm_per_px) / scale > MOST_SHRINKING:
+            quality = quality.inconclusive(remark)
+        elif times > WORTH_A_REMARK:
+            quality = quality.remarking(remark)
+    if window.within_bars < 1:
+        remark = f"Black bars, {100 * (1 - window.within_bars):.0f} % of the picture, were left out."
+        may_hide = window.within_bars < (LEAST_IF_SMALL if shrunk else LEAST_WITHIN_BARS)
+        quality = quality.inconclusive(f"{remark} They may hide the part.") if may_hide else quality.remarking(remark)
     if shrunk and COARSEST * window.length < card.picture_size.low:
         sizes = f"{window.length} px long, and the model's training pictures at least {card.picture_size.low:.0f}"
         quality = quality.inconclusive(f"The picture is too small to be called clear: it is {sizes}.")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flawlens.core.arrays import Ints, Pixels
-from flawlens.core.boxes import intersect, overlap_by
+from flawlens.core.boxes import intersect, sides
 from flawlens.core.card import Card
 from flawlens.core.detections import Detections
 from flawlens.core.findings import Box
@@ -15,7 +15,7 @@ from flawlens.runtime.region import Region
 from flawlens.runtime.tiling import Tiling, choose_scales, may_be_shrunk
 
 NARROW = 0.75  # of a tile. A narrower region is unlike the training pictures, unless its surroundings are shown too
-IN_REGION = 0.2  # a box belongs to a region if they share this much of the smaller
+IN_REGION = 2  # pixels. A box belongs to a region if it reaches so far into it, or lies wholly in it
 BAR_LEVEL = 24  # the lightest grey of a bar. In video, black is often 16
 BAR_NOISE = 3  # grey levels. A bar is flat; a shadow is not, and may hide a defect
 BAR_RINGING, BRIGHTEST_RINGING = 16, 90  # compression disturbs a bar for so many pixels, up to this grey level
@@ -27,6 +27,7 @@ class Window(NamedTuple):
     asked: Box  # the status and the findings are of this
     shown: Box  # to the model
     length: int  # the long side from which the scales are chosen
+    within_bars: float = 1  # the share of the picture that is not black bars
 
 
 def windows_to_try(
@@ -40,18 +41,18 @@ def windows_to_try(
             continue
         # A small region is not enlarged beyond the size that the picture, or the training pictures, would give it.
         length = max(*sides_of(asked), min(max(sides_of(picture)), round(card.picture_size.median)))
+        share = pixel_count(picture) / (width * height)
         if asked != picture and not card.classifies_patches:
             side, (left, top, right, bottom) = card.input_size / choose_scales(card, length, tile, mm_per_px)[-1], asked
             if min(sides_of(asked)) < NARROW * side and not glance(pixels[top:bottom, left:right]).fault:
-                yield Window(asked, _grown(asked, int(side), picture), length)
-        yield Window(asked, asked, length)
+                yield Window(asked, _grown(asked, int(side), picture), length, share)
+        yield Window(asked, asked, length, share)
 
 
 def in_region(found: Detections, region: Box) -> Detections:
     """Those that reach into the region, cut to it."""
-    edges = np.array(region, np.float32)
-    found = found[overlap_by(found.xyxy, edges, IN_REGION)]
-    return found.with_boxes(intersect(found.xyxy, edges))
+    cut = intersect(found.xyxy, np.array(region, np.float32))
+    return found.with_boxes(cut)[(sides(cut) >= np.minimum(sides(found.xyxy), IN_REGION)).all(axis=1)]
 
 
 def sides_of(box: Box) -> tuple[int, int]:

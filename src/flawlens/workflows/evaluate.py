@@ -33,7 +33,7 @@ from flawlens.runtime.tiling import parse_tiling
 from flawlens.workflows.load import find_model, load
 from flawlens.workflows.write_patches import data_for
 
-NOTED = ("leak", "left_out", "missing_picture", "unreadable_picture")  # the kinds of problem that bear on the scores
+NOTED = ("leak", "left_out", "missing_picture", "unreadable_picture", "several_pages")  # they bear on the scores
 AIM = "Its thresholds were set on"
 
 
@@ -98,7 +98,7 @@ def evaluate(
         elif max_escape is not None or max_reject is not None:
             evaluation = replace(evaluation, gate=gate_point(samples, surveys, max_escape, max_reject))
         if write_model is not None:
-            new_card = _rescored(_with_thresholds(card, evaluation), samples, surveys, classes)
+            new_card = _rescored(card, _with_thresholds(card, evaluation), samples, surveys, classes)
             write_bytes(_new_file(write_model), with_card(find_model(model).read_bytes(), new_card))
         if out is not None:
             write_evaluation(evaluation, Path(out))
@@ -148,10 +148,19 @@ def _with_thresholds(card: Card, evaluation: Evaluation) -> Card:
     )
 
 
-def _rescored(card: Card, samples: Sequence[Sample], surveys: Sequence[Survey], classes: Sequence[str]) -> Card:
-    """Good pictures alone cannot show that a blind model sees."""
-    scores = score_model(samples, surveys, classes, card, "").for_card()
-    return card if card.blindness and not scores.defective_pictures else replace(card, scores=scores)
+def _rescored(old: Card, new: Card, samples: Sequence[Sample], surveys: Sequence[Survey], classes: list[str]) -> Card:
+    """The scores on a card decide whether the model may say clear, so they must be able to show that."""
+    if unread := [sample.path for sample, survey in zip(samples, surveys, strict=True) if not any(survey.window)]:
+        raise FlawlensError(f"{unread[0]} cannot be read, and would spoil the model's scores. Replace or remove it.")
+    scores = score_model(samples, surveys, classes, new, "").for_card()
+    if scores.defective_pictures or old.untested:
+        return replace(new, scores=scores)
+    if any(new.thresholds[name] > old.thresholds[name] for name in old.classes):
+        raise FlawlensError(
+            f"The threshold would rise to {max(new.thresholds.values()):g}, and good pictures alone cannot show that "
+            "the model then still finds defects. Add defective pictures."
+        )
+    return new  # it finds at least what its scores say
 
 
 def _with_unreadable(dataset: Dataset) -> Dataset:

@@ -22,6 +22,8 @@ def load(model: PathLike, *, verify: PathLike | None = None, streams: int = 1) -
         raise FlawlensError("--verify takes a patch classifier, such as an ed-net, and --model takes the detector.")
     if not verifier.card.clean_training_pictures:
         raise FlawlensError(f"{verify} has seen no normal patch, so it cannot tell a false alarm from a defect.")
+    if blindness := verifier.card.blindness:
+        raise FlawlensError(f"{verify} would take most defects for false alarms. {blindness}")
     unlabelled = [each.name for each in (engine.card.scores.classes if engine.card.scores else []) if not each.labelled]
     if unknown := [name for name in engine.card.classes if name not in [*verifier.card.classes, *unlabelled]]:
         raise FlawlensError(
