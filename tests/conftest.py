@@ -24,9 +24,11 @@ def drawn_data(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trained(drawn_data, tmp_path_factory):
-    """A flawnet trained from random weights."""
+    """A flawnet trained from random weights. Drawn defects all follow the rolling direction."""
     out = tmp_path_factory.mktemp("run")
-    return flawlens.train(drawn_data, input_size=96, epochs=100, pretrained=False, out=out, credit="Drawn plates.")
+    return flawlens.train(
+        drawn_data, input_size=96, epochs=100, pretrained=False, upright=True, out=out, credit="Drawn plates."
+    )
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import re
 import pytest
 import typer.main
 
+import flawlens
 from flawlens.cli.app import app
 from tests.support import ROOT, as_a_new_user, run_flawlens, write
 
@@ -56,7 +57,7 @@ def test_train_by_minutes_then_evaluate(drawn_data, tmp_path):
     options = ["--from", "steel", "--minutes", "0.1", "--input-size", "64"]
     (home := tmp_path / "home").mkdir()
     done = run_flawlens("train", drawn_data, *options, "--out", "run", cwd=tmp_path, env=as_a_new_user(home))
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == (3 if flawlens.load(tmp_path / "run").card.blindness else 0), done.stderr  # in seconds
     # A library's telemetry shows itself by the identifier that it stores. Only the font list is expected.
     assert [path for path in home.rglob("*") if path.is_file() and "font" not in str(path)] == []
     assert re.search("Exported in (int8|fp32)", done.stdout)

@@ -175,3 +175,13 @@ def test_a_header_that_points_before_the_start_is_refused(tmp_path):
     path.write_bytes(content[:5000])
     with pytest.raises(UnreadablePictureError, match="damaged"):
         played(path)
+
+
+def test_a_video_stream_that_starts_late_is_a_fault(tmp_path):
+    first, second = (
+        write(tmp_path / "a.ts", "libx264"),
+        write(tmp_path / "b.ts", "libx264", {"mpegts_start_pid": "300"}),
+    )
+    (tmp_path / "joined.ts").write_bytes(first.read_bytes() + second.read_bytes())
+    assert len(list(video := VideoFile(tmp_path / "joined.ts"))) >= FRAMES
+    assert video.fault

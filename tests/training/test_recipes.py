@@ -32,7 +32,9 @@ def test_an_ablation_row_trains_by_its_papers_recipe_and_can_be_fine_tuned(drawn
     first, last = (stored.state.history[index].losses for index in (0, -1))
     assert set(last) == {"class", "box", "dfl", "domain"}
     assert sum(last.values()) < sum(first.values())
-    assert flawlens.inspect(photos, run, tmp_path).complete
+    assert {each.reason for each in flawlens.inspect(photos, run, tmp_path).inputs} == {
+        run.card.blindness
+    }  # all assessed
 
     with pytest.raises(FlawlensError, match="other options"):
         flawlens.train(drawn_data, start_from=run, options={"hfm": True}, out=tmp_path / "b")

@@ -1,4 +1,5 @@
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -13,13 +14,13 @@ from tests.support import ROOT
 from tests.training.gradients import ARCHITECTURES, gradients
 
 
-def torchrun(*arguments, cwd=ROOT):
+def torchrun(*arguments, cwd=ROOT, may_be_blind=False):
     with socket.create_server(("127.0.0.1", 0)) as free:
         place = ["--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"]
     command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", *place, "-m", *map(str, arguments)]
     variables = os.environ | ({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {})
     done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=variables, check=False, timeout=300)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 or (may_be_blind and re.search(r"exitcode *: 3", done.stderr)), done.stderr
     return done
 
 
@@ -39,8 +40,9 @@ def test_two_processes_have_the_gradients_of_one_with_the_doubled_batch(of_two, 
 
 def test_two_processes_write_one_model_within_their_minutes(drawn_data, tmp_path):
     options = ["--from", "steel", "--minutes", "0.1", "--input-size", "64", "--device", "cpu"]
-    done = torchrun("flawlens", "train", drawn_data, *options, cwd=tmp_path)
+    done = torchrun("flawlens", "train", drawn_data, *options, cwd=tmp_path, may_be_blind=True)  # after seconds
     [model] = tmp_path.rglob("*.onnx")
+    assert bool(done.returncode) == bool(flawlens.load(model).card.blindness)
     assert [*(tmp_path / "runs").iterdir()] == [model.parent]
     assert done.stdout.count("Model: ") == done.stderr.count("with 2 processes") == 1
     assert flawlens.load(model).card.scores.map50 > 0

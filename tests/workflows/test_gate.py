@@ -112,10 +112,11 @@ def test_the_verdict_comes_first_and_is_the_exit_code(photos, tmp_path, spoilt, 
 
 
 def test_a_score_is_the_highest_confidence_also_below_the_threshold(photos, tmp_path):
-    everything = flawlens.inspect(photos, "steel", tmp_path, threshold=0.001)
-    highest = {each.sightings[0].path: each.confidence for each in reversed(everything.findings)}
-    assert {each.path: each.score for each in flawlens.inspect(photos, "steel", tmp_path).inputs} == highest
-    assert {row["path"]: float(row["score"]) for row in read_csv(tmp_path / "inputs.csv")} == highest
+    [finding] = flawlens.inspect(photos, "steel", tmp_path).findings
+    scratched, good = flawlens.inspect(photos, "steel", tmp_path, threshold=0.99).inputs
+    assert (scratched.status, scratched.score) == ("clear", finding.confidence)
+    assert 0 <= good.score < 0.05
+    assert [float(row["score"]) for row in read_csv(tmp_path / "inputs.csv")] == [scratched.score, good.score]
 
 
 def test_the_verdict_follows_the_review(photos, tmp_path):
@@ -156,6 +157,14 @@ def test_results_without_a_verdict_get_one_and_lose_it_to_a_failed_run(photos, t
     with pytest.raises(FlawlensError):
         flawlens.inspect(photos, "missing", tmp_path)
     assert next(iter(stored(tmp_path).items())) == ("verdict", "check")
+
+
+def test_results_that_a_user_has_added_to_are_left_as_they_are(photos, tmp_path):
+    flawlens.inspect(photos / "more", "steel", tmp_path)
+    edited = write(tmp_path / "findings.json", json.dumps({"work_order": 7} | stored(tmp_path))).read_bytes()
+    with pytest.raises(FlawlensError, match="in the way"):
+        flawlens.inspect(photos, "steel", tmp_path)
+    assert (tmp_path / "findings.json").read_bytes() == edited
 
 
 def test_a_model_that_learnt_nothing_says_so_and_passes_nothing(drawn_data, tmp_path):

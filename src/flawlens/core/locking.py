@@ -17,16 +17,17 @@ LOCK = ".flawlens-lock"
 @contextmanager
 def writing_in(out: PathLike, names: Iterable[PathLike] = ()) -> Iterator[Path]:
     """Yield the folder, which no other command writes in meanwhile. `names` are the files that are to be written."""
-    new, folder = not os.path.lexists(out), make_folder(out)
+    new = [each for each in (Path(out), *Path(out).parents) if not os.path.lexists(each)]
+    folder = make_folder(out)
     busy = f"Another Flawlens command is writing in {folder}. Wait until it ends, or write to another folder."
     try:
         with holding(folder / LOCK, busy):
             refuse_foreign(folder / name for name in names)
             yield folder
     except FlawlensError:
-        if new:
-            with suppress(OSError):
-                folder.rmdir()  # if it is still empty
+        with suppress(OSError):
+            for each in new:
+                each.rmdir()  # if it is still empty
         raise
 
 

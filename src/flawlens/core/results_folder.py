@@ -7,9 +7,8 @@ from typing import get_args
 import msgspec
 
 from flawlens.core.errors import FlawlensError
-from flawlens.core.files import replacing
 from flawlens.core.findings import FINDINGS_FORMAT, GateVerdict, Inspection
-from flawlens.core.own_files import is_own
+from flawlens.core.own_files import is_own, replacing_own
 from flawlens.core.review import REVIEW_FORMAT, Review
 from flawlens.core.text import read_text, reading
 from flawlens.core.versions import Stored, decode_versioned
@@ -29,7 +28,7 @@ def write_inspection(inspection: Inspection, folder: Path) -> None:
     """An input or a finding to a line, so that the whole text is never in memory."""
     fields = msgspec.structs.asdict(inspection)
     verdict, lists = fields.pop("verdict"), {name: fields.pop(name) for name in ("inputs", "findings")}
-    with replacing(folder / FINDINGS) as draft, draft.open("wb") as file:
+    with replacing_own(folder / FINDINGS) as draft, draft.open("wb") as file:
         file.write(_opening(verdict) + msgspec.json.encode(fields)[1:-1])
         for name, members in lists.items():
             file.write(b',\n"%b": [' % name.encode())
@@ -45,7 +44,9 @@ def withdraw_verdict(folder: Path) -> None:
 
     It is overwritten in place, which takes no time and needs no room on the disk.
     """
-    if stored_verdict(folder) and is_own(folder / FINDINGS):
+    if not is_own(folder / FINDINGS):
+        return
+    if stored_verdict(folder):
         with (folder / FINDINGS).open("r+b") as file:
             file.write(_opening("check"))
         return

@@ -26,8 +26,8 @@ def within_memory(path: Path) -> Iterator[None]:
 
 
 def _is_lack_of_memory(error: BaseException | None) -> bool:
-    if isinstance(error, FlawlensError):
-        return _is_lack_of_memory(error.__cause__)
+    if isinstance(error, FlawlensError):  # any other, such as a GPU's failure, is not this picture's
+        return isinstance(error, UnreadablePictureError) and _is_lack_of_memory(error.__cause__)
     if isinstance(error, OSError) and error.errno:
         return error.errno == errno.ENOMEM
     return isinstance(error, MemoryError) or bool(_WORDS.search(str(error)))

@@ -87,7 +87,7 @@ class Detector:
     ) -> Steps[Assessment]:
         thresholds = self.thresholds(threshold)
         survey = yield from self.survey(pixels, float(thresholds.min()), tile, region, mm_per_px)
-        return Assessment(survey, survey.quality.with_model(self.card), thresholds)
+        return Assessment.of(survey, self.card, thresholds)
 
     def survey(
         self,
@@ -185,11 +185,10 @@ class Detector:
         boxes, scores, embedding = (output[0] for output in self.engine(padded[None]))
         yield
         verdict = judge(verdict, tile, embedding, self.card, may_be_stitched)
-        if scores.max(initial=0) >= floor:
+        if (best := best_score(boxes, scores, width, height)) >= floor:
             found = candidates(boxes, scores, max(floor * VOTER_SHARE, LOWEST_CONFIDENCE), self.card.classes)
             found = found.with_boxes(clip(found.xyxy, width, height))
             found = found[area(found.xyxy) > 0]
             found = suppress(found, floor) if self.card.needs_nms else found[found.confidence >= floor]
-            if len(found):
-                return found, verdict, embedding, 0
-        return Detections.none(self.card.classes), verdict, embedding, best_score(boxes, scores, width, height)
+            return found, verdict, embedding, 0 if len(found) else best
+        return Detections.none(self.card.classes), verdict, embedding, best

@@ -1,6 +1,7 @@
 """Whether a model could have seen a defect in one tile."""
 
 import math
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
@@ -19,7 +20,7 @@ TELLING = 30  # squared grey levels
 LINES = 40  # rows, and columns, that are read for sharpness
 LAGS = (1, 2, 4, 8, 16)  # pixels
 
-Differences = tuple[float, ...]  # the mean squared difference of the greys that lie each of LAGS apart
+Differences = Sequence[float]  # the mean squared difference of the greys that lie each of LAGS apart
 NO_DIFFERENCES = (0.0,) * len(LAGS)
 
 
@@ -59,12 +60,12 @@ def judge(verdict: Verdict, tile: Pixels, embedding: Floats, card: Card, may_be_
 
 def sharpness(verdicts: Iterable[Verdict]) -> float:
     """Of some tiles together. It is 0.25 if they are wholly smooth, whatever their contrast and their noise."""
-    return _ratio(*_edges(_summed(each for verdict in verdicts for each in (verdict.across, verdict.down))))
+    return _ratio(*_edges(_summed([each for verdict in verdicts for each in (verdict.across, verdict.down)])))
 
 
 def tile_sharpness(verdict: Verdict) -> float:
     """Infinite if the tile alone has too little contrast to tell."""
-    fine, coarse = _edges(_summed((verdict.across, verdict.down)))
+    fine, coarse = map(operator.add, _edges(verdict.across), _edges(verdict.down))
     return _ratio(fine, coarse) if coarse >= TELLING else math.inf
 
 
@@ -73,19 +74,20 @@ def fine_sharpness(verdicts: Sequence[Verdict]) -> list[float]:
 
     Each measure is blind on some kind of surface, so a picture is soft if any of them says so.
     """
-    across, down = _summed(each.across for each in verdicts), _summed(each.down for each in verdicts)
+    across, down = _summed([each.across for each in verdicts]), _summed([each.down for each in verdicts])
     return [min(_ratio(*measure(across)), _ratio(*measure(down))) for measure in (_edges, _grain, _texture)]
 
 
 def _differences(lines: Pixels) -> Differences:
     """Down the columns."""
-    if len(lines) <= 2 * LAGS[-1]:
+    length, count = lines.shape
+    if length <= 2 * LAGS[-1]:
         return NO_DIFFERENCES
-    return tuple(cv2.norm(lines[lag:], lines[:-lag], cv2.NORM_L2SQR) / lines[lag:].size for lag in LAGS)
+    return [cv2.norm(lines[lag:], lines[:-lag], cv2.NORM_L2SQR) / ((length - lag) * count) for lag in LAGS]
 
 
-def _summed(differences: Iterable[Differences]) -> Differences:
-    return tuple(map(sum, zip(*differences, strict=True)))
+def _summed(differences: Sequence[Differences]) -> Differences:
+    return differences[0] if len(differences) == 1 else list(map(sum, zip(*differences, strict=True)))
 
 
 def _ratio(fine: float, coarse: float) -> float:

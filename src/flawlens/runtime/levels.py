@@ -31,8 +31,8 @@ def merge_levels(coverage: Coverage, believed: Collection[float]) -> Detections:
 
 def highest_confidence(found: Detections, coverage: Coverage, believed: Collection[float]) -> float:
     """Of the merged findings, and of what was too faint to be among them."""
-    faint = (view.faint * (1 if view.scale in believed else UNSUITED) for level in coverage.levels for view in level)
-    return max(*faint, *found.confidence.tolist(), 0.0)
+    faint = [view.faint * (1 if view.scale in believed else UNSUITED) for level in coverage.levels for view in level]
+    return max(faint + found.confidence.tolist())
 
 
 def _merge(fine: Detections, coarse: Detections, coarse_pixel: float, cell: float) -> Detections:

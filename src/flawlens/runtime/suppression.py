@@ -63,9 +63,14 @@ def decide(found: Detections, thresholds: Floats) -> Detections:
 
     The thresholds come first, so a box is never lost to a class that is then not reported.
     """
-    found = found.above(thresholds).ranked()
+    return one_class_each(found.above(thresholds))
+
+
+def one_class_each(found: Detections) -> Detections:
+    """Of the classes that claim one box, the most confident. The result is most confident first."""
     if len(found) < 2:
         return found
+    found = found.ranked()
     boxes = xywh(found.xyxy).astype(np.float64)
     rows = cv2.dnn.NMSBoxes(boxes, found.confidence, 0, SAME_BOX_IOU)  # type: ignore[arg-type]
     return found[np.asarray(rows, np.int64)]
@@ -76,10 +81,12 @@ def other_classes(reported: Detections, claimed: Detections) -> list[dict[str, f
     others: list[dict[str, float]] = [{} for _ in range(len(reported))]
     if len(claimed) == len(reported):
         return others
-    for box, class_id, own in zip(reported.xyxy, reported.class_id, others, strict=True):
-        rivals = (iou(box, claimed.xyxy) >= SAME_BOX_IOU - 1e-4) & (claimed.class_id != class_id)
-        for row in np.flatnonzero(rivals).tolist():
-            own[claimed.names[claimed.class_id[row]]] = float(claimed.confidence[row])
+    shown = {(*box, each) for box, each in zip(reported.xyxy.tolist(), reported.class_id.tolist(), strict=True)}
+    for row, (box, class_id) in enumerate(zip(claimed.xyxy.tolist(), claimed.class_id.tolist(), strict=True)):
+        if (*box, class_id) not in shown:
+            hiding = (iou(reported.xyxy, claimed.xyxy[row]) >= SAME_BOX_IOU - 1e-4) & (reported.class_id != class_id)
+            for place in np.flatnonzero(hiding).tolist():
+                others[place][claimed.names[class_id]] = float(claimed.confidence[row])
     return others
 
 

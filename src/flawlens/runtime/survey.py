@@ -1,16 +1,17 @@
 """What a model saw in one picture, and what follows from that at given thresholds."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from flawlens.core.arrays import Flags, Floats
+from flawlens.core.card import Card
 from flawlens.core.detections import Detections
 from flawlens.core.findings import Box, Status
 from flawlens.runtime.coverage import Coverage
 from flawlens.runtime.status import Quality
-from flawlens.runtime.suppression import decide, other_classes
+from flawlens.runtime.suppression import one_class_each, other_classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +34,16 @@ class Survey:
 class Assessment:
     survey: Survey
     quality: Quality
-    thresholds: Floats
+    found: Detections  # one box for each defect, most confident first
+    doubtful: Flags  # for each of `found`: it was seen only where the picture could not be assessed
+    other_classes: list[dict[str, float]]  # and the less confident classes that also reached their thresholds on it
 
-    @cached_property
-    def found(self) -> Detections:
-        """One box for each defect, most confident first."""
-        return decide(self.survey.found, self.thresholds)
+    @classmethod
+    def of(cls, survey: Survey, card: Card, thresholds: Floats) -> Self:
+        claimed = survey.found.above(thresholds) if len(survey.found) else survey.found
+        found = one_class_each(claimed)
+        doubtful = survey.coverage.doubts(found, survey.origin) if survey.coverage else np.ones(len(found), bool)
+        return cls(survey, survey.quality.with_model(card), found, doubtful, other_classes(found, claimed))
 
     @property
     def status(self) -> Status:
@@ -47,18 +52,6 @@ class Assessment:
     @property
     def reason(self) -> str | None:
         return self.quality.reason
-
-    @cached_property
-    def doubtful(self) -> Flags:
-        """For each of `found`, whether it was seen only where the picture could not be assessed."""
-        if not (coverage := self.survey.coverage):
-            return np.ones(len(self.found), bool)
-        return coverage.doubts(self.found, self.survey.origin)
-
-    @cached_property
-    def other_classes(self) -> list[dict[str, float]]:
-        """For each of `found`, the less confident classes that also reached their thresholds on that box."""
-        return other_classes(self.found, self.survey.found.above(self.thresholds))
 
 
 @dataclass(frozen=True, eq=False)

@@ -52,7 +52,8 @@ def windows_to_try(
 def in_region(found: Detections, region: Box) -> Detections:
     """Those that reach into the region, cut to it."""
     cut = intersect(found.xyxy, np.array(region, np.float32))
-    return found.with_boxes(cut)[(sides(cut) >= np.minimum(sides(found.xyxy), IN_REGION)).all(axis=1)]
+    reaches = np.all(sides(cut) >= np.minimum(sides(found.xyxy), IN_REGION), axis=1)
+    return found.with_boxes(cut)[np.flatnonzero(reaches)]
 
 
 def sides_of(box: Box) -> tuple[int, int]:

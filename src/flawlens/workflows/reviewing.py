@@ -10,7 +10,8 @@ from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, make_folder, to_json, write_bytes
 from flawlens.core.findings import GateVerdict, Inspection
 from flawlens.core.locking import holding, writing_in
-from flawlens.core.results_folder import REVIEW, read_inspection, read_review, stored_verdict
+from flawlens.core.own_files import refuse_foreign
+from flawlens.core.results_folder import FINDINGS, REVIEW, read_inspection, read_review, stored_verdict
 from flawlens.core.review import PictureReview
 from flawlens.inspection.deciding import Action, act
 from flawlens.inspection.reviewed import place_of, reviews_of, with_review
@@ -23,6 +24,7 @@ REVIEW_LOCK = ".flawlens-review-lock"
 def sole_review(results: PathLike) -> Iterator[None]:
     """A second review of the folder is refused meanwhile. An inspection is not: each write takes the folder's lock."""
     read_inspection(folder := Path(results))  # so that no lock is made in a folder that holds none
+    refuse_foreign([folder / FINDINGS])
     refuse_foreign_results(folder, report=True)
     busy = f"Another `flawlens review` has {folder} open. Use its page, or stop it first."
     with holding(make_folder(folder) / REVIEW_LOCK, busy):
