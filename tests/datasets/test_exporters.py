@@ -58,10 +58,16 @@ def rectangle(label, left, **more):
         (f"{POLYGON} 0.87 1", f"{POLYGON} 0.9 2", CENTRE),
         (f"{BOX} {POLYGON[2:]}", "", CENTRE),
         # Polygons whose last corner is on the lower edge
-        (f"{BOX} 0.87 1.0", "", [20, 20, 174, 100]),
-        (f"{BOX} 0.87 1", POLYGON, [20, 20, 174, 100]),
+        (f"{BOX} 0.87 1 0.87 1", "", [20, 20, 174, 100]),
+        ("0 .4 .6 .6 .6 .5 1", POLYGON, [80, 60, 120, 100]),
+        ("0 .4 .2 .6 .2 .5 1.000000", POLYGON, [80, 20, 120, 100]),
+        ("0 .4 .1 .6 .1 .5 0", POLYGON, [80, 0, 120, 10]),
+        ("0 .4 .8 .6 .8 .6 1 .4 1", "", [80, 80, 120, 100]),
         (f"{POLYGON} 0.87 1", POLYGON, [90, 40, 174, 100]),
         ("0 .1 .9 .5 .9 .3 1", "", [20, 90, 100, 100]),
+        # Polygons whose later corners lie in the box of the first four values
+        (POLYGON, "", CENTRE),
+        (f"{BOX} .48 .45 .52 .55", "0 .1 .1 .2 .1 .2 .3 .1 .3", [20, 20, 104, 55]),
     ],
 )
 def test_yolo_confidences_and_track_numbers(tmp_path, line, others, box):
@@ -73,6 +79,15 @@ def test_yolo_confidences_and_track_numbers(tmp_path, line, others, box):
     ("line", "cause"),
     [
         (f"{POLYGON} 0.87 1", "a corner, or a confidence"),
+        (f"{BOX} 0.87 1.0", "a.txt, line 1.*Write the pair twice"),
+        (f"{BOX} 0.87 1.000000", "a corner, or a confidence"),
+        (f"{POLYGON}\n{BOX} 0.87 1", "line 2.*a corner, or a confidence"),
+        (f"{POLYGON}\n{BOX} 0.87 0.0", "a corner, or a confidence"),
+        ("0 .05 .5 .2 .2 .87 1", "a corner, or a confidence"),
+        ("0 .4 .6 .6 .6 .5 1", "a corner, or a confidence"),
+        ("0 .5 .5 .2 .2 .45 .45 .9 .55 .55 .8", "a.txt, line 1.*key points"),
+        ("0 .5 .5 .2 .2 .45 .45 .55 .55", "key points"),
+        ("0 .5 .5 .2 .2 .45 .45 0 0 .55 .55 .9\n0 .5 .5 .6 .6 .4 .4 .7 .7", "key points"),
         (f"{BOX} .5 .5 2", "key points"),
         (f"{BOX} .5 .5 2 .4 .4 2", "key points"),
         ("0 10 20 30 40 1 60", "not pixels"),

@@ -54,7 +54,18 @@ def test_labelme_regions_and_flags_are_neither_a_class_nor_clean(tmp_path):
     assert flawlens.check_data(tmp_path).splits["all"].clean == 1
 
 
-@pytest.mark.parametrize(("tag", "defective"), [("crack", None), ("No defect", False)])
+@pytest.mark.parametrize(
+    ("flags", "defective"),
+    [({"ok": False}, None), ({"Pass": False, "crack": False}, None), ({"crack": False}, False), ({}, False)],
+)
+def test_labelme_flags_that_are_not_set(tmp_path, flags, defective):
+    assert read_dataset(labelme_set(tmp_path, a={"shapes": [], "flags": flags})).samples[0].defective is defective
+
+
+@pytest.mark.parametrize(
+    ("tag", "defective"),
+    [("crack", None), ("defects", None), ("No defect", False), ("No defects", False), ("pass", False), ("none", False)],
+)
 @pytest.mark.parametrize("tool", ["cvat", "choices", "taxonomy"])
 def test_tags_of_cvat_and_label_studio(tmp_path, tool, tag, defective):
     save(tmp_path / "a.png", WHITE)

@@ -19,6 +19,7 @@ _CLEAN = (
     "clean good ok normal sound negative negatives background backgrounds no_defect no-defect defect_free defect-free"
 )
 CLEAN_FOLDERS = frozenset(_CLEAN.split())
+_CLEAN_TAGS = CLEAN_FOLDERS | {"pass", "passed", "passes", "none"}
 _BESIDE_A_SPLIT = frozenset(
     {"obj", "data", "set", "split", "img", "imgs", "image", "images", "labels", "annotations", "instances"}
 )
@@ -178,7 +179,12 @@ def split_of_folder(name: str) -> str | None:
 
 def defect_tags(tags: Iterable[str]) -> list[str]:
     """Those that may name a defect: all but the words for a clean picture."""
-    return [tag for tag in tags if tag.strip().lower().replace(" ", "_") not in CLEAN_FOLDERS]
+    return [tag for tag in tags if not is_clean_tag(tag)]
+
+
+def is_clean_tag(tag: str) -> bool:
+    word = "_".join(tag.lower().split())
+    return word in _CLEAN_TAGS or word.removesuffix("s") in _CLEAN_TAGS
 
 
 def holds_labels(path: Path) -> bool:

@@ -10,7 +10,7 @@ from flawlens.core.boxes import enclose
 from flawlens.core.errors import FlawlensError
 from flawlens.core.text import read_limited, read_text, reading
 from flawlens.datasets.dataset import Dataset, Label, Record, assemble
-from flawlens.datasets.folder import Folder, defect_tags
+from flawlens.datasets.folder import Folder, defect_tags, is_clean_tag
 from flawlens.datasets.shapes import join_groups
 
 _BACKGROUND = "_background_"  # such a shape cuts a hole in another
@@ -69,8 +69,14 @@ def _record(text: str, path: Path, folder: Folder) -> Record:
             raise
         picture = path
     size = content.image_width or 0, content.image_height or 0
-    tags = defect_tags(name for name, is_set in (content.flags or {}).items() if is_set)
-    return Record(picture, folder.split_of(picture), labels, path, size, tags=tags)
+    return Record(picture, folder.split_of(picture), labels, path, size, tags=_tags(content.flags or {}))
+
+
+def _tags(flags: dict[str, bool]) -> list[str]:
+    """If no flag is set though `ok` was on offer, the picture is not known to be good."""
+    if any(flags.values()):
+        return defect_tags(name for name, is_set in flags.items() if is_set)
+    return [f"not {name}" for name in flags if is_clean_tag(name)]
 
 
 def _label(shape: _Shape) -> Label:

@@ -13,11 +13,13 @@ from flawlens.core.text import read_text, reading
 from flawlens.datasets.dataset import Label
 from flawlens.datasets.folder import Folder, holds_labels
 from flawlens.datasets.problems import DataError
-from flawlens.datasets.shapes import around_points, number
+from flawlens.datasets.shapes import around_points, around_rectangle, number
 
 _LARGEST_FRACTION = 1.5  # boxes may overhang the picture a little; far more means that they are in pixels
 _EDGES = (0, 1)
+_TWO_KEY_POINTS = 8  # values, with their box
 _ROUNDING = 0.002  # of the picture's side
+_LARGEST_OVERHANG = 0.25  # of the picture's side; no tracker's box sticks out further
 
 
 class LabelReader:
@@ -36,7 +38,11 @@ class LabelReader:
                     shape = values[:-1]
                 else:
                     shape = values[:-2] if self._is_tracked(values, words[-1], path) else values
-                _refuse_key_points(values)
+                if _has_visibilities(values) or (_seems_key_points(values) and self._is_key_point_set):
+                    raise ValueError(
+                        "it seems to hold key points, which would pass for a polygon. Export the labels as boxes, "
+                        "or, if it is a polygon, start it at another corner"
+                    )
                 labels.append((name, _box(shape)))
         return labels
 
@@ -53,31 +59,46 @@ class LabelReader:
     def _is_tracked(self, values: list[float], last_word: str, path: Path) -> bool:
         """Whether the last two values are a confidence and a track number.
 
-        With track 0 or 1, they could also be a polygon's corner on the picture's edge. The other lines then decide.
+        With track 0 or 1, they could also be a polygon's corner on the picture's edge. The other lines and the
+        line's own shape then decide. If they do not, or disagree, the line is refused.
         """
         if not _may_be_tracked(values):
             return False
         if values[-1] not in _EDGES:
             return True
-        tracked = _shows_tracking([path])
+        as_tracked, as_polygon = _box(values[:-2]), _box(values)
+        if as_tracked == as_polygon:
+            return True
+        tracked = _shows_tracking(_rows([path]))
         if tracked is None:
             tracked = self._is_tracked_set
-        if tracked is not None:
-            return tracked
-        if not last_word.isdigit():  # `1.0` is a coordinate
+        if tracked:
+            return True
+        if _overhang(as_tracked) > _LARGEST_OVERHANG:
             return False
-        if len(values) == 6:
-            return _lies_in_picture(*values[:4])  # as a tracker's box does
-        if _box(values) != _box(values[:-2]):
-            raise ValueError(
-                "its last two values may be a corner, or a confidence and a track number. Write the last as "
-                f"{last_word}.0 if they are a corner, and remove them if not"
-            )
-        return True
+        # A box's width and height, taken for a corner, lie far from its middle and make a much larger shape.
+        seems_a_box = len(values) == 6 and 2 * _area(as_tracked) < _area(as_polygon)
+        if tracked is False and not seems_a_box:
+            return False
+        if tracked is None and seems_a_box and last_word.isdigit() and _overhang(as_tracked) <= _ROUNDING:
+            return True
+        raise ValueError(
+            "its last two values may be a corner, or a confidence and a track number. Write the pair twice if it is "
+            "a corner, and remove it if not"
+        )
+
+    def _all_rows(self) -> Iterator[list[float]]:
+        return _rows(filter(holds_labels, self.folder.with_suffix(".txt")))
 
     @cached_property
     def _is_tracked_set(self) -> bool | None:
-        return _shows_tracking(filter(holds_labels, self.folder.with_suffix(".txt")))
+        return _shows_tracking(self._all_rows())
+
+    @cached_property
+    def _is_key_point_set(self) -> bool:
+        """Whether every long line may be a box with key points, and most seem to be."""
+        rows = [values for values in self._all_rows() if len(values) >= _TWO_KEY_POINTS]
+        return all(map(_may_be_key_points, rows)) and 2 * sum(map(_seems_key_points, rows)) >= len(rows)
 
 
 def _lines(path: Path) -> Iterator[tuple[int, list[str]]]:
@@ -93,29 +114,62 @@ def _may_be_tracked(values: list[float]) -> bool:
     return len(values) >= 6 and len(values) % 2 == 0 and 0 < values[-2] <= 1 and values[-1].is_integer()
 
 
-def _lies_in_picture(x: float, y: float, width: float, height: float) -> bool:
-    return all(0 < side <= 2 * min(middle, 1 - middle) + _ROUNDING for middle, side in ((x, width), (y, height)))
-
-
-def _shows_tracking(paths: Iterable[Path]) -> bool | None:
-    """True if a line of these files surely has a track number, else False if one is surely a plain polygon."""
-    shown = None
+def _rows(paths: Iterable[Path]) -> Iterator[list[float]]:
+    """The values after the class, for each line of these files."""
     for path in paths:
         with suppress(FlawlensError, ValueError):  # that is reported when the file is read
             for _, words in _lines(path):
-                values = list(map(number, words[1:]))
-                if not _may_be_tracked(values):
-                    shown = False if len(values) >= 6 and len(values) % 2 == 0 else shown
-                elif values[-1] not in _EDGES:
-                    return True
+                yield list(map(number, words[1:]))
+
+
+def _overhang(box: list[float]) -> float:
+    return max(-box[0], -box[1], box[2] - 1, box[3] - 1)
+
+
+def _area(box: list[float]) -> float:
+    return (box[2] - box[0]) * (box[3] - box[1])
+
+
+def _shows_tracking(rows: Iterable[list[float]]) -> bool | None:
+    """True if a row surely has a track number, else False if one is surely a plain polygon."""
+    shown = None
+    for values in rows:
+        if not _may_be_tracked(values):
+            shown = False if len(values) >= 6 and len(values) % 2 == 0 else shown
+        elif values[-1] not in _EDGES:
+            return True
     return shown
 
 
-def _refuse_key_points(values: list[float]) -> None:
-    """Those follow a box, each as `x y visibility`. A visibility is 0, 1 or 2."""
+def _has_visibilities(values: list[float]) -> bool:
+    """Key points follow a box, often each as `x y visibility`. A visibility is 0, 1 or 2."""
     seen = set(values[6::3])
-    if len(values) % 3 == 1 and seen and seen <= {0, 1, 2} and (2 in seen or len(values) % 2):
-        raise ValueError("it seems to hold key points, which would pass for a polygon. Export the labels as boxes")
+    return len(values) % 3 == 1 and bool(seen) and seen <= {0, 1, 2} and (2 in seen or len(values) % 2 == 1)
+
+
+def _may_be_key_points(values: list[float]) -> bool:
+    """Whether a box is followed by points inside it, as `x y` or `x y confidence`. A hidden point is `0 0`."""
+    return len(values) >= _TWO_KEY_POINTS and any(
+        all(x == y == 0 or _in_box(x, y, values) for x, y in zip(values[4::step], values[5::step], strict=False))
+        for step in (2, 3)
+        if (len(values) - 4) % step <= 1  # a confidence may end the line
+    )
+
+
+def _seems_key_points(values: list[float]) -> bool:
+    """A small polygon also lies in the box of its first four values, but then so does its second corner."""
+    return _may_be_key_points(values) and not _in_box(values[2], values[3], values) and not _starts_with_its_box(values)
+
+
+def _in_box(x: float, y: float, values: list[float]) -> bool:
+    """Whether a point lies in the box of the first four values."""
+    return abs(x - values[0]) <= values[2] / 2 + _ROUNDING and abs(y - values[1]) <= values[3] / 2 + _ROUNDING
+
+
+def _starts_with_its_box(values: list[float]) -> bool:
+    """Some converters write a polygon's box before its points."""
+    points = values[4 : len(values) // 2 * 2]
+    return len(points) >= 6 and np.allclose(around_rectangle(*values[:4]), around_points(points), atol=_ROUNDING)
 
 
 def _box(values: list[float]) -> list[float]:
@@ -123,9 +177,7 @@ def _box(values: list[float]) -> list[float]:
         raise ValueError("the values must be fractions of the picture, from 0 to 1, not pixels")
     if len(values) < 4:
         raise ValueError("expected a class and then `centre_x centre_y width height`, or the points of a polygon")
-    x, y, width, height = values[:4]
-    box = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-    # Some converters write a polygon's box before its points.
-    if len(values) == 4 or (len(values) >= 10 and np.allclose(box, around_points(values[4:]), atol=_ROUNDING)):
-        return box
+    if len(values) == 4 or _starts_with_its_box(values):
+        x, y, width, height = values[:4]
+        return [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
     return around_points(values)
