@@ -10,6 +10,7 @@ import msgspec
 from flawlens.core.findings import Input, Inspection
 from flawlens.core.own_files import replacing_own, warning_if_kept
 
+_PLAIN = {int, float, type(None)}  # most cells, which need no look
 _PLACE = "taken latitude longitude altitude"
 _SIZE = "width_px height_px width_mm height_mm size_approximate"
 _FINDING = "id class confidence doubtful severity action path time left top right bottom"
@@ -23,7 +24,7 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]
     with warning_if_kept(), replacing_own(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(header)
-        writer.writerows([_cell(value) for value in row] for row in rows)
+        writer.writerows([value if type(value) in _PLAIN else _cell(value) for value in row] for row in rows)
 
 
 def finding_rows(inspection: Inspection) -> Iterator[dict[str, object]]:

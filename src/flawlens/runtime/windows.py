@@ -102,8 +102,10 @@ def _shared(a: Box, b: Box) -> Box:
 
 def _bars(pixels: Pixels) -> tuple[int, int]:
     """The rows of the bars above and below. Black on one side alone is no bar: the file may be cut short."""
-    samples = pixels[:, :: max(1, pixels.shape[1] // BAR_SAMPLES)]
-    lit = np.count_nonzero(samples.max(axis=2) >= int(pixels[0, 0].max()) + BLACK, axis=1)
+    if pixels[0].max() > BRIGHTEST_RINGING:
+        return 0, 0
+    red, green, blue = pixels[:, :: max(1, pixels.shape[1] // BAR_SAMPLES)].transpose(2, 0, 1)
+    lit = np.count_nonzero(np.maximum(np.maximum(red, green), blue) >= int(pixels[0, 0].max()) + BLACK, axis=1)
     above, below = _bar(pixels, lit), _bar(pixels[::-1], lit[::-1])
     return (above, below) if 2 * min(above, below) >= max(above, below) else (0, 0)
 
