@@ -1,7 +1,7 @@
 """Train a flawnet on, towards the mean answer of several finished ones in place of the labels, which may be noisy.
 
 The first teacher is also the starting point, and the result is an average of its weights and the pupil's. All must
-have been trained on this data. It makes the bundled `steel`.
+have been trained on this data. The bundled `steel` starts from its result.
 """
 
 import argparse

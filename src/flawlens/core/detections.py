@@ -62,7 +62,8 @@ class Detections:
 
     def above(self, thresholds: Floats) -> "Detections":
         """Those that reach the threshold of their class."""
-        return self[self.confidence >= thresholds[self.class_id]]
+        reaching = self.confidence >= thresholds[self.class_id]
+        return self if reaching.all() else self[reaching]
 
     def with_boxes(self, xyxy: Floats) -> "Detections":
         return Detections(xyxy, self.confidence, self.class_id, self.names)

@@ -34,7 +34,8 @@ class Gaussian(msgspec.Struct, frozen=True, dict=True):
     def strangeness(self, embeddings: Floats) -> Floats:
         """The distance of each [..., features], in limits."""
         mean, whitening = self.arrays
-        return np.linalg.norm((embeddings - mean) @ whitening, axis=-1) / self.limit
+        whitened = (embeddings - mean) @ whitening
+        return np.sqrt(np.vecdot(whitened, whitened)) / self.limit
 
     @cached_property
     def arrays(self) -> tuple[Floats, Floats]:
@@ -71,5 +72,5 @@ class Familiar(msgspec.Struct, frozen=True):
 
     def strangeness(self, embedding: Floats, may_be_stitched: bool) -> float:
         """Above 1 is unfamiliar."""
-        kinds = [self.tiles, self.stitched] if may_be_stitched and self.stitched else [self.tiles]
-        return min(float(kind.strangeness(embedding)) for kind in kinds)
+        own = float(self.tiles.strangeness(embedding))
+        return min(own, float(self.stitched.strangeness(embedding))) if may_be_stitched and self.stitched else own

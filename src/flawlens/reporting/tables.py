@@ -28,20 +28,23 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]
 
 
 def finding_rows(inspection: Inspection) -> Iterator[dict[str, object]]:
+    return (dict(zip(FINDING_COLUMNS, values, strict=True)) for values in _finding_values(inspection))
+
+
+def _finding_values(inspection: Inspection) -> Iterator[tuple[object, ...]]:
     inputs = {entry.path: entry for entry in inspection.inputs}
     for finding in inspection.findings:
         seen, size = finding.sightings[0], finding.size
-        values = (
+        yield (
             *(finding.id, finding.class_name, finding.confidence, finding.doubtful, finding.severity, finding.action),
             *(seen.path, seen.time, *seen.box, *size.px, *(size.mm or (None, None)), size.approximate),
             *_when_and_where(inputs[seen.path]),
             *(finding.review, finding.merged_into, finding.comment, ", ".join(finding.other_classes)),
         )
-        yield dict(zip(FINDING_COLUMNS, values, strict=True))
 
 
 def write_findings(inspection: Inspection, path: Path) -> None:
-    write_csv(path, FINDING_COLUMNS, (row.values() for row in finding_rows(inspection)))
+    write_csv(path, FINDING_COLUMNS, _finding_values(inspection))
 
 
 def write_inputs(inspection: Inspection, path: Path) -> None:

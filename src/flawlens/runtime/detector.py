@@ -188,7 +188,7 @@ class Detector:
         if (best := best_score(boxes, scores, width, height)) >= floor:
             found = candidates(boxes, scores, max(floor * VOTER_SHARE, LOWEST_CONFIDENCE), self.card.classes)
             found = found.with_boxes(clip(found.xyxy, width, height))
-            found = found[area(found.xyxy) > 0]
+            found = found if (inside := area(found.xyxy) > 0).all() else found[inside]
             found = suppress(found, floor) if self.card.needs_nms else found[found.confidence >= floor]
             return found, verdict, embedding, 0 if len(found) else best
         return Detections.none(self.card.classes), verdict, embedding, best

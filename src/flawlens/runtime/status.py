@@ -8,7 +8,7 @@ from flawlens.core.card import Card
 from flawlens.core.findings import Box, Status, status_of
 from flawlens.runtime.coverage import Coverage
 from flawlens.runtime.judging import Fault, fine_sharpness
-from flawlens.runtime.tiling import COARSEST, SMALLEST_TILE, Tiling, choose_scales, coarsest_scale
+from flawlens.runtime.tiling import COARSEST, MUCH_LARGER, SMALLEST_TILE, Tiling, choose_scales, coarsest_scale
 from flawlens.runtime.windows import Window, sides_of
 
 MOST_SHRINKING = 1.4  # times smaller than in training, which shrinks its samples as far
@@ -89,10 +89,13 @@ def quality_of(
 
 
 def _too_soft(coverage: Coverage, least: Sequence[float], shrunk: bool) -> bool:
-    """A picture that may have been shrunk must be sharp when it is enlarged. Others, at some scale that suits."""
-    suited = coverage.suited_scales
-    levels = coverage.levels[-1:] if shrunk else [level for level in coverage.levels if level[0].scale in suited]
-    measured = (fine_sharpness([view.verdict for view in level]) for level in levels)
+    """A picture that was much enlarged must be sharp at that scale. Others, at some scale that counts."""
+    levels = coverage.levels
+    if shrunk and levels[-1][0].scale > MUCH_LARGER * levels[0][0].scale:
+        levels = levels[-1:]
+    elif not shrunk and len(levels) > 1:
+        levels = [level for level in levels if level[0].scale in coverage.suited_scales]
+    measured = [fine_sharpness([view.verdict for view in level]) for level in levels]
     return all(any(map(operator.lt, each, least)) for each in measured)
 
 

@@ -70,7 +70,6 @@ def one_class_each(found: Detections) -> Detections:
     """Of the classes that claim one box, the most confident. The result is most confident first."""
     if len(found) < 2:
         return found
-    found = found.ranked()
     boxes = xywh(found.xyxy).astype(np.float64)
     rows = cv2.dnn.NMSBoxes(boxes, found.confidence, 0, SAME_BOX_IOU)  # type: ignore[arg-type]
     return found[np.asarray(rows, np.int64)]

@@ -33,6 +33,7 @@ SHRUNK = 40  # of the larger training pictures are shrunk, to learn how that loo
 HELD_OUT, WIDEST_MARGIN = 80, 0.8  # stitched tiles that set their limit; a share of the input
 MARGIN, STITCHED_MARGIN, BLUR_MARGIN = 1.15, 1.25, 1.07
 SOFT_MARGINS = (1.07, 1.02, 1.07)  # for each fine measure. The second is set by benchmarks/gate.py on smeared steel
+LEAST_SOFTENING = 1.13  # below the median. Pictures from a rig vary so little that the margins would be too tight
 
 
 class _Seen(NamedTuple):
@@ -98,7 +99,9 @@ def _least_sharpness(*groups: Sequence[_Seen]) -> tuple[float, float, tuple[floa
     picture = min(float(np.percentile([each.sharpness for each in seen], 1)) for seen in groups)
     tile = min(picture, *(each.softest_tile for seen in groups for each in seen))
     fine = np.min([np.percentile([each.fine_sharpness for each in seen], 1, axis=0) for seen in groups], axis=0)
-    return round(picture / BLUR_MARGIN, 3), round(tile / BLUR_MARGIN, 3), tuple((fine / SOFT_MARGINS).round(3).tolist())
+    usual = np.median([each.fine_sharpness for seen in groups for each in seen], axis=0)
+    fine = np.minimum(fine / SOFT_MARGINS, usual / LEAST_SOFTENING)
+    return round(picture / BLUR_MARGIN, 3), round(tile / BLUR_MARGIN, 3), tuple(fine.round(3).tolist())
 
 
 def _varied(pixels: Pixels, recipe: Recipe, rng: np.random.Generator) -> Pixels:

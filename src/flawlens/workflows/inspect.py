@@ -153,7 +153,8 @@ def _files(
 
 
 def _on_threads(examiner: Examiner, photos: Sequence[Photo], journal: Journal) -> Generator[list[Outcome], None, None]:
-    handfuls = grouped(photos, min(HANDFUL, len(photos) // (8 * cores())))
+    # All at once: each look at a file's size would later take the GIL from the threads.
+    handfuls = list(grouped(photos, min(HANDFUL, len(photos) // (8 * cores()))))
     yield from map_in_order(lambda handful: journal.record(examiner.photos(handful)), handfuls, cores())
 
 
