@@ -125,6 +125,10 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
         """Whether validation had no defective picture, so that nothing shows that `clear` is right."""
         return not (self.scores and self.scores.defective_pictures)
 
+    def zoom_at(self, mm_per_px: float | None) -> float | None:
+        """How many times coarser than the training pictures a picture is; None unless both have a scale."""
+        return mm_per_px / self.mm_per_px if mm_per_px and self.mm_per_px else None
+
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()
 

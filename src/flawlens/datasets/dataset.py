@@ -72,6 +72,13 @@ class Sample:
     def long_side(self) -> int:
         return max(self.width, self.height)
 
+    def ignored_boxes(self, classes: Sequence[str]) -> tuple[Floats, Ints]:
+        """The boxes [N, 4] and class ids [N] of the ignored regions, once for each of these classes that they cover."""
+        pairs = [
+            (each.box, index) for each in self.ignored for index, name in enumerate(classes) if each.covers_class(name)
+        ]
+        return np.array([box for box, _ in pairs]).reshape(-1, 4), np.array([index for _, index in pairs], np.int64)
+
     def read(self) -> Pixels:
         with picture_file(self.path) as file:
             pixels = read_image(file)

@@ -11,7 +11,6 @@ from flawlens.core.arrays import Floats, Ints
 from flawlens.core.boxes import area, xywh
 from flawlens.core.detections import Detections
 from flawlens.datasets.dataset import Sample
-from flawlens.evaluation.matching import ignored_boxes
 
 SIZES = ("all", "small", "medium", "large")  # below 32 x 32 source pixels, up to 96 x 96, and above
 RECALLS = np.linspace(0, 1, 101)
@@ -37,7 +36,7 @@ def coco_precision(samples: Sequence[Sample], found: Sequence[Detections], class
     labels += [
         row | {"iscrowd": 1}
         for index, (sample, each) in enumerate(zip(samples, found, strict=True))
-        for row in _rows(index, *ignored_boxes(sample, each.names))
+        for row in _rows(index, *sample.ignored_boxes(each.names))
     ]
     detections = [
         row | {"score": score}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flawlens.core.arrays import Floats, Ints
+from flawlens.core.arrays import Ints
 from flawlens.core.boxes import iou, lies_in
 from flawlens.core.detections import Detections
 from flawlens.datasets.dataset import Sample
@@ -28,19 +28,11 @@ def match(sample: Sample, found: Detections, *, any_class: bool = False) -> Ints
     return labels
 
 
-def ignored_boxes(sample: Sample, classes: Sequence[str]) -> tuple[Floats, Ints]:
-    """The boxes [N, 4] and class ids [N] of the ignored regions, once for each of these classes that they cover."""
-    pairs = [
-        (each.box, index) for each in sample.ignored for index, name in enumerate(classes) if each.covers_class(name)
-    ]
-    return np.array([box for box, _ in pairs]).reshape(-1, 4), np.array([index for _, index in pairs], np.int64)
-
-
 def drop_ignored(sample: Sample, found: Detections) -> Detections:
     """Without the detections that find no label and lie mostly in a region ignored for their class, as in COCO."""
     if not sample.ignored:
         return found
-    boxes, class_id = ignored_boxes(sample, found.names)
+    boxes, class_id = sample.ignored_boxes(found.names)
     inside = lies_in(found.xyxy[:, None], boxes, MATCHING_IOU) & (found.class_id[:, None] == class_id)
     return found[~inside.any(axis=1) | (match(sample, found) != UNMATCHED)]
 

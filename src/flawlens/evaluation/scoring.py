@@ -142,8 +142,10 @@ def survey_all(
             pixels = change(sample.read(), number) if change else sample.read()
         except UnreadablePictureError as error:
             return Survey(Detections.none(detector.card.classes), 0, refused(error.reason))
-        with picture_file(sample.path) as file:
-            scale = mm_per_px or read_metadata(file).mm_per_px
+        scale = mm_per_px
+        if detector.card.mm_per_px and not scale:  # a model without a scale has no use for the photo's
+            with picture_file(sample.path) as file:
+                scale = read_metadata(file).mm_per_px
         seen = finish(detector.survey(pixels, tile=tile, mm_per_px=scale))
         return Survey(thin_out(seen.found, MOST_FAINT), seen.score, seen.quality, seen.window)  # its tiles take memory
 

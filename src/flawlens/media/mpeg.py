@@ -23,8 +23,7 @@ def ends_within_pes(content: Content, packet_size: int) -> bool:
     received: dict[int, int] = {}  # bytes of payload, by stream, from the end back to the start of its last packet
     for end in range(len(content), max(packet_size - 1, len(content) - LONGEST_PES), -packet_size):
         packet = content[end - TS_PACKET : end]
-        stream, starts_pes = int.from_bytes(packet[1:3]) & 0x1FFF, packet[1] & 0x40
-        payload = packet[5 + packet[4] :] if packet[3] & 0x20 else packet[4:]  # after the adaptation field
+        stream, starts_pes, payload = _parts(packet)
         received[stream] = received.get(stream, 0) + len(payload)
         if starts_pes and payload.startswith(b"\0\0\1"):
             if length := int.from_bytes(payload[4:6]):
@@ -40,11 +39,17 @@ def video_streams(content: Content, packet_size: int) -> int:
     for found in _VIDEO_PES.finditer(content):
         end = (found.start() // packet_size + 1) * packet_size
         packet = content[end - TS_PACKET : end]
-        if len(packet) == TS_PACKET and packet[0] == _SYNC and packet[1] & 0x40:  # it starts a PES packet
-            payload = packet[5 + packet[4] :] if packet[3] & 0x20 else packet[4:]
-            if _VIDEO_PES.match(payload):
-                streams.add(int.from_bytes(packet[1:3]) & 0x1FFF)
+        if len(packet) == TS_PACKET and packet[0] == _SYNC:
+            stream, starts_pes, payload = _parts(packet)
+            if starts_pes and _VIDEO_PES.match(payload):
+                streams.add(stream)
     return len(streams)
+
+
+def _parts(packet: bytes) -> tuple[int, bool, bytes]:
+    """A transport packet's stream, whether it starts a PES packet, and its payload after the adaptation field."""
+    payload = packet[5 + packet[4] :] if packet[3] & 0x20 else packet[4:]
+    return int.from_bytes(packet[1:3]) & 0x1FFF, bool(packet[1] & 0x40), payload
 
 
 def _ends_padded(content: Content) -> bool:

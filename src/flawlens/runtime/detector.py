@@ -75,7 +75,9 @@ class Detector:
         if isinstance(image, str | os.PathLike):
             if len(pages_of(path := Path(image))) > 1:
                 raise FlawlensError(f"{image} has several pages. Pass one as an array, or use `flawlens.inspect`.")
-            pixels, mm_per_px = read_image(path), mm_per_px or read_metadata(path).mm_per_px
+            pixels = read_image(path)
+            if self.card.mm_per_px and not mm_per_px:  # a model without a scale has no use for the photo's
+                mm_per_px = read_metadata(path).mm_per_px
         else:
             pixels = as_rgb(image)
         seen = finish(self.assess(pixels, threshold, tiling, region, mm_per_px))
@@ -123,9 +125,10 @@ class Detector:
         found, coverage, score = yield from look_at(
             choose_scales(card, window.length, tile, mm_per_px), all_count=shrunk
         )
-        if tile == "auto" and not (mm_per_px and card.mm_per_px) and self._looks_shrunk(coverage, window.length):
+        if tile == "auto" and not card.zoom_at(mm_per_px) and self._looks_shrunk(coverage, window.length):
             shrunk = True
-            found, coverage, score = yield from look_at(scales_if_shrunk(card, window.length), all_count=True)
+            scales = scales_if_shrunk(card, window.length, card.picture_size.high)
+            found, coverage, score = yield from look_at(scales, all_count=True)
         found = found.moved(np.array([left, top] * 2, np.float32)) if left or top else found
         if with_context:
             found = in_region(found, window.asked)

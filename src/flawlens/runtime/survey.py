@@ -27,7 +27,7 @@ class Survey:
 
     def flags(self, thresholds: Floats) -> bool:
         """Whether anything reaches the threshold of its class."""
-        return bool((self.found.confidence >= thresholds[self.found.class_id]).any())
+        return len(self.found.above(thresholds)) > 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class Assessment:
 
     @classmethod
     def of(cls, survey: Survey, card: Card, thresholds: Floats) -> Self:
-        claimed = survey.found.above(thresholds) if len(survey.found) else survey.found
+        claimed = survey.found.above(thresholds)
         found = one_class_each(claimed)
         doubtful = survey.coverage.doubts(found, survey.origin) if survey.coverage else np.ones(len(found), bool)
         return cls(survey, survey.quality.with_model(card), found, doubtful, other_classes(found, claimed))

@@ -64,7 +64,7 @@ def choose_scales(card: Card, long_side: int, tile: Tiling, mm_per_px: float | N
     if tile != "auto":
         return [whole, card.input_size / tile] if tile < long_side else [whole]
 
-    zoom = min(mm_per_px / card.mm_per_px, COARSEST) if mm_per_px and card.mm_per_px else None
+    zoom = min(known, COARSEST) if (known := card.zoom_at(mm_per_px)) else None
     much_larger = long_side > MUCH_LARGER * card.picture_size.high
     if card.classifies_patches:  # windows of the sizes that its patches had in their photos
         longest, shortest = (
@@ -80,23 +80,21 @@ def choose_scales(card: Card, long_side: int, tile: Tiling, mm_per_px: float | N
         return _between(whole, card.input_size / card.picture_size.median) if much_larger else [whole]
     fine = card.crop_scale
     scales = _between(fine * card.picture_size.median / long_side, fine) if much_larger else [fine]
-    if may_be_shrunk(
-        card, long_side, mm_per_px
-    ):  # likewise, it shows either less of the part or the same in less detail
-        scales = _between(fine, fine * min(card.picture_size.median / long_side, COARSEST))
+    # Likewise, a smaller one shows either less of the part or the same in less detail.
+    if may_be_shrunk(card, long_side, mm_per_px):
+        scales = scales_if_shrunk(card, long_side, card.picture_size.median)
     return [whole, *scales] if card.whole_pictures and whole < scales[0] else scales
 
 
 def may_be_shrunk(card: Card, long_side: int, mm_per_px: float | None) -> bool:
     """Whether a picture is smaller than the training pictures, with no scale to say how much of the part it shows."""
-    scale_known = mm_per_px and card.mm_per_px
-    return MUCH_SMALLER * long_side < card.picture_size.low and not (scale_known or card.classifies_patches)
+    return MUCH_SMALLER * long_side < card.picture_size.low and not (card.zoom_at(mm_per_px) or card.classifies_patches)
 
 
-def scales_if_shrunk(card: Card, long_side: int) -> list[float]:
-    """For a model trained on crops, and a picture that looks like one of its larger training pictures, shrunk."""
+def scales_if_shrunk(card: Card, long_side: int, original: float) -> list[float]:
+    """For a model trained on crops, and a picture whose long side may once have been `original`."""
     fine = card.crop_scale or 1
-    return _between(fine, fine * min(card.picture_size.high / long_side, COARSEST))
+    return _between(fine, fine * min(original / long_side, COARSEST))
 
 
 def mean_embedding(level: Sequence[View]) -> Floats:
@@ -106,7 +104,7 @@ def mean_embedding(level: Sequence[View]) -> Floats:
 def coarsest_scale(card: Card, long_side: int, mm_per_px: float | None) -> float:
     """The least scale at which the model's small defects may still have the size that it learnt."""
     finest = choose_scales(card, long_side, "auto", mm_per_px)[-1]
-    if (mm_per_px and card.mm_per_px) or long_side <= MUCH_LARGER * card.picture_size.high:
+    if card.zoom_at(mm_per_px) or long_side <= MUCH_LARGER * card.picture_size.high:
         return finest
     return finest * card.picture_size.median / long_side  # it may show the same part in more detail
 

@@ -64,10 +64,8 @@ def examine_on_cluster(
 
         named = {"model": settings.model, "verify": settings.verify}
         models = {name: ray.put(find_model(model).read_bytes()) for name, model in named.items() if model}
-        plain, depth = (
-            replace(settings, model="", verify=None, rules=None, fail_on=None),
-            os.environ.get(DEPTH_SETTING, ""),
-        )
+        plain = replace(settings, model="", verify=None, rules=None, fail_on=None)
+        depth = os.environ.get(DEPTH_SETTING, "")
         job, finished = Job(os.urandom(16), flawlens.__version__, plain, models, depth, bool(gallery)), 0
         try:
             with closing(_results(job, photos)) as results:

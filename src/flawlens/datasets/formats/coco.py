@@ -130,12 +130,8 @@ def write(dataset: Dataset, folder: Path) -> None:
     for number, (split, sample, copy) in enumerate(copy_pictures(dataset, "{split}", folder), 1):
         images[split].append({"id": number, "file_name": copy.name, "width": sample.width, "height": sample.height})
         shapes = [(box, index, 0) for box, index in zip(sample.boxes, sample.class_id.tolist(), strict=True)]
-        shapes += [
-            (region.box, index, 1)
-            for region in sample.ignored
-            for index, name in enumerate(dataset.classes)
-            if region.covers_class(name)
-        ]
+        regions, class_id = sample.ignored_boxes(dataset.classes)
+        shapes += [(box, index, 1) for box, index in zip(regions, class_id.tolist(), strict=True)]
         for corners, index, crowd in shapes:
             box = xywh(corners.astype(float)).round(3).tolist()
             own = {"id": len(annotations[split]) + 1, "image_id": number, "category_id": index + 1, "bbox": box}
