@@ -11,16 +11,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from flawlens.core.card import Card, Spread
+from flawlens.core.model_card import Card, Spread
 from flawlens.core.parallel import cores
-from flawlens.models.architectures import ARCHITECTURES, build, classifies_patches
+from flawlens.export.quantise import quantise
+from flawlens.models.architectures import ARCHITECTURES, build, task_of
 from flawlens.models.counting import count
 from flawlens.models.network import Network, Prediction
 from flawlens.models.parts.conv import Conv
-from flawlens.runtime.engine import ENGINES
-from flawlens.training.export import to_onnx, write_model
+from flawlens.runtime.engines.select import ENGINES
 from flawlens.training.learner import to_images
-from flawlens.training.quantising import quantise
+from flawlens.training.to_onnx import to_onnx, write_model
 
 BASELINE, CLASSES, ROUNDS = "yolo11n", list("abcdef"), 9
 
@@ -77,7 +77,7 @@ def main() -> None:
     parser.add_argument("--size", type=int, default=640)
     size = parser.parse_args().size
     pixels = np.random.default_rng(0).integers(0, 256, (2, size, size, 3), np.uint8)
-    names = [*itertools.filterfalse(classifies_patches, ARCHITECTURES), "peak"]
+    names = [*(name for name in ARCHITECTURES if task_of(name) == "boxes"), "peak"]
     work = {name: gflops(name, size) for name in names}
     print(f"Median ms for one picture at {size} px, the ratio to {BASELINE}, and GFLOPs a second")
     with tempfile.TemporaryDirectory() as scratch:

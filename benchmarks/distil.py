@@ -18,7 +18,7 @@ from flawlens.cli.scores import print_evaluation
 from flawlens.core.files import make_folder
 from flawlens.core.run_folder import CHECKPOINT, MODEL, WEIGHTS
 from flawlens.datasets.formats import read_dataset
-from flawlens.evaluation.scoring import Evaluation
+from flawlens.evaluation.metrics import Evaluation
 from flawlens.models.network import Network
 from flawlens.reporting.progress import Progress
 from flawlens.training.batches import CPU, Batch

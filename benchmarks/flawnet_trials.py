@@ -15,19 +15,19 @@ from architectures import CLASSES, export, time_files
 from msgspec.structs import replace
 
 from flawlens.datasets.formats import read_dataset
-from flawlens.evaluation.coco import coco_precision
-from flawlens.evaluation.scoring import survey_all
+from flawlens.evaluation.average_precision import coco_precision
+from flawlens.evaluation.metrics import survey_all
 from flawlens.models.flawnet import FlawNet
-from flawlens.runtime.detector import Detector
-from flawlens.runtime.engine import engine_name
+from flawlens.runtime.engines.select import engine_name
+from flawlens.runtime.model import Detector
 from flawlens.training.batches import Batches
-from flawlens.training.export import TorchEngine
 from flawlens.training.framing import choose_framing
 from flawlens.training.learner import Learner
 from flawlens.training.pictures import load_pictures
 from flawlens.training.recipes import recipe_named
 from flawlens.training.run import Plan
 from flawlens.training.starting import examples
+from flawlens.training.to_onnx import TorchEngine
 
 RECIPE = recipe_named("default", "flawnet")
 

@@ -13,7 +13,7 @@ import flawlens
 from flawlens.core.parallel import cores, map_in_order
 from flawlens.datasets.dataset import Sample
 from flawlens.datasets.formats import read_dataset
-from flawlens.runtime.detector import Detector
+from flawlens.runtime.model import Detector
 
 DATA_OF = {"screw": "screws", "steel": "steel", "steel-tiny": "steel", "blade": "blades", "blade-tiny": "blades"}
 ROI_MARGIN = 8  # pixels
@@ -54,7 +54,7 @@ def lit(red: float, green: float, blue: float) -> Change:
 
 def band(sample: Sample) -> np.ndarray:
     """A line through the middle of the first defect, as wide as the picture."""
-    middle = sample.boxes[0, 1::2].mean()
+    middle = sample.labels.xyxy[0, 1::2].mean()
     return np.array([0, middle, sample.width, middle])
 
 
@@ -76,8 +76,10 @@ CHANGES = {
     **{f"motion blur across, {length} px": smeared(1, length) for length in (9, 15)},
     **{f"motion blur down, {length} px": smeared(length, 1) for length in (9, 15)},
     "Gaussian blur, sigma 2.5": Change(lambda pixels: cv2.GaussianBlur(pixels, (0, 0), 2.5)),
-    "region around the first defect": Change(roi=lambda sample: sample.boxes[0]),
-    "region around all defects": Change(roi=lambda sample: np.r_[sample.boxes.min(0)[:2], sample.boxes.max(0)[2:]]),
+    "region around the first defect": Change(roi=lambda sample: sample.labels.xyxy[0]),
+    "region around all defects": Change(
+        roi=lambda sample: np.r_[sample.labels.xyxy.min(0)[:2], sample.labels.xyxy.max(0)[2:]]
+    ),
     "band across the first defect": Change(roi=band),
     "10 % warmer": lit(1.1, 1, 0.9),
     "10 % cooler": lit(0.9, 1, 1.1),
@@ -94,7 +96,7 @@ def statuses(detector: Detector, samples: Sequence[Sample], change: Change) -> l
     def status(sample: Sample) -> str | None:
         if not change.roi:
             return detector(change.apply(sample.read())).status
-        if not len(sample.boxes):
+        if not len(sample.labels):
             return None
         box = np.maximum(change.roi(sample) + ROI_MARGIN * np.array([-1, -1, 1, 1]), 0)
         return detector(sample.read(), roi=box.round().astype(int).tolist()).status
@@ -108,7 +110,7 @@ def tally(model: str, samples: Sequence[Sample], names: Sequence[str] = tuple(CH
     for name in names:
         counts = Counter()
         for sample, was, now in zip(samples, before, statuses(detector, samples, CHANGES[name]), strict=True):
-            good, found = not len(sample.boxes), len(sample.boxes) > 0 and was == "findings"
+            good, found = not len(sample.labels), len(sample.labels) > 0 and was == "findings"
             if now is not None:
                 counts.update(found_unchanged=int(found), now_clear=int(found and now == "clear"))
                 counts.update(pictures=1, refused=int(now in ("partial", "not_assessable")))

@@ -8,17 +8,18 @@ import cv2
 import numpy as np
 
 import flawlens
+from flawlens.core.detections import Detections
 from flawlens.core.parallel import cores, map_in_order
 from flawlens.datasets.dataset import Sample
 from flawlens.datasets.formats import read_dataset
-from flawlens.evaluation.matching import UNMATCHED, match
+from flawlens.evaluation.label_matching import UNMATCHED, match
 from flawlens.inspection.assessing import Assessor
 
 Labelled = tuple[np.ndarray, Sample]
 
 
 def labelled(pixels: np.ndarray, boxes: np.ndarray, class_id: np.ndarray) -> Labelled:
-    return pixels, Sample(Path(), pixels.shape[1], pixels.shape[0], boxes, class_id)
+    return pixels, Sample(Path(), pixels.shape[1], pixels.shape[0], Detections.labels(boxes, class_id, []))
 
 
 def canvases(samples: Sequence[Sample], across: int, down: int, seed: int) -> Iterator[Labelled]:
@@ -31,14 +32,14 @@ def canvases(samples: Sequence[Sample], across: int, down: int, seed: int) -> It
         for place, sample in enumerate(chosen):
             left, top = cell * np.array([place % across, place // across]) + rng.integers(10, cell - side - 10, 2)
             pixels[top : top + side, left : left + side] = sample.read()
-            boxes.append(sample.boxes + np.array([left, top] * 2))
-        yield labelled(pixels, np.concatenate(boxes), np.concatenate([each.class_id for each in chosen]))
+            boxes.append(sample.labels.xyxy + np.array([left, top] * 2))
+        yield labelled(pixels, np.concatenate(boxes), np.concatenate([each.labels.class_id for each in chosen]))
 
 
 def enlarged(samples: Sequence[Sample], times: int) -> Iterator[Labelled]:
     for each in samples:
         pixels = cv2.resize(each.read(), None, fx=times, fy=times, interpolation=cv2.INTER_CUBIC)
-        yield labelled(pixels, each.boxes * times, each.class_id)
+        yield labelled(pixels, each.labels.xyxy * times, each.labels.class_id)
 
 
 def tally(model: str, pictures: Iterable[Labelled]) -> tuple[float, int, int]:
@@ -49,7 +50,7 @@ def tally(model: str, pictures: Iterable[Labelled]) -> tuple[float, int, int]:
         pixels, sample = picture
         seen = assess(pixels)
         extra = match(sample, seen.found) == UNMATCHED
-        return [len(sample.boxes), (~extra).sum(), extra.sum(), (extra & seen.doubtful).sum()]
+        return [len(sample.labels), (~extra).sum(), extra.sum(), (extra & seen.doubtful).sum()]
 
     labels, hits, extra, doubtful = np.sum(list(map_in_order(count, pictures, cores(), 2)), axis=0).tolist()
     return hits / labels, extra, doubtful

@@ -7,8 +7,8 @@ import numpy as np
 import flawlens
 from flawlens.core.parallel import cores
 from flawlens.datasets.formats import read_dataset
-from flawlens.evaluation.matching import UNMATCHED, match
-from flawlens.evaluation.scoring import match_classes, survey_all
+from flawlens.evaluation.label_matching import UNMATCHED, match
+from flawlens.evaluation.metrics import match_classes, survey_all
 
 
 def main() -> None:
@@ -23,10 +23,10 @@ def main() -> None:
         found = [each.found for each in survey_all(detector, samples)]
         confidence = np.concatenate([each.confidence for each in found])
         correct = np.concatenate([match(*pair) != UNMATCHED for pair in zip(samples, found, strict=True)])
-        clean = np.array([not len(sample.boxes) for sample in samples])
+        clean = np.array([not len(sample.labels) for sample in samples])
         strongest = np.array([each.confidence.max(initial=0) for each in found])
         labels, hits, parts = (
-            sum(len(each.boxes) for each in samples),
+            sum(len(each.labels) for each in samples),
             np.sort(confidence[correct]),
             np.sort(strongest[~clean]),
         )

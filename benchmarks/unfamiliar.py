@@ -11,7 +11,7 @@ from flawlens.core.parallel import cores, map_in_order
 from flawlens.datasets.formats import read_dataset
 from flawlens.inspection.assessing import Assessor
 from flawlens.media.decoding import read_image
-from flawlens.media.images import as_rgb
+from flawlens.media.image_ops import as_rgb
 
 
 def refused(assess: Assessor, path: Path) -> list[bool]:

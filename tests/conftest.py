@@ -7,7 +7,7 @@ from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
 import flawlens
-from flawlens.datasets.drawn import draw_plate
+from flawlens.datasets.synthetic import draw_plate
 from tests.support import drawn_plates, save, write_yolo
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # tests download nothing

@@ -15,15 +15,15 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from flawlens.core.card import Card
 from flawlens.core.errors import FlawlensError
-from flawlens.datasets.census import take_census
+from flawlens.core.model_card import Card
 from flawlens.datasets.formats import survey_dataset
+from flawlens.datasets.stats import take_census
 from flawlens.inspection.rules import read_rules
 from flawlens.media.decoding import pages_of, read_image
 from flawlens.media.metadata import read_metadata
-from flawlens.runtime.recarding import network_digest, read_model, with_card
-from flawlens.runtime.region import Region
+from flawlens.runtime.model_file import network_digest, read_model, with_card
+from flawlens.runtime.roi import Region
 from tests.media.test_metadata import drone_photo
 from tests.support import ROOT, WRITERS, drawn_plates, make_card, write
 

@@ -7,11 +7,11 @@ import av
 import cv2
 import numpy as np
 
-from flawlens.core.card import Spread
+from flawlens.core.model_card import Spread
 from flawlens.inspection.assessing import Assessor
 from flawlens.inspection.inputs import Examiner
-from flawlens.runtime.detector import Detector
-from flawlens.runtime.signature import Outputs
+from flawlens.runtime.engines.interface import Outputs
+from flawlens.runtime.model import Detector
 from tests.support import make_card
 
 RED, GREEN = (255, 0, 0), (0, 255, 0)

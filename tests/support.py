@@ -12,13 +12,13 @@ import cv2
 import numpy as np
 import pytest
 
-from flawlens.core.card import Card, Spread
 from flawlens.core.detections import Detections
+from flawlens.core.model_card import Card, Spread
 from flawlens.datasets.dataset import Sample
-from flawlens.datasets.drawn import DEFECTS, draw_plate
-from flawlens.runtime.signature import Outputs
+from flawlens.datasets.synthetic import DEFECTS, draw_plate
+from flawlens.runtime.engines.interface import Outputs
+from flawlens.runtime.prediction import Survey
 from flawlens.runtime.status import Quality
-from flawlens.runtime.survey import Survey
 
 ROOT = Path(__file__).parent.parent
 REAL_DATA = ROOT.parent / "shared" / "data"
@@ -178,7 +178,7 @@ def make_card(**changes):
 
 def make_sample(boxes, class_id=None, size=(200, 200), name="a.png"):
     class_id = [0] * len(boxes) if class_id is None else class_id
-    return Sample(Path(name), *size, np.array(boxes, np.float32).reshape(-1, 4), np.array(class_id, np.int64))
+    return Sample(Path(name), *size, make_found(boxes, [1] * len(boxes), class_id))
 
 
 def make_found(boxes, confidence, class_id=None, names=("a", "b")):

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from flawlens.core.boxes import enclose, iou
-from flawlens.core.card import Card, ClassScore, Scores
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import replacing
+from flawlens.core.model_card import Card, ClassScore, Scores
 from flawlens.core.parallel import map_in_order
 from tests.support import make_card
 
@@ -27,7 +27,7 @@ def test_card_survives_json():
     ("text", "message"),
     [
         (None, "no Flawlens card"),
-        ('{"format": 2}', "newer Flawlens"),
+        ('{"format": 3}', "newer Flawlens"),
         ("{", "damaged"),
         (json.dumps(json.loads(make_card().to_json()) | {"thresholds": {}}), "do not match"),
     ],

@@ -4,9 +4,8 @@ import threading
 import pytest
 
 from flawlens.core import parallel
-from flawlens.core.cpu_quota import cpu_quota
 from flawlens.core.errors import FlawlensError
-from flawlens.core.parallel import cores, limited_to, map_in_order
+from flawlens.core.parallel import cores, cpu_quota, limited_to, map_in_order
 from tests.support import write
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from flawlens.core.errors import FlawlensError
-from flawlens.core.text import read_yaml
+from flawlens.core.text_files import read_yaml
 from flawlens.datasets.formats import read_dataset
 from tests.support import save, write
 
@@ -13,7 +13,7 @@ GREY = np.full((100, 200, 3), 128, np.uint8)
 
 def boxes_of(folder):
     save(folder / "a b.png", GREY)
-    return read_dataset(folder).samples[0].boxes.round(2).tolist()
+    return read_dataset(folder).samples[0].labels.xyxy.round(2).tolist()
 
 
 @pytest.mark.parametrize(

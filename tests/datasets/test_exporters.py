@@ -11,10 +11,10 @@ from pycocotools import mask as coco_mask
 
 import flawlens
 from flawlens.core.errors import FlawlensError
-from flawlens.datasets.drawn import draw_plate
+from flawlens.datasets.fingerprints import marks_of
 from flawlens.datasets.formats import read_dataset
-from flawlens.datasets.marks import marks_of
-from flawlens.evaluation.scoring import match_classes
+from flawlens.datasets.synthetic import draw_plate
+from flawlens.evaluation.metrics import match_classes
 from tests.support import WRITERS, drawn_plates, make_sample, save, write
 
 GREY = np.full((100, 200, 3), 128, np.uint8)
@@ -29,7 +29,7 @@ def boxes_of(root, files, picture="a.png"):
     for name, content in files.items():
         write(root / name, content if isinstance(content, str) else json.dumps(content))
     [sample] = (each for each in read_dataset(root).samples if each.path == root / picture)
-    return sample.boxes.round(2).tolist()
+    return sample.labels.xyxy.round(2).tolist()
 
 
 def coco(annotation, image=None, **more):
@@ -137,7 +137,7 @@ def test_a_picture_inside_its_labelme_file_is_read_scored_and_converted(tmp_path
     pixels = draw_plate(["scratches"], 1).pixels
     embed(original := save(tmp_path / "original.png", pixels), tmp_path / "in" / "val" / "a.json")
     [sample] = read_dataset(tmp_path / "in").split("val")
-    assert np.array_equal(sample.read(), pixels) and sample.boxes.tolist() == [[10, 10, 20, 20]]
+    assert np.array_equal(sample.read(), pixels) and sample.labels.xyxy.tolist() == [[10, 10, 20, 20]]
     assert [(each.path, each.status) for each in flawlens.evaluate(tmp_path / "in", "steel").inputs] == [
         ("a.json", "findings")
     ]
@@ -292,7 +292,7 @@ def test_names_match_however_their_accents_are_saved(tmp_path, name, in_labels, 
     for picture in list(tmp_path.rglob("*.png")):
         picture.rename(picture.with_name(normalize(on_disk, picture.name)))
     dataset = read_dataset(tmp_path)
-    boxes = [dataset.split(split)[0].boxes.round(2).tolist() for split in ("train", "val")]
+    boxes = [dataset.split(split)[0].labels.xyxy.round(2).tolist() for split in ("train", "val")]
     assert (boxes, dataset.problems) == ([[plate.labels[0][1]]] * 2, [])
 
 
@@ -301,6 +301,6 @@ def test_folders_and_classes_match_however_their_accents_are_saved(tmp_path):
     files = {"data.yaml": f"train: {composed}\nnames: [{composed}, {decomposed}]", f"{decomposed}/a.txt": f"1{BOX[1:]}"}
     assert boxes_of(tmp_path, files, f"{decomposed}/a.png") == [CENTRE]
     dataset = read_dataset(tmp_path)
-    assert (dataset.classes, dataset.samples[0].class_id.tolist()) == ([composed], [0])
+    assert (dataset.classes, dataset.samples[0].labels.class_id.tolist()) == ([composed], [0])
     [sample], classes = match_classes([make_sample([CENTRE])], [decomposed], ["pit", composed])
-    assert (classes, sample.class_id.tolist()) == (["pit", composed], [1])
+    assert (classes, sample.labels.class_id.tolist()) == (["pit", composed], [1])

@@ -29,7 +29,7 @@ def labels_of(dataset):
         split: {
             sample.path.stem: [
                 (dataset.classes[class_id], box.round(2).tolist())
-                for class_id, box in zip(sample.class_id, sample.boxes, strict=True)
+                for class_id, box in zip(sample.labels.class_id, sample.labels.xyxy, strict=True)
             ]
             for sample in samples
         }
@@ -150,7 +150,7 @@ def test_labelme_circles_and_points(tmp_path):
         {"label": "pit", "shape_type": "point", "points": [[7, 8]]},
     ]
     write(tmp_path / "a.json", json.dumps({"shapes": shapes}))
-    assert read_dataset(tmp_path).split("all")[0].boxes.tolist() == [[45, 45, 55, 55], [7, 8, 8, 9]]
+    assert read_dataset(tmp_path).split("all")[0].labels.xyxy.tolist() == [[45, 45, 55, 55], [7, 8, 8, 9]]
 
 
 def test_the_same_name_in_two_splits_keeps_its_own_labels(tmp_path):
@@ -185,8 +185,8 @@ def test_the_public_sets(name, pictures, boxes, clean):
     dataset = read_dataset(REAL_DATA / name)
     samples = dataset.split("train") + dataset.split("val")
     assert [len(dataset.split(split)) for split in ("train", "valid")] == pictures
-    assert sum(len(sample.boxes) for sample in samples) == boxes
-    assert sum(not len(sample.boxes) for sample in samples) == clean
+    assert sum(len(sample.labels) for sample in samples) == boxes
+    assert sum(not len(sample.labels) for sample in samples) == clean
 
 
 def test_a_picture_labelled_in_a_second_format_is_not_clean(tmp_path):
@@ -232,7 +232,7 @@ def test_namesakes_in_many_folders_keep_their_labels_and_an_orphan_takes_none(tm
     plates = {f"fatigue test {index}": {"top": PLATES["train"][f"plate_00{index % 3}"]} for index in range(20)}
     write(write_labelme(tmp_path, plates) / "camera.yml", "%YAML:1.0\nmatrix: !!opencv-matrix")
     samples = read_dataset(tmp_path).split("all")
-    assert sorted((int(each.path.parent.name[13:]), each.class_id[0]) for each in samples) == [
+    assert sorted((int(each.path.parent.name[13:]), each.labels.class_id[0]) for each in samples) == [
         (i, i % 3) for i in range(20)
     ]
     save(tmp_path / "fatigue test 0" / "side.png", GREY)

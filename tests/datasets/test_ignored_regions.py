@@ -7,9 +7,9 @@ import pytest
 from msgspec.structs import replace
 
 import flawlens
-from flawlens.core.card import PADDING_GREY
+from flawlens.core.model_card import PADDING_GREY
+from flawlens.datasets.fingerprints import fingerprint
 from flawlens.datasets.formats import read_dataset
-from flawlens.datasets.marks import fingerprint
 from flawlens.datasets.patches import write_patches
 from flawlens.datasets.split import train_and_val
 from flawlens.training.framing import choose_framing
@@ -41,7 +41,9 @@ def mixed_set(root):
 
 
 def summary(dataset):
-    return {each.path.stem: (each.boxes.tolist(), [r.box.tolist() for r in each.ignored]) for each in dataset.samples}
+    return {
+        each.path.stem: (each.labels.xyxy.tolist(), [r.box.tolist() for r in each.ignored]) for each in dataset.samples
+    }
 
 
 MIXED = {"both": ([PIT], [REGION]), "clean": ([], []), "region": ([], [REGION]), "tagged": ([], [[0, 0, 200, 100]])}
@@ -93,7 +95,7 @@ def test_coco_crowds(tmp_path, fields, ignored):
     write(save(tmp_path / "a.png", WHITE).with_name("x.json"), json.dumps(index))
     [sample] = read_dataset(tmp_path).samples
     regions = [(each.class_name, each.box.tolist()) for each in sample.ignored]
-    assert (sample.boxes.tolist(), regions) == (([], [("pit", REGION)]) if ignored else ([REGION], []))
+    assert (sample.labels.xyxy.tolist(), regions) == (([], [("pit", REGION)]) if ignored else ([REGION], []))
 
 
 def test_coco_keeps_the_regions(tmp_path):

@@ -8,10 +8,10 @@ import pytest
 import flawlens
 from flawlens.core.errors import FlawlensError
 from flawlens.datasets.audit import audit
-from flawlens.datasets.drawn import draw_plate
+from flawlens.datasets.fingerprints import marks_of
 from flawlens.datasets.formats import read_dataset
-from flawlens.datasets.marks import marks_of
 from flawlens.datasets.split import train_and_val
+from flawlens.datasets.synthetic import draw_plate
 from flawlens.workflows.evaluate import _choose_split
 from tests.support import drawn_plates, make_card, save, write, write_voc
 
@@ -76,7 +76,7 @@ def test_refused(tmp_path, pictures, labels, message):
 )
 def test_read(tmp_path, pictures, labels, boxes):
     [sample] = read_dataset(folder_of(tmp_path, pictures, labels)).split("all")
-    assert sample.boxes.round(2).tolist() == boxes
+    assert sample.labels.xyxy.round(2).tolist() == boxes
 
 
 def test_a_cvat_project_has_one_name_in_two_subsets_and_tags_are_pointed_out(tmp_path):

@@ -16,7 +16,7 @@ def split(**splits):
 def test_holding_out_is_stratified_and_repeatable():
     samples = samples_of([[0]] * 20 + [[0, 1]] * 2 + [[2]] + [[]] * 10)
     train, val = split(all=samples)
-    assert sorted(sample.class_id.tolist() for sample in val) == [[], [], [0], [0], [0], [0], [0, 1]]
+    assert sorted(sample.labels.class_id.tolist() for sample in val) == [[], [], [0], [0], [0], [0], [0, 1]]
     assert set(train) == set(samples) - set(val)
     assert split(all=samples) == (train, val)
 

@@ -3,9 +3,9 @@ import pytest
 from scipy.stats import mannwhitneyu
 
 from flawlens.evaluation.gate import gate_point
-from flawlens.evaluation.scoring import score
+from flawlens.evaluation.metrics import score
+from flawlens.runtime.prediction import Survey
 from flawlens.runtime.status import refused
-from flawlens.runtime.survey import Survey
 from tests.support import make_card, make_found, make_sample, surveyed
 
 BOX = [[10, 10, 50, 50]]

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import binomtest
 
 import flawlens
-from flawlens.evaluation.operating import operating_point, rate
+from flawlens.evaluation.operating_point import operating_point, rate
 from flawlens.workflows.load import find_model
 from tests.support import make_found, make_sample, run_flawlens, surveyed
 

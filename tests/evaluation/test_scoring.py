@@ -9,11 +9,11 @@ import flawlens
 from flawlens.core.errors import FlawlensError
 from flawlens.datasets.dataset import IgnoredRegion
 from flawlens.datasets.formats import read_dataset
+from flawlens.evaluation.default_thresholds import fit_thresholds
 from flawlens.evaluation.gate import gate_point
-from flawlens.evaluation.operating import operating_point
-from flawlens.evaluation.scoring import match_classes, score
-from flawlens.evaluation.thresholds import fit_thresholds
-from flawlens.runtime.suppression import decide
+from flawlens.evaluation.metrics import match_classes, score
+from flawlens.evaluation.operating_point import operating_point
+from flawlens.runtime.nms import decide
 from tests.support import make_card, make_found, make_sample, surveyed
 
 A, B, C = [0, 0, 20, 20], [50, 50, 90, 90], [100, 0, 150, 30]
@@ -46,7 +46,9 @@ def pycocotools_on(samples, found):
             box = [left, top, right - left, bottom - top]
             yield {"image_id": picture, "category_id": class_id, "bbox": box, "area": box[2] * box[3], "iscrowd": 0}
 
-    labels = [row for index, sample in enumerate(samples) for row in rows(index, sample.boxes, sample.class_id)]
+    labels = [
+        row for index, sample in enumerate(samples) for row in rows(index, sample.labels.xyxy, sample.labels.class_id)
+    ]
     for index, sample in enumerate(samples):
         for region in sample.ignored:
             class_ids = np.flatnonzero([region.class_name in (None, name) for name in found[0].names])
@@ -120,7 +122,7 @@ def test_finding_nothing_scores_zero():
 
 def test_classes_are_matched_by_name():
     [sample], classes = match_classes([make_sample([A, B], [0, 2])], ["b", "unused", "new"], ["a", "b"])
-    assert (classes, sample.class_id.tolist()) == (["a", "b", "new"], [1, 2])
+    assert (classes, sample.labels.class_id.tolist()) == (["a", "b", "new"], [1, 2])
     result = score([sample], surveyed([make_found([A], [0.9], [1])]), classes, make_card(classes=["a", "b"]), "val")
     assert (result.unknown_to_model, result.map50) == (["new"], pytest.approx(0.5))
     with pytest.raises(FlawlensError, match="share no class"):

@@ -5,14 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import flawlens
-from flawlens.core.card import Spread
 from flawlens.core.errors import FlawlensError
-from flawlens.datasets.drawn import draw_plate
+from flawlens.core.model_card import Spread
+from flawlens.datasets.synthetic import draw_plate
 from flawlens.inspection.assessing import Assessor
-from flawlens.runtime.coverage import cover
-from flawlens.runtime.detector import Detector
-from flawlens.runtime.judging import Verdict
-from flawlens.runtime.region import Region
+from flawlens.runtime.model import Detector
+from flawlens.runtime.ood import cover
+from flawlens.runtime.quality import Verdict
+from flawlens.runtime.roi import Region
 from flawlens.runtime.tiling import View, choose_scales
 from tests.scenes import RED, TrueBoxes, scatter, surface
 from tests.support import make_card, make_found

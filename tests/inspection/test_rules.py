@@ -4,7 +4,7 @@ import json
 import pytest
 
 from flawlens.core.errors import FlawlensError
-from flawlens.core.findings import Finding, Size
+from flawlens.core.schemas.findings import Finding, Size
 from flawlens.inspection.rules import grade, read_rules
 from tests.support import ROOT, run_flawlens, write
 

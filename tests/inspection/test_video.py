@@ -15,9 +15,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import flawlens
-from flawlens.datasets.drawn import draw_plate
-from flawlens.inspection import camera
-from flawlens.media.images import encode_jpeg
+from flawlens.datasets.synthetic import draw_plate
+from flawlens.inspection.association import camera_motion as camera
+from flawlens.media.image_ops import encode_jpeg
 from flawlens.media.video import Frame, LiveSource, VideoFile
 from tests.scenes import RED, TrueBoxes, examiner, filmed, scatter, surface, through, write_video
 

@@ -9,9 +9,9 @@ from PIL import Image, ImageOps
 
 import flawlens
 from flawlens.core.errors import UnreadablePictureError
-from flawlens.datasets.drawn import draw_plate
+from flawlens.datasets.synthetic import draw_plate
 from flawlens.media.decoding import picture_size, read_image
-from flawlens.media.images import encode_jpeg
+from flawlens.media.image_ops import encode_jpeg
 from tests.support import save, write
 
 PLATE = draw_plate(["scratches", "inclusion"], 4, columns=2).pixels

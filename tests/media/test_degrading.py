@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from flawlens.core.errors import FlawlensError
-from flawlens.datasets.drawn import draw_plate
-from flawlens.media.degrading import CONDITIONS, conditions_named, degrade, spoil_some
+from flawlens.datasets.synthetic import draw_plate
+from flawlens.media.corruptions import CONDITIONS, conditions_named, degrade, spoil_some
 
 
 @pytest.mark.parametrize("name", CONDITIONS)

@@ -5,7 +5,7 @@ from PIL import Image
 
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
 from flawlens.media.decoding import picture_size, read_image
-from flawlens.media.images import as_rgb, resize
+from flawlens.media.image_ops import as_rgb, resize
 from tests.support import save
 
 COLOURS = np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8)

@@ -5,8 +5,8 @@ from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 
 import flawlens
-from flawlens.core.findings import Position
-from flawlens.datasets.drawn import draw_plate
+from flawlens.core.schemas.findings import Position
+from flawlens.datasets.synthetic import draw_plate
 from flawlens.media.metadata import Metadata, read_metadata
 from tests.support import REAL_DATA, needs_real_data
 

@@ -1,7 +1,7 @@
 import pytest
 
 from flawlens.core.errors import FlawlensError
-from flawlens.media.sources import find_inputs
+from flawlens.media.find_inputs import find_inputs
 from tests.support import needs_links, write
 
 

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from flawlens.core.errors import UnreadablePictureError
-from flawlens.datasets.drawn import draw_plate
+from flawlens.datasets.synthetic import draw_plate
 from flawlens.media.decoding import pages_of, read_image
 
 PLATE = Image.fromarray(draw_plate(["scratches"], 4, columns=2).pixels)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from flawlens.datasets.drawn import draw_plate
+from flawlens.datasets.synthetic import draw_plate
 from tests.support import save
 
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 import flawlens
 from flawlens.core.errors import FlawlensError
-from flawlens.core.own_files import is_own
+from flawlens.core.overwrite_guard import is_own
 from flawlens.core.results_folder import read_inspection
 from flawlens.inspection.inputs import Examiner
 from flawlens.reporting import report

@@ -13,9 +13,9 @@ import flawlens
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import filling
 from flawlens.core.results_folder import read_inspection
-from flawlens.inspection.deciding import Draw
+from flawlens.inspection.review.actions import Draw
 from flawlens.workflows.explain import _map_file
-from flawlens.workflows.reviewing import decide
+from flawlens.workflows.review import decide
 from tests.support import ROOT, read_csv, run_flawlens, write
 
 # On other systems, Windows's code page is imitated.

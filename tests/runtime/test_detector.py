@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flawlens.core.card import Spread
 from flawlens.core.errors import FlawlensError
-from flawlens.runtime.detector import Detector
-from flawlens.runtime.joining import join
-from flawlens.runtime.suppression import decide, suppress
+from flawlens.core.model_card import Spread
+from flawlens.runtime.merge import join
+from flawlens.runtime.model import Detector
+from flawlens.runtime.nms import decide, suppress
 from flawlens.runtime.tiling import View, choose_scales
 from tests.support import BlobEngine, make_card, make_found
 

@@ -13,10 +13,10 @@ from onnx import numpy_helper
 import flawlens
 from flawlens.core.boxes import iou
 from flawlens.core.errors import FlawlensError
-from flawlens.datasets.drawn import draw_plate
-from flawlens.runtime import program_cache
-from flawlens.runtime.onnxruntime_engine import CPU, CUDA, OnnxRuntimeEngine
-from flawlens.runtime.openvino_engine import OpenVinoEngine
+from flawlens.datasets.synthetic import draw_plate
+from flawlens.runtime.engines import compile_cache
+from flawlens.runtime.engines.onnxruntime_engine import CPU, CUDA, OnnxRuntimeEngine
+from flawlens.runtime.engines.openvino_engine import OpenVinoEngine
 from flawlens.workflows.load import BUNDLED
 from tests.support import as_a_new_user, run_flawlens
 
@@ -121,9 +121,9 @@ def test_the_cache_changes_no_result_whether_whole_damaged_or_unwritable(tmp_pat
 def test_the_cache_keeps_few_and_removes_only_its_own(tmp_path, monkeypatch):
     monkeypatch.setenv("FLAWLENS_CACHE", str(tmp_path))
     (tmp_path / "notes.txt").touch()
-    for key in range(2 * program_cache.MOST_KEPT):
-        program_cache.remember(key, b"x")
-    assert len(list(tmp_path.iterdir())) == program_cache.MOST_KEPT + 1 and (tmp_path / "notes.txt").exists()
+    for key in range(2 * compile_cache.MOST_KEPT):
+        compile_cache.remember(key, b"x")
+    assert len(list(tmp_path.iterdir())) == compile_cache.MOST_KEPT + 1 and (tmp_path / "notes.txt").exists()
 
 
 def test_cuda_finds_the_same_or_is_refused_with_the_remedy(monkeypatch):

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from flawlens.core.errors import FlawlensError
-from flawlens.runtime.engine import engine_name
+from flawlens.runtime.engines.select import engine_name
 
 
 @pytest.mark.parametrize(("engine", "package"), [("onnxruntime", "onnxruntime"), ("cuda", "onnxruntime-gpu")])

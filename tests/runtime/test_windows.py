@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flawlens.core.card import Spread
-from flawlens.runtime.detector import Detector
-from flawlens.runtime.windows import within_bars
+from flawlens.core.model_card import Spread
+from flawlens.runtime.model import Detector
+from flawlens.runtime.views import within_bars
 from tests.scenes import RED, TrueBoxes, surface
 from tests.support import BlobEngine, make_card
 

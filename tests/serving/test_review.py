@@ -123,8 +123,8 @@ def test_every_correction_by_its_key_and_the_data_set_that_results(page, serve, 
 
     dataset = read_dataset(results)
     merged, drawn = dataset.splits["all"]
-    assert [dataset.classes[each.class_id.item()] for each in (merged, drawn)] == ["scratches", "dent"]
-    assert drawn.boxes[0] == pytest.approx([100, 100, 140, 120], abs=2)
+    assert [dataset.classes[each.labels.class_id.item()] for each in (merged, drawn)] == ["scratches", "dent"]
+    assert drawn.labels.xyxy[0] == pytest.approx([100, 100, 140, 120], abs=2)
     assert len(dataset.classes) == 7
 
 

@@ -18,10 +18,10 @@ from PIL import Image
 
 import flawlens
 from flawlens.core.parallel import cores
-from flawlens.datasets.drawn import draw_plate
-from flawlens.media.images import encode_jpeg
+from flawlens.datasets.synthetic import draw_plate
+from flawlens.inspection.inspector import Inspector, Settings
+from flawlens.media.image_ops import encode_jpeg
 from flawlens.serving.service import Limits, Service
-from flawlens.workflows.inspector import Inspector, Settings
 from tests.support import run_flawlens, save, write
 
 RULES = "rules:\n  - {class: scratches, severity: 4, action: Regrind}\n"

@@ -26,12 +26,12 @@ def test_boxes_follow_their_pixels(seed, pieces):
     sources = [white_box_on_black(160, 120, [30, 50, 70, 74])] * pieces
     sample = compose(sources, 160, 128, 1, SAME_COLOURS, np.random.default_rng(seed))
     white = paint(sample, CPU).numpy()[..., 0] > 200
-    for box in sample.boxes:
+    for box in sample.labels.xyxy:
         left, top, right, bottom = box.round().astype(int)
         assert white[top + 1 : bottom - 1, left + 1 : right - 1].all()
         white[max(top - 1, 0) : bottom + 1, max(left - 1, 0) : right + 1] = False
     # What is left unlabelled is slivers: under a fifth of a box, at the largest zoom.
-    assert white.sum() <= (pieces - len(sample.boxes)) * 0.2 * 40 * 24 * 1.4**2
+    assert white.sum() <= (pieces - len(sample.labels)) * 0.2 * 40 * 24 * 1.4**2
 
 
 @pytest.mark.parametrize("height", [128, 64])

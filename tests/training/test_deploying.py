@@ -3,11 +3,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from flawlens.datasets.drawn import draw_plate
-from flawlens.runtime.onnxruntime_engine import OnnxRuntimeEngine
+from flawlens.datasets.synthetic import draw_plate
+from flawlens.export.finalise import Trial, choose_precision
+from flawlens.runtime.engines.onnxruntime_engine import OnnxRuntimeEngine
 from flawlens.training.checkpoints import load_weights
-from flawlens.training.deploying import Trial, choose_precision
-from flawlens.training.export import TorchEngine, to_onnx, write_model
+from flawlens.training.to_onnx import TorchEngine, to_onnx, write_model
 
 
 @pytest.mark.parametrize(("height", "width"), [(96, 96), (64, 192)])

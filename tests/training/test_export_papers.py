@@ -5,13 +5,13 @@ import pytest
 import torch
 from torch import nn
 
-from flawlens.core.card import Card, Spread
+from flawlens.core.model_card import Card, Spread
+from flawlens.export.quantise import quantise
 from flawlens.models.architectures import build
-from flawlens.runtime.onnxruntime_engine import OnnxRuntimeEngine
-from flawlens.runtime.openvino_engine import OpenVinoEngine
-from flawlens.training.export import TorchEngine, to_onnx, write_model
+from flawlens.runtime.engines.onnxruntime_engine import OnnxRuntimeEngine
+from flawlens.runtime.engines.openvino_engine import OpenVinoEngine
 from flawlens.training.learner import to_images
-from flawlens.training.quantising import quantise
+from flawlens.training.to_onnx import TorchEngine, to_onnx, write_model
 
 CARD = Card(
     architecture="any",

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 import flawlens
-from flawlens.workflows.ray_session import kept_private
+from flawlens.workflows.executors.ray_session import kept_private
 
 photos, out = sys.argv[1:]
 killed = threading.Event()

@@ -11,10 +11,10 @@ import pytest
 import flawlens
 from benchmarks.large_pictures import canvases, enlarged, tally
 from flawlens.core.errors import FlawlensError
-from flawlens.datasets.drawn import draw_plate
 from flawlens.datasets.formats import read_dataset
+from flawlens.datasets.synthetic import draw_plate
 from flawlens.inspection.assessing import Assessor
-from flawlens.media.images import as_rgb
+from flawlens.media.image_ops import as_rgb
 from flawlens.training.checkpoints import load_weights
 from flawlens.workflows.load import BUNDLED, bundled_names
 from tests.support import REAL_DATA, ROOT, needs_real_data, run_flawlens

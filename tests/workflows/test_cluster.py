@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import flawlens
-from flawlens.datasets.drawn import DEFECTS, draw_plate
+from flawlens.datasets.synthetic import DEFECTS, draw_plate
 from tests.support import ROOT, as_a_new_user, run_flawlens, save, write
 
 # Put before every Python process of a run: it notes each address off this machine, and lets nothing go there.
@@ -80,7 +80,7 @@ def test_a_local_cluster_gives_the_same_files_and_reaches_for_nothing(campaign, 
 def test_a_local_cluster_leaves_the_programs_logs_and_random_numbers_alone(photos, tmp_path):
     program = f"""
 import faulthandler, logging, os, random, flawlens
-from flawlens.workflows.ray_session import kept_private
+from flawlens.workflows.executors.ray_session import kept_private
 def state():
     levels = [logging.getLogger(name).level for name in ("ray", "ray.data")]
     return levels, random.getstate(), faulthandler.is_enabled(), dict(os.environ)

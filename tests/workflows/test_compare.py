@@ -6,10 +6,10 @@ import pytest
 
 import flawlens
 from flawlens.datasets.formats import read_dataset
-from flawlens.inspection.deciding import Draw
-from flawlens.runtime.detector import Detector
-from flawlens.workflows import inspector
-from flawlens.workflows.reviewing import decide
+from flawlens.inspection import inspector
+from flawlens.inspection.review.actions import Draw
+from flawlens.runtime.model import Detector
+from flawlens.workflows.review import decide
 from tests.scenes import RED, TrueBoxes, filmed, surface
 from tests.support import REAL_DATA, needs_real_data, run_flawlens, save
 
@@ -97,7 +97,7 @@ def test_real_pits_are_followed_as_they_grow(tmp_path, monkeypatch):
         monkeypatch.setattr(inspector, "load", lambda *_, **__: Detector(TrueBoxes(1600)))
         inspection = flawlens.inspect([each.path for each in samples], "steel", weeks[-1], threshold=1, report=False)
         for sample in samples:
-            for box in sample.boxes.astype(int).tolist():
+            for box in sample.labels.xyxy.astype(int).tolist():
                 decide(weeks[-1], inspection.id, Draw(sample.path.name, "Pitting", tuple(box)))
     result = flawlens.compare(*weeks, out=tmp_path)
     followed = [each for each in result.defects if all(seen.finding for seen in each.history)]

@@ -10,8 +10,8 @@ from pycocotools.coco import COCO
 
 import flawlens
 from flawlens.core.errors import FlawlensError
-from flawlens.datasets.drawn import draw_plate
 from flawlens.datasets.formats import read_dataset
+from flawlens.datasets.synthetic import draw_plate
 from tests.support import (
     REAL_DATA,
     WRITERS,
@@ -33,7 +33,8 @@ def kinds(census):
 def content(dataset):
     return dataset.classes, {
         split: sorted(
-            (each.path.read_bytes(), each.boxes.round(2).tolist(), each.class_id.tolist()) for each in samples
+            (each.path.read_bytes(), each.labels.xyxy.round(2).tolist(), each.labels.class_id.tolist())
+            for each in samples
         )
         for split, samples in dataset.splits.items()
     }

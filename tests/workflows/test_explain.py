@@ -3,9 +3,9 @@ import pytest
 import torch
 
 import flawlens
-from flawlens.datasets.drawn import draw_plate
+from flawlens.datasets.synthetic import draw_plate
 from flawlens.media.decoding import read_image
-from flawlens.media.images import rescale
+from flawlens.media.image_ops import rescale
 from flawlens.models.architectures import ARCHITECTURES, build
 from flawlens.training.checkpoints import load_weights
 from flawlens.training.heat_maps import grad_cam, high_frequencies

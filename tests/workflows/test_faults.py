@@ -11,7 +11,7 @@ import flawlens
 from flawlens.core.errors import FlawlensError
 from flawlens.core.results_folder import read_inspection
 from flawlens.inspection.inputs import Examiner
-from flawlens.runtime.recarding import with_card
+from flawlens.runtime.model_file import with_card
 from flawlens.training import learner
 from flawlens.training.checkpoints import load_weights
 from flawlens.workflows.load import find_model

@@ -15,14 +15,14 @@ from hypothesis import strategies as st
 import flawlens
 from flawlens.core.errors import FlawlensError
 from flawlens.core.results_folder import read_inspection
-from flawlens.datasets.drawn import draw_plate
-from flawlens.inspection.deciding import Reject, Undo
-from flawlens.media.images import encode_jpeg
-from flawlens.runtime.recarding import with_card
+from flawlens.datasets.synthetic import draw_plate
+from flawlens.inspection.inspector import Inspector, Settings
+from flawlens.inspection.review.actions import Reject, Undo
+from flawlens.media.image_ops import encode_jpeg
+from flawlens.runtime.model_file import with_card
 from flawlens.serving.service import Limits, Service
-from flawlens.workflows.inspector import Inspector, Settings
 from flawlens.workflows.load import find_model
-from flawlens.workflows.reviewing import decide, open_review
+from flawlens.workflows.review import decide, open_review
 from tests.support import CLASSES, read_csv, run_flawlens, write
 
 DAMAGE = {

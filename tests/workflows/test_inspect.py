@@ -9,7 +9,7 @@ import pytest
 
 import flawlens
 from flawlens.core.boxes import iou
-from flawlens.datasets.drawn import draw_plate
+from flawlens.datasets.synthetic import draw_plate
 from tests.support import needs_links, read_csv, save, write
 
 

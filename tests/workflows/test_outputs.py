@@ -6,7 +6,7 @@ import pytest
 
 import flawlens
 from flawlens.core.errors import FlawlensError
-from flawlens.core.own_files import is_own
+from flawlens.core.overwrite_guard import is_own
 from flawlens.training import trainer
 from tests.support import write
 

@@ -6,12 +6,12 @@ import pytest
 
 import flawlens
 from flawlens.core.boxes import area, intersect
-from flawlens.datasets.drawn import draw_plate
 from flawlens.datasets.formats import read_dataset
-from flawlens.evaluation.patches import score_patches
+from flawlens.datasets.synthetic import draw_plate
+from flawlens.evaluation.patch_metrics import score_patches
 from flawlens.media.decoding import read_image
-from flawlens.runtime.detector import Detector
-from flawlens.runtime.signature import Outputs
+from flawlens.runtime.engines.interface import Outputs
+from flawlens.runtime.model import Detector
 from tests.support import (
     BlobEngine,
     drawn_plates,
@@ -47,11 +47,11 @@ def test_patches_are_grey_squares_that_stay_with_their_photo(tmp_path):
             left, top, side = map(float, place)
             boxes = np.array([box for _, box in plates["train"][photo].labels]).reshape(-1, 4)
             covered = area(intersect(boxes, np.array([left, top, left + side, top + side]))).sum()
-            assert covered == (area(boxes).sum() if len(sample.boxes) else 0)
+            assert covered == (area(boxes).sum() if len(sample.labels) else 0)
             assert photos.setdefault(photo, split) == split
             assert sample.read().shape == (56, 56, 3) and not np.ptp(sample.read(), axis=2).any()
     assert set(photos.values()) == {"train", "val"}
-    assert sum(len(sample.boxes) for samples in written.splits.values() for sample in samples) == 15
+    assert sum(len(sample.labels) for samples in written.splits.values() for sample in samples) == 15
     for out, cause in (tmp_path / "patches", "already there"), (data / "patches", "never changes"):
         with pytest.raises(flawlens.FlawlensError, match=cause):
             flawlens.write_patches(data, out)
@@ -65,7 +65,7 @@ def test_a_folder_for_each_class(tmp_path, layout):
     dataset = read_dataset(tmp_path)
     assert dataset.classes == ["crack"]
     assert set(dataset.splits) == ({"all"} if layout == "{name}" else {"train", "val"})
-    boxes = [sample.boxes.tolist() for samples in dataset.splits.values() for sample in samples]
+    boxes = [sample.labels.xyxy.tolist() for samples in dataset.splits.values() for sample in samples]
     assert sorted(boxes) == [[], [], [[0, 0, 40, 30]], [[0, 0, 40, 30]]]
     with pytest.raises(flawlens.FlawlensError, match="needs boxes"):
         flawlens.train(tmp_path, out=tmp_path / "run")
@@ -107,7 +107,7 @@ def test_the_scores_are_the_papers_means_with_normal_as_a_class():
 
 def test_it_learns_from_boxes_and_scores_the_same_on_written_patches(classifier, drawn_data, tmp_path):
     assert classifier.evaluation.balanced_accuracy > 0.8
-    assert classifier.card.classifies_patches and classifier.card.input_size == 56
+    assert (classifier.card.task == "patch_class") and classifier.card.input_size == 56
     flawlens.write_patches(drawn_data, tmp_path / "patches")
     hidden = "import sys; sys.modules['torch'] = None"
     done = run_flawlens("evaluate", tmp_path / "patches", "--model", classifier.folder, "--json", prelude=hidden)
@@ -129,7 +129,7 @@ def test_it_slides_over_a_larger_photo(classifier):
 
 def test_a_second_opinion_scales_each_confidence_by_its_own_patch():
     class RedIsNormal:
-        card = make_card(input_size=56, fixed_input=True, classifies_patches=True)
+        card = make_card(input_size=56, fixed_input=True, task="patch_class")
 
         def __call__(self, pixels):
             return Outputs(None, np.full((1, 1, 1), 1.0 if pixels[..., 2].any() else 0.1), None)

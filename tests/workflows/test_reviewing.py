@@ -5,9 +5,9 @@ import pytest
 import flawlens
 from flawlens.core.errors import FlawlensError
 from flawlens.core.results_folder import read_inspection
-from flawlens.datasets.drawn import draw_plate
-from flawlens.inspection.deciding import Comment, Confirm, Draw, Finish, Merge, Reject, Relabel, Resize, Undo
-from flawlens.workflows.reviewing import decide, open_review
+from flawlens.datasets.synthetic import draw_plate
+from flawlens.inspection.review.actions import Comment, Confirm, Draw, Finish, Merge, Reject, Relabel, Resize, Undo
+from flawlens.workflows.review import decide, open_review
 from tests.support import save, write
 
 

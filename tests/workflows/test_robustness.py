@@ -5,7 +5,7 @@ import numpy as np
 import flawlens
 from flawlens.datasets.formats import read_dataset
 from flawlens.inspection.assessing import Assessor
-from flawlens.media.degrading import degrade
+from flawlens.media.corruptions import degrade
 from tests.support import run_flawlens
 
 
@@ -22,7 +22,7 @@ def test_robustness_counts_what_inspect_would_say(trained, drawn_data, tmp_path)
         seen = [assess(degrade(each.read(), condition, 2, np.random.default_rng(n))) for n, each in enumerate(val)]
         trial = trials[condition, "moderate"]
         assert trial["not_wholly_assessed"] == sum(each.status not in ("clear", "findings") for each in seen)
-        wrong = sum(each.status == "clear" and len(sample.boxes) > 0 for each, sample in zip(seen, val, strict=True))
+        wrong = sum(each.status == "clear" and len(sample.labels) > 0 for each, sample in zip(seen, val, strict=True))
         assert trial["defective_shown_clear"] == wrong
 
 
@@ -31,7 +31,7 @@ def test_a_hardened_model_assesses_and_finds_in_the_dark(trained, drawn_data, tm
         drawn_data, start_from=trained, harden="low-light", input_size=96, epochs=30, out=tmp_path
     )
     assert hardened.card.hardened == ("low-light",)
-    val = [each for each in read_dataset(drawn_data).splits["val"] if len(each.boxes)]
+    val = [each for each in read_dataset(drawn_data).splits["val"] if len(each.labels)]
     dark = [degrade(each.read(), "low-light", 2, np.random.default_rng(0)) for each in val]
     before, after = (
         sum(Assessor(flawlens.load(model))(each).status == "findings" for each in dark) for model in (trained, hardened)

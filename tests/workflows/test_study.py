@@ -7,10 +7,10 @@ import pytest
 
 import flawlens
 from flawlens.core.errors import FlawlensError
-from flawlens.core.locking import writing_in
+from flawlens.core.folder_lock import writing_in
 from flawlens.models.ablations import ABLATIONS, Variant
 from flawlens.models.architectures import build
-from flawlens.workflows import side_by_side
+from flawlens.workflows.executors import parallel_training as side_by_side
 from tests.support import run_flawlens, write
 
 QUICK = {"arch": "flawnet-tiny:width=16", "epochs": 2, "input_size": 64, "pretrained": False}

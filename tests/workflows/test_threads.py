@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 import flawlens
 from flawlens.cli.app import app
 from flawlens.core import parallel
-from flawlens.runtime import engine
+from flawlens.runtime.engines import select as engine
 from flawlens.serving import listening
 
 

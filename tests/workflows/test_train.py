@@ -6,7 +6,7 @@ import torch
 
 import flawlens
 from flawlens.core.errors import FlawlensError
-from flawlens.datasets.drawn import draw_plate
+from flawlens.datasets.synthetic import draw_plate
 from flawlens.models.architectures import build
 from flawlens.training import loop
 from flawlens.training.checkpoints import carry_over, load_weights

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import flawlens
-from flawlens.datasets.drawn import draw_plate
+from flawlens.datasets.synthetic import draw_plate
 from flawlens.inspection.assessing import Assessor
 from tests.scenes import write_video
 from tests.support import needs_links, save, write

@@ -14,8 +14,8 @@ def compare(
     out: Annotated[str, typer.Option(metavar="DIR", help="Where to write.")] = "flawlens-comparison",
 ) -> None:
     """Mark each finding new, grown, unchanged or not seen again."""
-    from flawlens.core.comparison import Change
     from flawlens.core.files import printable
+    from flawlens.core.schemas.comparison import Change
     from flawlens.workflows.compare import compare
 
     comparison = compare(*results, out=out)

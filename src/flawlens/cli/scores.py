@@ -2,9 +2,9 @@
 
 from flawlens.cli.summaries import print_table
 from flawlens.evaluation.gate import GatePoint
-from flawlens.evaluation.operating import OperatingPoint, Rate
-from flawlens.evaluation.patches import PatchEvaluation
-from flawlens.evaluation.scoring import Evaluation
+from flawlens.evaluation.metrics import Evaluation
+from flawlens.evaluation.operating_point import OperatingPoint, Rate
+from flawlens.evaluation.patch_metrics import PatchEvaluation
 
 
 def print_evaluation(evaluation: Evaluation) -> None:

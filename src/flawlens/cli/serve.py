@@ -26,11 +26,11 @@ def serve(
 ) -> None:
     """Answer each picture that is posted over HTTP with its findings."""
     from flawlens.core.parallel import limited_to
-    from flawlens.workflows.extras import require_extra
+    from flawlens.workflows.optional_dependencies import require_extra
 
     require_extra("serve")
+    from flawlens.inspection.inspector import Settings
     from flawlens.serving.listening import serve
-    from flawlens.workflows.inspector import Settings
 
     settings = Settings(
         model=model,

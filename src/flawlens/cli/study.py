@@ -7,7 +7,7 @@ import typer
 from flawlens.cli.shared import Data, Device, Epochs, Harden, InputSize, Json, Minutes, Pretrained, Recipe
 
 if TYPE_CHECKING:
-    from flawlens.evaluation.study import OverSeeds, Study
+    from flawlens.evaluation.study_schema import OverSeeds, Study
 
 
 def study(
@@ -57,7 +57,7 @@ def study(
 
 def _print_study(study: "Study") -> None:
     from flawlens.cli.summaries import print_table
-    from flawlens.evaluation.study import TITLES
+    from flawlens.evaluation.study_schema import TITLES
 
     def described(figure: "OverSeeds", times: int) -> str:
         return " +/- ".join(f"{times * each:.1f}" for each in (figure.mean, figure.spread) if each is not None) or "-"

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flawlens.core.files import printable, to_json
-from flawlens.core.findings import Inspection
+from flawlens.core.schemas.findings import Inspection
 
 if TYPE_CHECKING:
-    from flawlens.datasets.census import Census
+    from flawlens.datasets.stats import Census
 
 REASONS_SHOWN = 5
 

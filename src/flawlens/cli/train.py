@@ -42,7 +42,7 @@ def train(
     """Train a model on labelled pictures, and write model.onnx."""
     from flawlens.cli.allocator import keep_freed_memory
     from flawlens.cli.scores import print_evaluation
-    from flawlens.core.options import pairs_of
+    from flawlens.core.model_card import pairs_of
     from flawlens.core.parallel import is_first_process
     from flawlens.workflows.train import train
 

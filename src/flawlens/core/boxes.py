@@ -3,9 +3,13 @@
 Every function broadcasts, so `iou(a[:, None], b)` is the matrix of all pairs.
 """
 
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+
 import numpy as np
 
-from flawlens.core.arrays import Flags, Floats
+from flawlens.core.array_types import Flags, Floats, Ints
 
 OUTWARDS = np.array([-1, -1, 1, 1])  # added to a box, it moves every edge out by one
 
@@ -56,3 +60,20 @@ def enclose(points: Floats) -> Floats:
     """The smallest box around points [N, 2], or around boxes [N, 4]."""
     corners = np.reshape(points, (-1, 2))
     return np.concatenate([corners.min(axis=0), corners.max(axis=0)])
+
+
+class BoxIndex:
+    def __init__(self, boxes: Floats, cell: float) -> None:
+        self._cell = cell
+        self._rows: dict[tuple[int, ...], list[int]] = defaultdict(list)
+        for row, box in enumerate(boxes):
+            for key in self._cells(box):
+                self._rows[key].append(row)
+
+    def near(self, box: Floats) -> Ints:
+        """In order, the rows of all boxes that touch this one, and of some that are only close."""
+        return np.array(sorted({row for key in self._cells(box) for row in self._rows.get(key, ())}), int)
+
+    def _cells(self, box: Floats) -> Iterator[tuple[int, ...]]:
+        left, top, right, bottom = (int(edge // self._cell) for edge in box.tolist())
+        return itertools.product(range(left, right + 1), range(top, bottom + 1))

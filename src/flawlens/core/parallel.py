@@ -1,14 +1,16 @@
 """Spreading work over the cores."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache
+from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
-from flawlens.core.cpu_quota import cpu_quota
 from flawlens.core.errors import FlawlensError
 
 Item = TypeVar("Item")
@@ -55,3 +57,26 @@ def map_in_order(
             yield waiting.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@cache
+def cpu_quota(root: Path = Path("/")) -> int | None:
+    """In cores, rounded up. None if there is no limit."""
+    quotas = []
+    for folder in _groups(root):
+        with suppress(OSError, ValueError):  # no limit is a missing file, "max" in v2, or -1 in v1
+            files = ["cpu.max"] if (folder / "cpu.max").exists() else ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+            quota, period = (int(word) for name in files for word in (folder / name).read_text().split())
+            if quota > 0:
+                quotas.append(math.ceil(quota / period))
+    return min(quotas, default=None)
+
+
+def _groups(root: Path) -> Iterator[Path]:
+    """This process's group and all above it, since each limits it. A container may see its own as the topmost."""
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text(errors="surrogateescape").splitlines():
+            _, controllers, name = line.split(":", 2)
+            if not controllers or "cpu" in controllers.split(","):  # v2 names none
+                mount, group = root / "sys/fs/cgroup" / ("cpu" if controllers else ""), PurePosixPath(name.lstrip("/"))
+                yield from (mount / each for each in (group, *group.parents))

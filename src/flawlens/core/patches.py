@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flawlens.core.arrays import Floats, Ints
+from flawlens.core.array_types import Floats, Ints
 from flawlens.core.boxes import sides
 
 PATCH_SIDE = 56  # pixels

@@ -7,11 +7,11 @@ from typing import get_args
 import msgspec
 
 from flawlens.core.errors import FlawlensError
-from flawlens.core.findings import FINDINGS_FORMAT, GateVerdict, Inspection
-from flawlens.core.own_files import is_own, replacing_own
-from flawlens.core.review import REVIEW_FORMAT, Review
-from flawlens.core.text import read_text, reading
-from flawlens.core.versions import Stored, decode_versioned
+from flawlens.core.overwrite_guard import is_own, replacing_own
+from flawlens.core.schemas.findings import FINDINGS_FORMAT, GateVerdict, Inspection
+from flawlens.core.schemas.review import REVIEW_FORMAT, Review
+from flawlens.core.schemas.versions import Stored, decode_versioned
+from flawlens.core.text_files import read_text, reading
 
 FINDINGS, REVIEW, REPORT, PICTURES = "findings.json", "review.json", "report.html", "report_files"
 CUTOUT_NAME = re.compile(r"[0-9a-f]{20}\.jpg")  # of the files in PICTURES

@@ -10,8 +10,8 @@ import numpy as np
 from flawlens.core.boxes import iou
 from flawlens.core.parallel import cores, map_in_order
 from flawlens.datasets.dataset import Dataset, Sample
-from flawlens.datasets.embedded import is_embedded
-from flawlens.datasets.likeness import Signature, find_copies, signature
+from flawlens.datasets.embedded_images import is_embedded
+from flawlens.datasets.near_duplicates import Signature, find_copies, signature
 from flawlens.datasets.patches import is_cut
 from flawlens.datasets.problems import Problems
 
@@ -81,10 +81,10 @@ def _note_renamed(copies: list[tuple[Sample, Sample]], problems: Problems) -> No
 
 def _note_labels(dataset: Dataset, problems: Problems) -> None:
     for sample in dataset.samples:
-        boxes = sample.boxes[:1000]
+        boxes = sample.labels.xyxy[:1000]
         if len(boxes) > 1 and np.triu(iou(boxes[:, None], boxes) >= SAME_BOX, 1).any():
             problems.note("doubled_box", sample.path, f"{sample.path} has two labels on one box. Remove one.")
-    counts = Counter(dataset.classes[index] for sample in dataset.samples for index in sample.class_id.tolist())
+    counts = Counter(dataset.classes[index] for sample in dataset.samples for index in sample.labels.class_id.tolist())
     if not counts and not any(problem.fatal for problem in problems):
         message = f"The pictures of {dataset.root} have no labelled defects. Check where the format expects the labels."
         problems.note("no_labels", dataset.root, message, fatal=True)

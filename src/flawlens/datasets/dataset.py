@@ -8,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from flawlens.core.arrays import Floats, Ints, Pixels
+from flawlens.core.array_types import Floats, Ints, Pixels
 from flawlens.core.boxes import area
+from flawlens.core.detections import Detections
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
-from flawlens.datasets.embedded import picture_file
-from flawlens.datasets.names import composed
+from flawlens.datasets.embedded_images import picture_file
 from flawlens.datasets.problems import DataError, Problem, Problems
+from flawlens.datasets.unicode_names import composed
 from flawlens.media.decoding import header, pages_of, picture_size, read_image
 
 UNSPLIT = "all"  # the split of pictures that belong to none
@@ -51,22 +52,21 @@ class Sample:
     path: Path
     width: int
     height: int
-    boxes: Floats  # [N, 4], in pixels of the upright picture
-    class_id: Ints  # [N], an index into Dataset.classes
+    labels: Detections  # in pixels of the upright picture; their names are Dataset.classes
     ignored: Sequence[IgnoredRegion] = ()
 
     @property
     def is_clean(self) -> bool:
-        return not (len(self.boxes) or self.ignored)
+        return not (len(self.labels) or self.ignored)
 
     @property
     def defective(self) -> bool | None:
         """None if it has only ignored regions: they may hide a defect, so it is not known to be a good part."""
-        return True if len(self.boxes) else None if self.ignored else False
+        return True if len(self.labels) else None if self.ignored else False
 
     @property
     def is_wholly_ignored(self) -> bool:
-        return not len(self.boxes) and any(area(each.box) >= self.width * self.height for each in self.ignored)
+        return not len(self.labels) and any(area(each.box) >= self.width * self.height for each in self.ignored)
 
     @property
     def long_side(self) -> int:
@@ -137,28 +137,29 @@ def assemble(
     for name in names:
         spelt.setdefault(composed(name), name)
     ids = {name: list(spelt).index(composed(name)) for name in names}
+    names = list(spelt.values())
     splits: dict[str, list[Sample]] = {}
     unreadable: dict[str, list[Sample]] = {}
     for record in records:
         with problems.noting(record.source or record.picture):
             try:
-                sample = _sample(record, ids, problems)
+                sample = _sample(record, ids, names, problems)
             except UnreadablePictureError:
-                unreadable.setdefault(record.split, []).append(_unreadable_sample(record, ids))
+                unreadable.setdefault(record.split, []).append(_unreadable_sample(record, ids, names))
                 raise
             splits.setdefault(record.split, []).append(sample)
     if not splits and not problems:
         raise FlawlensError(f"There are no pictures in {root}.")
-    return Dataset(root, format_name, list(spelt.values()), splits, problems, unreadable=unreadable)
+    return Dataset(root, format_name, names, splits, problems, unreadable=unreadable)
 
 
-def _unreadable_sample(record: Record, ids: Mapping[str, int]) -> Sample:
+def _unreadable_sample(record: Record, ids: Mapping[str, int], classes: list[str]) -> Sample:
     """One pixel, which each of its shapes fills."""
     boxes = np.tile(np.array([0, 0, 1, 1], np.float32), (len(record.labels) + len(record.ignored), 1))
-    return _with_boxes(record, boxes, (1, 1), ids)
+    return _with_boxes(record, boxes, (1, 1), ids, classes)
 
 
-def _sample(record: Record, ids: Mapping[str, int], problems: Problems) -> Sample:
+def _sample(record: Record, ids: Mapping[str, int], classes: list[str], problems: Problems) -> Sample:
     shapes = [*record.labels, *record.ignored]
     if any(not name for name, _ in shapes):
         raise FlawlensError(f"{record.source} has a box of {record.picture.name} without a class name. Give it one.")
@@ -170,7 +171,7 @@ def _sample(record: Record, ids: Mapping[str, int], problems: Problems) -> Sampl
         )
     if shapes and record.stated_size and all(record.stated_size) and record.stated_size != size:
         _check_other_size(record, record.stated_size, size)
-    sample = _with_boxes(record, _checked_boxes(record, size, problems), size, ids)
+    sample = _with_boxes(record, _checked_boxes(record, size, problems), size, ids, classes)
     if sample.defective is None and record.tags:
         message = (
             f"{record.picture} is tagged {record.tags[0]!r} but has no shape, so it is ignored: it counts neither as "
@@ -208,7 +209,9 @@ def _check_other_size(record: Record, stated: tuple[float, float], size: tuple[i
         )
 
 
-def _with_boxes(record: Record, boxes: Floats, size: tuple[int, int], ids: Mapping[str, int]) -> Sample:
+def _with_boxes(
+    record: Record, boxes: Floats, size: tuple[int, int], ids: Mapping[str, int], classes: list[str]
+) -> Sample:
     """`boxes` are those of the record's labels, and then those of its ignored regions."""
     names = [name for name, _ in (*record.labels, *record.ignored)]
     defects = [row for row, (name, _) in enumerate(record.labels) if name != IGNORE]
@@ -217,7 +220,7 @@ def _with_boxes(record: Record, boxes: Floats, size: tuple[int, int], ids: Mappi
     if record.tags and not defects:  # the tag may name a defect, which could be anywhere
         ignored = [IgnoredRegion(np.array([0, 0, *size], np.float32))]
     class_id = np.array([ids[names[row]] for row in defects], np.int64)
-    return Sample(record.picture, *size, boxes[defects], class_id, ignored)
+    return Sample(record.picture, *size, Detections.labels(boxes[defects], class_id, classes), ignored)
 
 
 def _checked_boxes(record: Record, size: tuple[int, int], problems: Problems) -> Floats:

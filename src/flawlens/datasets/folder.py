@@ -7,11 +7,11 @@ from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
 from flawlens.core.errors import FlawlensError
-from flawlens.core.text import read_limited
+from flawlens.core.text_files import read_limited
 from flawlens.datasets.dataset import UNSPLIT, Record, split_named
-from flawlens.datasets.names import composed, spellings
 from flawlens.datasets.problems import DataError, Problems
-from flawlens.media.sources import UNDECODED_SUFFIXES, is_picture, walk
+from flawlens.datasets.unicode_names import composed, spellings
+from flawlens.media.find_inputs import UNDECODED_SUFFIXES, is_picture, walk
 
 MANY_NAMESAKES = 16
 PICTURE_FOLDERS = ("images", "jpegimages")

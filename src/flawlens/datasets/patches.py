@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from flawlens.core.arrays import Ints
+from flawlens.core.array_types import Ints
 from flawlens.core.boxes import area, intersect, sides
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import write_bytes
@@ -15,7 +15,7 @@ from flawlens.core.parallel import cores, map_in_order
 from flawlens.core.patches import windows_around
 from flawlens.datasets.dataset import Sample
 from flawlens.datasets.folder import CLEAN_FOLDERS
-from flawlens.media.images import cut_patch
+from flawlens.media.image_ops import cut_patch
 
 NORMAL = "normal"
 NORMAL_FOR_EACH = 3  # normal patches for each patch of the commonest defect
@@ -25,8 +25,8 @@ _PLACE = re.compile(r"@\d+,\d+,([1-9]\d*)x([1-9]\d*)$")  # ends a patch's name
 
 def write_patches(splits: Mapping[str, Sequence[Sample]], classes: Sequence[str], folder: Path) -> None:
     """Write `folder`/SPLIT/CLASS/*.png. A patch stays in the split of its photo."""
-    labelled = [sample for samples in splits.values() for sample in samples if len(sample.boxes)]
-    names = {index: _folder_name(classes[index]) for sample in labelled for index in sample.class_id.tolist()}
+    labelled = [sample for samples in splits.values() for sample in samples if len(sample.labels)]
+    names = {index: _folder_name(classes[index]) for sample in labelled for index in sample.labels.class_id.tolist()}
     names[-1] = NORMAL
     for split, samples in splits.items():
 
@@ -65,17 +65,19 @@ def _folder_name(name: str) -> str:
 
 def _choose_windows(samples: Sequence[Sample], labelled: Sequence[Sample]) -> Iterator[tuple[int, Sample, Ints, Ints]]:
     """Each photo's number and windows, with their classes; -1 is normal. Those are as large as the defects' are."""
-    on_defects = [windows_around(sample.boxes, sample.width, sample.height) for sample in samples]
+    on_defects = [windows_around(sample.labels.xyxy, sample.width, sample.height) for sample in samples]
     lengths = sides(np.concatenate(on_defects).astype(float)).max(axis=1)
-    wanted = NORMAL_FOR_EACH * np.bincount(np.concatenate([sample.class_id for sample in samples])).max(initial=0)
+    wanted = NORMAL_FOR_EACH * np.bincount(np.concatenate([sample.labels.class_id for sample in samples])).max(
+        initial=0
+    )
     if labelled and not wanted:  # a split of clean photos takes its sizes from the others
-        others = np.concatenate([windows_around(each.boxes, each.width, each.height) for each in labelled])
+        others = np.concatenate([windows_around(each.labels.xyxy, each.width, each.height) for each in labelled])
         lengths, wanted = sides(others.astype(float)).max(axis=1), NORMAL_FOR_EACH * len(samples)
     rng = np.random.default_rng(0)
     counts = np.bincount(np.resize(rng.permutation(len(samples)), wanted), minlength=len(samples))
     for number, (sample, windows, count) in enumerate(zip(samples, on_defects, counts.tolist(), strict=True)):
         size = np.array([sample.width, sample.height])
-        normal, taken = [], np.vstack([sample.boxes, *(region.box for region in sample.ignored)])
+        normal, taken = [], np.vstack([sample.labels.xyxy, *(region.box for region in sample.ignored)])
         for length in rng.choice(lengths, count).astype(int):
             extent = np.minimum(length, size)
             corners = rng.integers(0, size - extent + 1, (TRIES, 2))
@@ -83,4 +85,4 @@ def _choose_windows(samples: Sequence[Sample], labelled: Sequence[Sample]) -> It
             normal += tried[~area(intersect(tried[:, None], taken)).any(axis=1)][:1].tolist()
         if len(windows) or normal:
             windows = np.vstack([windows, np.array(normal, int).reshape(-1, 4)])
-            yield number, sample, windows, np.append(sample.class_id, np.full(len(normal), -1))
+            yield number, sample, windows, np.append(sample.labels.class_id, np.full(len(normal), -1))

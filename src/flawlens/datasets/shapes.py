@@ -9,7 +9,7 @@ import numpy as np
 
 from flawlens.core.boxes import enclose
 from flawlens.datasets.dataset import IGNORE, Label
-from flawlens.datasets.names import composed
+from flawlens.datasets.unicode_names import composed
 
 
 def number(text: str | None) -> float:

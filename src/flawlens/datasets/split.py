@@ -45,10 +45,10 @@ def divide(
 
     A class's only group stays in training.
     """
-    pictures_with = Counter(class_id for sample in samples for class_id in set(sample.class_id.tolist()))
+    pictures_with = Counter(class_id for sample in samples for class_id in set(sample.labels.class_id.tolist()))
     strata = defaultdict(list)
     for group in _groups(samples, links):
-        present = (class_id for sample in group for class_id in sample.class_id.tolist())
+        present = (class_id for sample in group for class_id in sample.labels.class_id.tolist())
         strata[min(present, key=pictures_with.__getitem__, default=-1)].append(group)
     places: dict[Sample, str] = {}
     for groups in strata.values():

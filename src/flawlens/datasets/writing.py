@@ -8,7 +8,7 @@ from pathlib import Path
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import printable
 from flawlens.datasets.dataset import Dataset, Sample
-from flawlens.datasets.embedded import picture_file
+from flawlens.datasets.embedded_images import picture_file
 from flawlens.datasets.problems import Problems
 
 

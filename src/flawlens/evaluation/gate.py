@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from flawlens.core.arrays import Flags, Floats
-from flawlens.core.card import BLIND_SHARE
-from flawlens.core.findings import Status
+from flawlens.core.array_types import Flags, Floats
+from flawlens.core.model_card import BLIND_SHARE
+from flawlens.core.schemas.findings import Status
 from flawlens.datasets.dataset import Sample
-from flawlens.evaluation.operating import FOLDS, LOWEST_THRESHOLD, Rate, rate
-from flawlens.runtime.survey import Survey
+from flawlens.evaluation.operating_point import FOLDS, LOWEST_THRESHOLD, Rate, rate
+from flawlens.runtime.prediction import Survey
 
 STEPS = 1000  # a threshold is a multiple of one over this
 
@@ -96,7 +96,7 @@ def gate_point(
     reachable, enough, notes = wrong <= share * count + 1e-9, share * (count + 1) >= 1 - 1e-9, []
     if not reachable:
         notes.append(f"Unreachable: at the best threshold, {wrong} of {count} {kind} pictures are still {rates}.")
-    missed = sum(each.score < threshold for each, sample in zip(surveys, samples, strict=True) if len(sample.boxes))
+    missed = sum(each.score < threshold for each, sample in zip(surveys, samples, strict=True) if len(sample.labels))
     if missed > BLIND_SHARE * defective.sum():
         reachable = False
         notes.append(f"Unreachable: it misses {missed} defective pictures, so the model would never say clear.")

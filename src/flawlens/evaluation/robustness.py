@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from flawlens.core.arrays import Pixels
-from flawlens.evaluation.scoring import Degraded, Evaluation
-from flawlens.media.degrading import CONDITIONS, GRADES, amount_of, degrade
+from flawlens.core.array_types import Pixels
+from flawlens.evaluation.metrics import Degraded, Evaluation
+from flawlens.media.corruptions import CONDITIONS, GRADES, amount_of, degrade
 
 UNSPOILT = "none"
 TRIALS = [(condition, grade) for condition in CONDITIONS for grade in GRADES]

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from flawlens.core.arrays import Pixels
+from flawlens.core.array_types import Pixels
 from flawlens.core.steps import Steps, finish
-from flawlens.runtime.detector import Detector
-from flawlens.runtime.region import Region
-from flawlens.runtime.survey import Assessment
+from flawlens.runtime.model import Detector
+from flawlens.runtime.prediction import Assessment
+from flawlens.runtime.roi import Region
 from flawlens.runtime.tiling import Tiling
 
 

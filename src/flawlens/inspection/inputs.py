@@ -6,24 +6,24 @@ from dataclasses import dataclass, field
 from itertools import starmap
 from pathlib import Path
 
-from flawlens.core.arrays import Pixels
+from flawlens.core.array_types import Pixels
 from flawlens.core.errors import UnreadablePictureError
-from flawlens.core.findings import Finding, Input, Sighting, Status, status_of
 from flawlens.core.parallel import cores, map_in_order
+from flawlens.core.schemas.findings import Finding, Input, Sighting, Status, status_of
 from flawlens.core.steps import Steps, finish, in_step
-from flawlens.inspection.aligning import Landmarks, find_landmarks
 from flawlens.inspection.assessing import Assessor
-from flawlens.inspection.camera import Camera
-from flawlens.inspection.measuring import measure, whole_pixels
+from flawlens.inspection.association.camera_motion import Camera
+from flawlens.inspection.association.registration import Landmarks, find_landmarks
+from flawlens.inspection.association.track import Glimpse, Track
+from flawlens.inspection.association.tracker import Tracker
+from flawlens.inspection.measure import measure, whole_pixels
 from flawlens.inspection.photos import Photo
-from flawlens.inspection.track import Glimpse, Track
-from flawlens.inspection.tracking import Tracker
 from flawlens.media.decoding import PictureFile
-from flawlens.media.inputs import digest_of
-from flawlens.media.memory import within_memory
+from flawlens.media.file_digest import digest_of
 from flawlens.media.metadata import Metadata, read_metadata
+from flawlens.media.out_of_memory import within_memory
 from flawlens.media.video import Frame, LiveSource, VideoFile
-from flawlens.runtime.survey import Assessment
+from flawlens.runtime.prediction import Assessment
 
 Keep = Callable[[Pixels, str, Sequence[Sighting]], None]  # takes the pictures of findings, by their file's digest
 LARGEST_WAITING = 2**22  # bytes of a picture that stays in memory while the others of its handful catch up

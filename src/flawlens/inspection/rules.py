@@ -10,9 +10,9 @@ import msgspec
 from msgspec.structs import replace
 
 from flawlens.core.errors import FlawlensError
-from flawlens.core.findings import Finding
-from flawlens.core.rule import Rule
-from flawlens.core.text import read_yaml, reading
+from flawlens.core.schemas.findings import Finding
+from flawlens.core.schemas.rule import Rule
+from flawlens.core.text_files import read_yaml, reading
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):

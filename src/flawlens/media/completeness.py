@@ -12,7 +12,7 @@ from PIL.ImageFile import ImageFile
 from PIL.TiffImagePlugin import TiffImageFile
 
 from flawlens.media import isobmff, png, tiff
-from flawlens.media.formats import PICTURE_FORMATS, START_BYTES, format_of
+from flawlens.media.file_types import PICTURE_FORMATS, START_BYTES, format_of
 from flawlens.media.zeros import Content, has_hole_in_rows, has_zero_run
 
 ANIMATION = "The file is an animation. Save it as a video, or each frame alone."

@@ -10,7 +10,7 @@ from PIL.ExifTags import Base
 from PIL.ImageFile import ImageFile
 from PIL.TiffImagePlugin import TiffImageFile
 
-from flawlens.core.arrays import Pixels
+from flawlens.core.array_types import Pixels
 from flawlens.media import png
 
 ON_ITS_SIDE = (5, 6, 7, 8)

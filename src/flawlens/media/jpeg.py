@@ -6,7 +6,7 @@ from itertools import product
 
 import simplejpeg
 
-from flawlens.core.arrays import Pixels
+from flawlens.core.array_types import Pixels
 
 SPARE_BYTES = 64  # some cameras pad the last row of blocks
 _QUIRKS = re.compile("extraneous bytes|Invalid SOS|JFIF revision|Adobe color|subsampling")

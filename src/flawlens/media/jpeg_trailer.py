@@ -12,7 +12,7 @@ from contextlib import suppress
 from PIL.ExifTags import Base
 from PIL.JpegImagePlugin import JpegImageFile
 
-from flawlens.media.formats import START_BYTES, format_of
+from flawlens.media.file_types import START_BYTES, format_of
 from flawlens.media.jpeg import end_of_picture
 from flawlens.media.pillow_limit import up_to_most_pixels
 from flawlens.media.tiff import is_reduced_size

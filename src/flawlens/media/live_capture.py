@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import cv2
 
-from flawlens.core.arrays import Pixels
+from flawlens.core.array_types import Pixels
 
 PATIENCE_MS = 10_000  # with a stream that sends nothing
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from PIL.ExifTags import GPS, IFD, Base
 
 from flawlens.core.errors import UnreadablePictureError
-from flawlens.core.findings import Position
+from flawlens.core.schemas.findings import Position
 from flawlens.media.decoding import header
 from flawlens.media.exif import exif_of
 

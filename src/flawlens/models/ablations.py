@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple, Self
 
-from flawlens.core.card import OptionValue
-from flawlens.core.options import as_typed, pairs_of
+from flawlens.core.model_card import OptionValue, as_typed, pairs_of
 from flawlens.models.architectures import default_options, parse_options
 
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, get_args, get_origin
 
-from flawlens.core.card import OptionValue
 from flawlens.core.errors import FlawlensError
+from flawlens.core.model_card import OptionValue, TaskName
 from flawlens.models.deim_n import DeimN
 from flawlens.models.dfeld_yolo import DfeldYolo
 from flawlens.models.ed_net import EdNet
@@ -46,8 +46,8 @@ def build(name: str, classes: int, options: Mapping[str, OptionValue] | None = N
     return _architecture(name).constructor(classes, **parse_options(name, options or {}))
 
 
-def classifies_patches(name: str) -> bool:
-    return _architecture(name).constructor.classifies_patches
+def task_of(name: str) -> TaskName:
+    return _architecture(name).constructor.task
 
 
 def default_options(name: str) -> dict[str, OptionValue]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from flawlens.core.card import OptionValue
+from flawlens.core.model_card import OptionValue
 from flawlens.core.patches import PATCH_SIDE
 from flawlens.models.architectures import build
 from flawlens.models.seeding import seeded
@@ -22,7 +22,7 @@ def count(name: str, classes: int = 6, size: int = 640, options: Mapping[str, Op
     """The network before folding, on a square input of `size` pixels, or on one patch."""
     with seeded():
         network = build(name, classes, options).eval()
-    size = PATCH_SIDE if network.classifies_patches else size
+    size = PATCH_SIDE if (network.task == "patch_class") else size
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
         network(torch.zeros(1, 3, size, size))
     return Count(sum(each.numel() for each in network.parameters()), counter.get_total_flops() / 1e9)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
+from flawlens.core.model_card import TaskName
+
 
 @dataclass
 class Prediction:
@@ -22,7 +24,7 @@ class Network(nn.Module):
 
     needs_nms = True
     fixed_input = False  # True if the exported graph holds for one input size only
-    classifies_patches = False  # True if it takes one patch, and gives one box around all of it
+    task: TaskName = "boxes"
     starts_pretrained = False  # unless the user says otherwise
 
     def class_layers(self) -> list[nn.Module]:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from flawlens.core.comparison import Comparison, Observation
 from flawlens.core.errors import UnreadablePictureError
-from flawlens.core.findings import Box, Inspection
-from flawlens.core.own_files import write_json
-from flawlens.media.inputs import read_input
+from flawlens.core.overwrite_guard import write_json
+from flawlens.core.schemas.comparison import Comparison, Observation
+from flawlens.core.schemas.findings import Box, Inspection
+from flawlens.media.file_digest import read_input
+from flawlens.reporting.gallery import crop_window, cut_jpeg
 from flawlens.reporting.pages import data_uri, write_page
-from flawlens.reporting.pictures import crop_window, cut_jpeg
 from flawlens.reporting.tables import write_csv
 
 COMPARISON_FILES = JSON, TABLE, PAGE = "comparison.json", "comparison.csv", "comparison.html"

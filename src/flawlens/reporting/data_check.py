@@ -7,10 +7,10 @@ from pathlib import Path
 
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import printable
-from flawlens.datasets.census import Census
 from flawlens.datasets.dataset import Dataset
+from flawlens.datasets.stats import Census
+from flawlens.reporting.gallery import cut_jpeg
 from flawlens.reporting.pages import data_uri, write_page
-from flawlens.reporting.pictures import cut_jpeg
 
 SAMPLES, SIDE = 6, 360  # of each class; pixels
 MOST_CLASSES = 60
@@ -19,14 +19,14 @@ MOST_CLASSES = 60
 def write_check(census: Census, dataset: Dataset, path: Path) -> None:
     showing = defaultdict(list)
     for sample in dataset.samples:
-        for index in set(sample.class_id.tolist()) or ([-1] if sample.is_clean else []):
+        for index in set(sample.labels.class_id.tolist()) or ([-1] if sample.is_clean else []):
             showing[index].append(sample)
     rows = defaultdict(list)
     for index in sorted(showing)[:MOST_CLASSES]:
         for sample in random.Random(0).sample(showing[index], min(SAMPLES, len(showing[index]))):
             with suppress(FlawlensError):  # it is among the problems
                 window = 0, 0, sample.width, sample.height
-                boxes = zip(sample.boxes.tolist(), (sample.class_id == index).tolist(), strict=True)
+                boxes = zip(sample.labels.xyxy.tolist(), (sample.labels.class_id == index).tolist(), strict=True)
                 picture = data_uri(cut_jpeg(sample.read(), window, SIDE))
                 rows[index].append((printable(dataset.name_of(sample.path)), picture, window, list(boxes)))
     problems = defaultdict(list)

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from flawlens.core.own_files import remove_own, warning_if_kept, write_json
+from flawlens.core.overwrite_guard import remove_own, warning_if_kept, write_json
 from flawlens.core.run_folder import EVALUATION
-from flawlens.evaluation.patches import PatchEvaluation
-from flawlens.evaluation.scoring import Evaluation
+from flawlens.evaluation.metrics import Evaluation
+from flawlens.evaluation.patch_metrics import PatchEvaluation
 from flawlens.reporting.plots import plot_confusion, plot_gate, plot_precision_recall, plot_robustness
 
 PLOTS = {

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from flawlens.core.findings import Inspection
-from flawlens.core.own_files import write_json
+from flawlens.core.overwrite_guard import write_json
+from flawlens.core.schemas.findings import Inspection
 from flawlens.reporting.tables import finding_rows
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.patches import Rectangle
 
-from flawlens.core.arrays import Floats, Pixels
+from flawlens.core.array_types import Floats, Pixels
 from flawlens.core.boxes import xywh
 from flawlens.reporting.plots import figure_in
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import jinja2
 
-from flawlens.core.findings import Box, Size
-from flawlens.core.own_files import replacing_own
+from flawlens.core.overwrite_guard import replacing_own
+from flawlens.core.schemas.findings import Box, Size
 
 
 @cache

@@ -10,12 +10,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from flawlens.core.own_files import replacing_own, warning_if_kept
-from flawlens.evaluation.coco import RECALLS
-from flawlens.evaluation.patches import PatchEvaluation
+from flawlens.core.overwrite_guard import replacing_own, warning_if_kept
+from flawlens.evaluation.average_precision import RECALLS
+from flawlens.evaluation.metrics import Evaluation
+from flawlens.evaluation.patch_metrics import PatchEvaluation
 from flawlens.evaluation.robustness import UNSPOILT
-from flawlens.evaluation.scoring import Evaluation
-from flawlens.media.degrading import CONDITIONS
+from flawlens.media.corruptions import CONDITIONS
 
 Curves = Mapping[str, Sequence[tuple[float, float]]]  # points by the name of their line
 

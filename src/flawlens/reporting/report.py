@@ -7,11 +7,11 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from flawlens.core.errors import UnreadablePictureError
-from flawlens.core.findings import Finding, Input, Inspection
 from flawlens.core.results_folder import PICTURES, REPORT
-from flawlens.media.inputs import read_input
+from flawlens.core.schemas.findings import Finding, Input, Inspection
+from flawlens.media.file_digest import read_input
+from flawlens.reporting.gallery import Cutout, Gallery, cutouts
 from flawlens.reporting.pages import data_uri, templates, write_page
-from flawlens.reporting.pictures import Cutout, Gallery, cutouts
 
 MOST_SHOWN = 20_000  # findings, the worst. A browser struggles with more
 LARGEST_EMBEDDED = 14_000_000  # bytes of pictures. In base64 they make a file of about 20 MB, which e-mail takes

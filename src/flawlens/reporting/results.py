@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from flawlens.core.findings import Inspection
-from flawlens.core.own_files import foreign_file, refuse_foreign, remove_own, warning_if_kept
+from flawlens.core.overwrite_guard import foreign_file, refuse_foreign, remove_own, warning_if_kept
 from flawlens.core.results_folder import FINDINGS, PICTURES, REPORT, write_inspection
+from flawlens.core.schemas.findings import Inspection
+from flawlens.reporting.gallery import Gallery
 from flawlens.reporting.geojson import write_geojson
-from flawlens.reporting.pictures import Gallery
 from flawlens.reporting.tables import write_findings, write_inputs
 
 FINDINGS_TABLE, INPUTS_TABLE, GEOJSON = "findings.csv", "inputs.csv", "findings.geojson"

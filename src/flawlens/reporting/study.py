@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from flawlens.core.own_files import write_json
-from flawlens.evaluation.study import TITLES, OverSeeds, Row, Study
+from flawlens.core.overwrite_guard import write_json
+from flawlens.evaluation.study_schema import TITLES, OverSeeds, Row, Study
 from flawlens.reporting.pages import counted
 from flawlens.reporting.plots import figure_in
 from flawlens.reporting.tables import write_csv

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from flawlens.core.findings import Input, Inspection
-from flawlens.core.own_files import replacing_own, warning_if_kept
+from flawlens.core.overwrite_guard import replacing_own, warning_if_kept
+from flawlens.core.schemas.findings import Input, Inspection
 
 _PLAIN = {int, float, type(None)}  # most cells, which need no look
 _PLACE = "taken latitude longitude altitude"

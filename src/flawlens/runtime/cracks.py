@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from flawlens.core.arrays import Flags, Floats
-from flawlens.core.box_index import BoxIndex
-from flawlens.core.boxes import OUTWARDS, area, enclose, intersect, lies_in, sides
+from flawlens.core.array_types import Flags, Floats
+from flawlens.core.boxes import OUTWARDS, BoxIndex, area, enclose, intersect, lies_in, sides
 from flawlens.core.detections import Detections
 
 # All in tiles.

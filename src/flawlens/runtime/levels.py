@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from flawlens.core.box_index import BoxIndex
-from flawlens.core.boxes import OUTWARDS, enclose, iou, lies_in, overlap_by
+from flawlens.core.boxes import OUTWARDS, BoxIndex, enclose, iou, lies_in, overlap_by
 from flawlens.core.detections import Detections
-from flawlens.runtime.coverage import Coverage
-from flawlens.runtime.joining import join
+from flawlens.runtime.merge import join
+from flawlens.runtime.ood import Coverage
 
 UNSUITED = 0.3  # what a confidence is multiplied by at a scale that does not suit the model
 SAME_DEFECT_IOU, SAME_DEFECT_SHARE = 0.3, 0.6  # the second is of the smaller box

@@ -4,12 +4,12 @@ import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from flawlens.core.card import Card
-from flawlens.core.findings import Box, Status, status_of
-from flawlens.runtime.coverage import Coverage
-from flawlens.runtime.judging import Fault, fine_sharpness
+from flawlens.core.model_card import Card
+from flawlens.core.schemas.findings import Box, Status, status_of
+from flawlens.runtime.ood import Coverage
+from flawlens.runtime.quality import Fault, fine_sharpness
 from flawlens.runtime.tiling import COARSEST, MUCH_LARGER, SMALLEST_TILE, Tiling, choose_scales, coarsest_scale
-from flawlens.runtime.windows import Window, sides_of
+from flawlens.runtime.views import Window, sides_of
 
 MOST_SHRINKING = 1.4  # times smaller than in training, which shrinks its samples as far
 WORTH_A_REMARK = 2  # times smaller than `--tile auto` would see a large photo

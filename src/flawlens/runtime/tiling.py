@@ -8,15 +8,15 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from flawlens.core.arrays import Floats, Pixels
+from flawlens.core.array_types import Floats, Pixels
 from flawlens.core.boxes import sides
-from flawlens.core.card import Card
 from flawlens.core.detections import Detections
 from flawlens.core.errors import FlawlensError
+from flawlens.core.model_card import Card
 from flawlens.core.parallel import map_in_order
 from flawlens.core.steps import HANDFUL, Steps, finish, in_step
-from flawlens.media.images import rescale
-from flawlens.runtime.judging import Verdict
+from flawlens.media.image_ops import rescale
+from flawlens.runtime.quality import Verdict
 
 Tiling: TypeAlias = Literal["auto", "off"] | int  # an int is a tile's side in source pixels
 
@@ -66,7 +66,7 @@ def choose_scales(card: Card, long_side: int, tile: Tiling, mm_per_px: float | N
 
     zoom = min(known, COARSEST) if (known := card.zoom_at(mm_per_px)) else None
     much_larger = long_side > MUCH_LARGER * card.picture_size.high
-    if card.classifies_patches:  # windows of the sizes that its patches had in their photos
+    if card.task == "patch_class":  # windows of the sizes that its patches had in their photos
         longest, shortest = (
             min(side / (zoom or 1), long_side) for side in (card.defect_size.high, card.defect_size.low)
         )
@@ -88,7 +88,9 @@ def choose_scales(card: Card, long_side: int, tile: Tiling, mm_per_px: float | N
 
 def may_be_shrunk(card: Card, long_side: int, mm_per_px: float | None) -> bool:
     """Whether a picture is smaller than the training pictures, with no scale to say how much of the part it shows."""
-    return MUCH_SMALLER * long_side < card.picture_size.low and not (card.zoom_at(mm_per_px) or card.classifies_patches)
+    return MUCH_SMALLER * long_side < card.picture_size.low and not (
+        card.zoom_at(mm_per_px) or (card.task == "patch_class")
+    )
 
 
 def scales_if_shrunk(card: Card, long_side: int, original: float) -> list[float]:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 from fastapi import FastAPI
 
-from flawlens.core.findings import Inspection
+from flawlens.core.schemas.findings import Inspection
 
 
 class Refusal(msgspec.Struct):

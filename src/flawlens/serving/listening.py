@@ -8,10 +8,10 @@ from collections.abc import Callable
 import uvicorn
 
 from flawlens.core.errors import FlawlensError
+from flawlens.inspection.inspector import Inspector, Settings
 from flawlens.media.decoding import LARGEST_FILE, MOST_PIXELS
-from flawlens.media.images import one_thread_each
+from flawlens.media.image_ops import one_thread_each
 from flawlens.serving.service import Limits, Service
-from flawlens.workflows.inspector import Inspector, Settings
 
 
 def serve(

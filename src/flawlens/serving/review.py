@@ -13,12 +13,12 @@ import msgspec
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike
 from flawlens.core.results_folder import PICTURES
-from flawlens.inspection.deciding import Action
-from flawlens.media.images import encode_jpeg, rescale
-from flawlens.media.inputs import read_input
+from flawlens.inspection.review.actions import Action
+from flawlens.media.file_digest import read_input
+from flawlens.media.image_ops import encode_jpeg, rescale
 from flawlens.reporting.report import Report
 from flawlens.reporting.results import out_of_date
-from flawlens.workflows.reviewing import decide, open_review, sole_review
+from flawlens.workflows.review import decide, open_review, sole_review
 
 LARGEST_REQUEST = 100_000  # bytes
 LARGEST_SIDE = 12_000  # pixels that a browser is sent

@@ -16,14 +16,14 @@ from flawlens import __version__
 from flawlens.core.errors import UnreadablePictureError
 from flawlens.core.parallel import cores
 from flawlens.inspection.inputs import Outcome
+from flawlens.inspection.inspector import Inspector
 from flawlens.inspection.photos import Photo, photos_in
 from flawlens.media.decoding import header, may_have_pages
 from flawlens.reporting.pages import templates
 from flawlens.serving.access import admit
 from flawlens.serving.description import HEALTH, INSPECT, PARAMETERS, Health, Refusal, complete
-from flawlens.serving.turns import Turns
+from flawlens.serving.request_batcher import Turns
 from flawlens.serving.uploads import hear_out, stored
-from flawlens.workflows.inspector import Inspector
 
 
 class Limits(NamedTuple):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from flawlens.core.arrays import Floats, Ints, Pixels
+from flawlens.core.array_types import Floats, Ints, Pixels
 from flawlens.core.boxes import area, intersect, sides
 from flawlens.training.pictures import Picture
 from flawlens.training.recipes import Recipe

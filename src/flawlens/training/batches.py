@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flawlens.core.card import STRIDE
-from flawlens.media.degrading import spoil_some
+from flawlens.core.model_card import STRIDE
+from flawlens.media.corruptions import spoil_some
 from flawlens.training.augment import Sketch, compose
 from flawlens.training.painting import paint, to_bytes
 from flawlens.training.pictures import Picture

@@ -8,10 +8,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from flawlens.core.card import Options
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import write_bytes
-from flawlens.core.versions import refuse_newer
+from flawlens.core.model_card import Options
+from flawlens.core.schemas.versions import refuse_newer
 from flawlens.models.architectures import build
 from flawlens.models.network import Network
 from flawlens.models.seeding import seeded

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from flawlens.core.arrays import Floats
+from flawlens.core.array_types import Floats
 from flawlens.core.boxes import area, sides
-from flawlens.core.card import STRIDE, Spread
 from flawlens.core.errors import FlawlensError
+from flawlens.core.model_card import STRIDE, Spread
 from flawlens.core.patches import PATCH_SIDE
 from flawlens.datasets.dataset import Sample
 from flawlens.datasets.patches import source_side
@@ -47,10 +47,10 @@ def check_input_size(input_size: int | None) -> None:
 def choose_framing(samples: Sequence[Sample], input_size: int | None = None) -> Framing:
     """Shrink as far as keeps the small defects of every class visible. If that is still too large, crop."""
     check_input_size(input_size)
-    boxes = np.concatenate([sample.boxes for sample in samples])
-    class_id = np.concatenate([sample.class_id for sample in samples])
+    boxes = np.concatenate([sample.labels.xyxy for sample in samples])
+    class_id = np.concatenate([sample.labels.class_id for sample in samples])
     defect = np.sqrt(area(boxes))
-    of_picture = np.concatenate([np.full(len(sample.boxes), sample.long_side) for sample in samples])
+    of_picture = np.concatenate([np.full(len(sample.labels), sample.long_side) for sample in samples])
     pictures, defects = _spread(np.array([sample.long_side for sample in samples], float)), _spread(defect)
 
     def small(sizes: Floats) -> float:

@@ -3,7 +3,7 @@
 import torch
 from torch.nn import functional
 
-from flawlens.core.arrays import Floats, Pixels
+from flawlens.core.array_types import Floats, Pixels
 from flawlens.models.fdc_yolo import HighPass
 from flawlens.models.network import Network
 from flawlens.training.learner import to_images

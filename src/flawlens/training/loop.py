@@ -8,11 +8,11 @@ from statistics import fmean
 
 from flawlens.core.steps import finish
 from flawlens.datasets.dataset import Sample
-from flawlens.evaluation.coco import coco_precision
-from flawlens.evaluation.patches import score_patches
+from flawlens.evaluation.average_precision import coco_precision
+from flawlens.evaluation.patch_metrics import score_patches
 from flawlens.reporting.progress import Update
-from flawlens.runtime.detector import Detector
-from flawlens.runtime.suppression import decide
+from flawlens.runtime.model import Detector
+from flawlens.runtime.nms import decide
 from flawlens.training import team
 from flawlens.training.batches import Batches
 from flawlens.training.budget import Budget
@@ -63,13 +63,13 @@ def watch(detector: Detector, val: Sequence[Sample], state: State) -> dict[str, 
     samples = random.Random(0).sample(list(val), len(val))[: state.watched or None]
     card, started, surveys = detector.card, time.monotonic(), []
     for sample in samples:
-        surveys.append(finish(detector.survey(sample.read(), tile="off" if card.classifies_patches else "auto")))
+        surveys.append(finish(detector.survey(sample.read(), tile="off" if (card.task == "patch_class") else "auto")))
         allowed = max(SHORTEST_VALIDATION, VALIDATION_SHARE * state.seconds)
         if not state.watched and time.monotonic() - started > allowed:
             break
     state.watched = len(surveys)
     state.validation_seconds = (time.monotonic() - started) * len(val) / len(surveys)
-    if card.classifies_patches:
+    if card.task == "patch_class":
         return dict([score_patches(samples[: len(surveys)], surveys, card.classes, card, "val").headline])
     found = [decide(each.found, detector.thresholds(0)) for each in surveys]
     precision = coco_precision(samples[: len(found)], found, len(card.classes))

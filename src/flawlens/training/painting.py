@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from flawlens.core.arrays import Floats, Pixels
-from flawlens.core.card import PADDING_GREY
+from flawlens.core.array_types import Floats, Pixels
+from flawlens.core.model_card import PADDING_GREY
 from flawlens.training.augment import Piece, Sketch
 
 

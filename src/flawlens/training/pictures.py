@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from flawlens.core.arrays import Floats, Ints, Pixels
-from flawlens.core.card import PADDING_GREY
+from flawlens.core.array_types import Floats, Ints, Pixels
+from flawlens.core.model_card import PADDING_GREY
 from flawlens.core.parallel import cores, map_in_order
 from flawlens.datasets.dataset import Sample
-from flawlens.media.images import rescale
+from flawlens.media.image_ops import rescale
 from flawlens.training.framing import Framing
 
 
@@ -47,7 +47,7 @@ def load_pictures(samples: Sequence[Sample], framing: Framing, scratch: Path) ->
     for sample, start, (height, width, _) in places:
         scale = np.array([width / sample.width, height / sample.height] * 2, np.float32)
         pixels = store[start : start + height * width * 3].reshape(height, width, 3)
-        pictures.append(Picture(pixels, sample.boxes * scale, sample.class_id))
+        pictures.append(Picture(pixels, sample.labels.xyxy * scale, sample.labels.class_id))
     if framing.whole_pictures and framing.crop_scale:
         return pictures[0::2], pictures[1::2]
     return (pictures, []) if framing.whole_pictures else ([], pictures)
@@ -60,7 +60,7 @@ def _hide_ignored(pixels: Pixels, sample: Sample) -> Pixels:
     shown = pixels.copy()
     for region in sample.ignored:
         shown[_slices(region.box)] = PADDING_GREY
-    for box in sample.boxes:
+    for box in sample.labels.xyxy:
         shown[_slices(box)] = pixels[_slices(box)]
     return shown
 

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from flawlens.core.card import Card, Options
-from flawlens.evaluation.patches import PATCH_THRESHOLD
+from flawlens.core.model_card import Card, Options
+from flawlens.evaluation.patch_metrics import PATCH_THRESHOLD
 from flawlens.models.network import Network
 from flawlens.training.framing import Framing
 from flawlens.training.recipes import Recipe
@@ -33,10 +33,10 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
             recipe=self.recipe.name,
             hardened=self.recipe.harden,
             classes=self.classes,
-            thresholds=dict.fromkeys(self.classes, PATCH_THRESHOLD if network.classifies_patches else 0.0),
+            thresholds=dict.fromkeys(self.classes, PATCH_THRESHOLD if (network.task == "patch_class") else 0.0),
             needs_nms=network.needs_nms,
             fixed_input=network.fixed_input,
-            classifies_patches=network.classifies_patches,
+            task=network.task,
             trained_on=self.trained_on,
             mm_per_px=self.mm_per_px,
             credit=self.credit,

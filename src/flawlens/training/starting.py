@@ -9,11 +9,11 @@ from pathlib import Path
 import torch
 from msgspec.structs import replace
 
-from flawlens.core.card import Options
 from flawlens.core.errors import FlawlensError
+from flawlens.core.model_card import Options
 from flawlens.datasets.dataset import Sample
-from flawlens.datasets.marks import united
-from flawlens.models.architectures import ARCHITECTURES, build, classifies_patches, default_options, parse_options
+from flawlens.datasets.fingerprints import united
+from flawlens.models.architectures import ARCHITECTURES, build, default_options, parse_options, task_of
 from flawlens.models.seeding import seeded
 from flawlens.training import team
 from flawlens.training.batches import Batches
@@ -86,7 +86,7 @@ def begin(
     recipe = recipe_named(request.recipe or DEFAULT_RECIPE, architecture)
     recipe = replace(recipe, harden=harden, batch_size=recipe.batch_size * team.size())
     recipe = replace(recipe, quarter_turns=recipe.quarter_turns and not request.upright)
-    if not classifies_patches(architecture):
+    if task_of(architecture) != "patch_class":
         framing = choose_framing(samples, request.input_size or recipe.input_size)
     elif recipe.mosaic or recipe.mixup:
         raise FlawlensError(f"The recipe {recipe.name} mixes pictures, which a patch classifier cannot learn from.")

@@ -8,26 +8,26 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from flawlens.core.card import Card
 from flawlens.core.errors import FlawlensError
+from flawlens.core.model_card import Card
 from flawlens.core.run_folder import CHECKPOINT, CURVES, HISTORY, MODEL, WEIGHTS
 from flawlens.datasets.dataset import Sample
-from flawlens.evaluation.scoring import Evaluation
+from flawlens.evaluation.metrics import Evaluation
+from flawlens.export.finalise import deploy
 from flawlens.reporting.evaluation import write_evaluation
 from flawlens.reporting.plots import plot_training
 from flawlens.reporting.progress import Progress
 from flawlens.reporting.tables import write_csv
-from flawlens.runtime.detector import Detector
+from flawlens.runtime.model import Detector
 from flawlens.training import team
 from flawlens.training.batches import Batches
 from flawlens.training.budget import Budget
 from flawlens.training.checkpoints import save_checkpoint, save_weights
-from flawlens.training.deploying import deploy
-from flawlens.training.export import TorchEngine, check_export
 from flawlens.training.learner import DivergedError, Learner
 from flawlens.training.loop import fit, watch
 from flawlens.training.pictures import load_pictures
 from flawlens.training.run import Plan, Point, State
+from flawlens.training.to_onnx import TorchEngine, check_export
 
 
 def carry_out(
@@ -92,14 +92,14 @@ def _describe(card: Card, train: Sequence[Sample], val: Sequence[Sample], epochs
     if card.crop_scale:
         mixed = ", mixed with whole pictures" if card.whole_pictures else ""
         limits.append(f"Trained on {card.input_size} px crops at {card.crop_scale:.2f} of full size{mixed}.")
-    if card.classifies_patches:
+    if card.task == "patch_class":
         limits.append("Its scores are for single patches. Slid over a photo, it sees thousands and flags far more.")
-    if card.classifies_patches and not clean:
+    if (card.task == "patch_class") and not clean:
         limits.append("It has seen no normal patch, so it takes every patch for a defect.")
     elif not any(sample.is_clean for sample in val):
         unseen = "Validation" if clean else "Training and validation"
         limits.append(f"{unseen} had no clean pictures, so how often it flags a sound part is unmeasured.")
-    if not any(len(sample.boxes) for sample in val):
+    if not any(len(sample.labels) for sample in val):
         limits.append("Validation had no defective pictures, so how often it passes a defective part is unmeasured.")
     return replace(
         card,

@@ -10,17 +10,17 @@ from pathlib import Path
 
 import msgspec
 
+from flawlens.core.cpu_info import describe_machine
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, write_bytes
-from flawlens.core.machine import describe_machine
 from flawlens.core.parallel import cores, map_in_order
 from flawlens.core.steps import finish
-from flawlens.datasets.drawn import draw_plate
+from flawlens.datasets.synthetic import draw_plate
+from flawlens.inspection.inspector import Inspector, Settings
 from flawlens.media.decoding import picture_size
-from flawlens.media.images import encode_jpeg, one_thread_each, resize
-from flawlens.media.sources import find_inputs, is_picture
-from flawlens.runtime.engine import engine_name
-from flawlens.workflows.inspector import Inspector, Settings
+from flawlens.media.find_inputs import find_inputs, is_picture
+from flawlens.media.image_ops import encode_jpeg, one_thread_each, resize
+from flawlens.runtime.engines.select import engine_name
 from flawlens.workflows.load import load, model_name
 
 REAL_TIME = 15  # pictures a second: DFELD-YOLO's bar

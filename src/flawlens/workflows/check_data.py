@@ -1,11 +1,11 @@
 """Checking a labelled data set."""
 
 from flawlens.core.files import PathLike
-from flawlens.core.locking import writing_in
-from flawlens.core.own_files import remove_own
+from flawlens.core.folder_lock import writing_in
+from flawlens.core.overwrite_guard import remove_own
 from flawlens.datasets.audit import audit
-from flawlens.datasets.census import Census, take_census
 from flawlens.datasets.formats import survey_dataset
+from flawlens.datasets.stats import Census, take_census
 from flawlens.reporting.data_check import write_check
 
 PAGE = "check.html"

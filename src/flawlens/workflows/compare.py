@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from flawlens.core.comparison import Compared, Comparison
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, common_folder, path_in, printable
-from flawlens.core.locking import writing_in
+from flawlens.core.folder_lock import writing_in
 from flawlens.core.results_folder import read_inspection
-from flawlens.inspection.comparing import follow
+from flawlens.core.schemas.comparison import Compared, Comparison
+from flawlens.inspection.association.defect_history import follow
 from flawlens.reporting.comparison import COMPARISON_FILES, write_comparison
 
 

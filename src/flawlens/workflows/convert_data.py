@@ -4,9 +4,9 @@ from pathlib import Path
 
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, filling
-from flawlens.datasets.census import Census, take_census
 from flawlens.datasets.dataset import Dataset
 from flawlens.datasets.formats import WRITERS, read_dataset, require_boxes
+from flawlens.datasets.stats import Census, take_census
 from flawlens.datasets.writing import without_ignored
 
 

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from flawlens.core.arrays import Pixels
+from flawlens.core.array_types import Pixels
 from flawlens.core.errors import UnreadablePictureError
 from flawlens.core.files import PathLike, make_folder, write_bytes
-from flawlens.core.findings import Inspection
-from flawlens.core.locking import writing_in
-from flawlens.core.own_files import foreign_file
+from flawlens.core.folder_lock import writing_in
+from flawlens.core.overwrite_guard import foreign_file
 from flawlens.core.results_folder import FINDINGS
-from flawlens.datasets.drawn import draw_plate
+from flawlens.core.schemas.findings import Inspection
+from flawlens.datasets.synthetic import draw_plate
 from flawlens.media.decoding import read_image
-from flawlens.media.images import encode_jpeg
+from flawlens.media.image_ops import encode_jpeg
 from flawlens.reporting.results import refuse_foreign_results
 from flawlens.workflows.inspect import inspect
 from flawlens.workflows.load import BUNDLED

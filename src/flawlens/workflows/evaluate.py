@@ -10,25 +10,25 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from flawlens.core.card import Card, check_scale
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, make_folder, write_bytes
-from flawlens.core.locking import writing_in
+from flawlens.core.folder_lock import writing_in
+from flawlens.core.model_card import Card, check_scale
 from flawlens.core.parallel import cores
 from flawlens.datasets.audit import audit
 from flawlens.datasets.dataset import UNSPLIT, Dataset, Sample, split_named
+from flawlens.datasets.fingerprints import marked
 from flawlens.datasets.formats import survey_dataset
-from flawlens.datasets.marks import marked
 from flawlens.datasets.problems import refuse_fatal, summarise
 from flawlens.datasets.split import train_and_val, unleaked
 from flawlens.evaluation.gate import gate_point
-from flawlens.evaluation.operating import operating_point
-from flawlens.evaluation.patches import score_model
+from flawlens.evaluation.metrics import Evaluation, match_classes, survey_all
+from flawlens.evaluation.operating_point import operating_point
+from flawlens.evaluation.patch_metrics import score_model
 from flawlens.evaluation.robustness import TRIALS, Change, as_row, score_degraded
-from flawlens.evaluation.scoring import Evaluation, match_classes, survey_all
 from flawlens.reporting.progress import Progress
-from flawlens.runtime.recarding import with_card
-from flawlens.runtime.survey import Survey
+from flawlens.runtime.model_file import with_card
+from flawlens.runtime.prediction import Survey
 from flawlens.runtime.tiling import parse_tiling
 from flawlens.workflows.load import find_model, load
 from flawlens.workflows.write_patches import data_for
@@ -68,8 +68,8 @@ def evaluate(
     card, reporter = detector.card, Progress(progress)
     if _trainable(given):  # to find the pictures that leak
         given = audit(given)
-    name, samples = _choose_split(given if card.classifies_patches else _with_unreadable(given), split, card)
-    with data_for(card.classifies_patches, given, {"val": samples}) as dataset, ExitStack() as stack:
+    name, samples = _choose_split(given if (card.task == "patch_class") else _with_unreadable(given), split, card)
+    with data_for((card.task == "patch_class"), given, {"val": samples}) as dataset, ExitStack() as stack:
         samples = samples if dataset is given else dataset.samples
         for note in summarise([each for each in dataset.problems if each.kind in NOTED]):
             reporter.say(note)
@@ -78,8 +78,8 @@ def evaluate(
         if out is not None:
             from flawlens.reporting.evaluation import evaluation_files, write_evaluation
 
-            both_kinds = len({bool(len(sample.boxes)) for sample in samples}) == 2
-            files = evaluation_files(patches=card.classifies_patches, gate=both_kinds, robustness=robustness)
+            both_kinds = len({bool(len(sample.labels)) for sample in samples}) == 2
+            files = evaluation_files(patches=(card.task == "patch_class"), gate=both_kinds, robustness=robustness)
             stack.enter_context(writing_in(out, files))
         surveying = partial(survey_all, detector, samples, tiling, mm_per_px)
         surveys = list(reporter.track("Evaluating", surveying(), len(samples)))
@@ -123,7 +123,7 @@ def _new_file(path: PathLike) -> Path:
 
 
 def _check_labels(samples: Sequence[Sample], max_reject: float | None) -> None:
-    if max_reject is None and not any(len(sample.boxes) for sample in samples):
+    if max_reject is None and not any(len(sample.labels) for sample in samples):
         raise FlawlensError("These pictures have no labelled defects, so there is nothing to score against.")
     if max_reject is not None and not any(sample.is_clean for sample in samples):
         raise FlawlensError("--max-reject needs good pictures, and none of these is labelled as clean. Add some.")

@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from flawlens.core.arrays import Floats, Pixels
+from flawlens.core.array_types import Floats, Pixels
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
 from flawlens.core.files import PathLike, make_folder, path_in, printable
-from flawlens.core.locking import writing_in
+from flawlens.core.folder_lock import writing_in
 from flawlens.core.steps import finish
 from flawlens.media.decoding import read_image
-from flawlens.media.images import rescale
-from flawlens.media.sources import find_inputs, is_picture
+from flawlens.media.find_inputs import find_inputs, is_picture
+from flawlens.media.image_ops import rescale
 from flawlens.reporting.progress import Progress
-from flawlens.runtime.detector import Detector
-from flawlens.runtime.suppression import decide
+from flawlens.runtime.model import Detector
+from flawlens.runtime.nms import decide
 from flawlens.runtime.tiling import choose_scales
-from flawlens.workflows.extras import require_extra
 from flawlens.workflows.load import find_weights, load, model_name
+from flawlens.workflows.optional_dependencies import require_extra
 
 if TYPE_CHECKING:
     from flawlens.models.network import Network

@@ -12,23 +12,23 @@ from pathlib import Path
 from flawlens import __version__
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, path_in, printable
-from flawlens.core.findings import Inspection
-from flawlens.core.locking import writing_in
+from flawlens.core.folder_lock import writing_in
 from flawlens.core.parallel import cores, limited_to, map_in_order
 from flawlens.core.results_folder import FINDINGS, read_review, withdraw_verdict
+from flawlens.core.schemas.findings import Inspection
 from flawlens.core.steps import HANDFUL
 from flawlens.inspection.inputs import Examiner, Outcome
+from flawlens.inspection.inspector import Inspector, Settings
 from flawlens.inspection.photos import Photo, grouped, photos_in
-from flawlens.inspection.reviewed import with_review
-from flawlens.media.images import DEPTH_SETTING, one_thread_each
-from flawlens.media.sources import find_inputs
+from flawlens.inspection.review.apply import with_review
+from flawlens.media.find_inputs import find_inputs
+from flawlens.media.image_ops import DEPTH_SETTING, one_thread_each
 from flawlens.media.video import LiveSource, VideoFile, is_live, is_video
-from flawlens.reporting.pictures import Gallery
+from flawlens.reporting.gallery import Gallery
 from flawlens.reporting.progress import Progress
 from flawlens.reporting.results import refuse_foreign_results, write_results
-from flawlens.workflows.extras import require_extra
-from flawlens.workflows.inspector import Inspector, Settings
-from flawlens.workflows.journal import Journal, keeping_journal
+from flawlens.workflows.executors.resume_journal import Journal, keeping_journal
+from flawlens.workflows.optional_dependencies import require_extra
 
 Examine = Callable[[Sequence[Photo], Journal], Generator[list[Outcome], None, None]]  # in their order
 
@@ -86,7 +86,7 @@ def inspect(
     examiner = inspector.examiner(gallery.keep if gallery else None)
     examine: Examine = partial(_on_threads, examiner)
     if cluster is not None:
-        from flawlens.workflows.cluster import examine_on_cluster
+        from flawlens.workflows.executors.ray_cluster import examine_on_cluster
 
         examine = partial(examine_on_cluster, cluster, inspector.settings, gallery)
 

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from flawlens.core.card import Options
-from flawlens.workflows.extras import require_extra
+from flawlens.core.model_card import Options
+from flawlens.workflows.optional_dependencies import require_extra
 
 
 class ArchitectureSummary(msgspec.Struct, frozen=True):

@@ -5,8 +5,8 @@ from pathlib import Path
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, printable
 from flawlens.core.run_folder import CHECKPOINT, MODEL, WEIGHTS
-from flawlens.runtime.detector import Detector
-from flawlens.runtime.engine import open_engine
+from flawlens.runtime.engines.select import open_engine
+from flawlens.runtime.model import Detector
 
 BUNDLED = Path(__file__).parent.parent / "bundled"
 
@@ -18,7 +18,7 @@ def load(model: PathLike, *, verify: PathLike | None = None, streams: int = 1) -
     if verify is None:
         return Detector(engine, None, workers)
     verifier = open_engine(find_model(verify), streams)
-    if engine.card.classifies_patches or not verifier.card.classifies_patches:
+    if (engine.card.task == "patch_class") or not (verifier.card.task == "patch_class"):
         raise FlawlensError("--verify takes a patch classifier, such as an ed-net, and --model takes the detector.")
     if not verifier.card.clean_training_pictures:
         raise FlawlensError(f"{verify} has seen no normal patch, so it cannot tell a false alarm from a defect.")

@@ -5,10 +5,10 @@ from dataclasses import replace
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike
 from flawlens.datasets.audit import audit
-from flawlens.datasets.census import Census
 from flawlens.datasets.formats import WRITERS, read_dataset, require_boxes
 from flawlens.datasets.problems import refuse_fatal
 from flawlens.datasets.split import HELD_OUT, divide, links_by_name
+from flawlens.datasets.stats import Census
 from flawlens.workflows.convert_data import write_copy
 
 

@@ -6,21 +6,21 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from flawlens.core.cpu_info import describe_machine
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, to_json, write_bytes
-from flawlens.core.locking import LOCK, writing_in
-from flawlens.core.machine import describe_machine
-from flawlens.core.own_files import is_own
+from flawlens.core.folder_lock import LOCK, writing_in
+from flawlens.core.overwrite_guard import is_own
 from flawlens.core.parallel import cores
 from flawlens.core.run_folder import CHECKPOINT, MODEL
-from flawlens.core.versions import decode_versioned
+from flawlens.core.schemas.versions import decode_versioned
+from flawlens.datasets.fingerprints import fingerprint
 from flawlens.datasets.formats import read_dataset
-from flawlens.datasets.marks import fingerprint
-from flawlens.evaluation.study import STUDY_FORMAT, Settings, Study
-from flawlens.media.degrading import conditions_named
+from flawlens.evaluation.study_schema import STUDY_FORMAT, Settings, Study
+from flawlens.media.corruptions import conditions_named
 from flawlens.reporting.progress import Progress
 from flawlens.reporting.study import STUDY_FILES, write_study
-from flawlens.workflows.extras import require_extra
+from flawlens.workflows.optional_dependencies import require_extra
 from flawlens.workflows.train import check_budget
 
 if TYPE_CHECKING:
@@ -53,11 +53,11 @@ def study(
     if not 1 <= seeds <= MOST_SEEDS or (jobs is not None and jobs < 1):
         raise FlawlensError(f"--seeds must be from 1 to {MOST_SEEDS}, and --jobs at least 1.")
 
-    from flawlens.models.architectures import classifies_patches
+    from flawlens.models.architectures import task_of
     from flawlens.training.devices import choose_gpus
     from flawlens.training.framing import check_input_size
     from flawlens.training.recipes import DEFAULT_RECIPE, recipe_named
-    from flawlens.workflows.side_by_side import LOG, room_for, share_out, train_all
+    from flawlens.workflows.executors.parallel_training import LOG, room_for, share_out, train_all
     from flawlens.workflows.study_rows import measure_rows
 
     variants, gpus, reporter = _variants(arch, ablations), choose_gpus(device), Progress(progress)
@@ -69,7 +69,7 @@ def study(
     hardware = f"{'a GPU and ' * bool(gpus)}{len(share_out(list(gpus), jobs)[0].cores)} of {describe_machine()}"
     settings = Settings(
         data_fingerprint=fingerprint(dataset.splits.values(), dataset.classes),
-        patches=classifies_patches(variants[0].architecture),
+        patches=task_of(variants[0].architecture) == "patch_class",
         epochs=None if minutes else epochs or DEFAULT_EPOCHS,
         minutes=minutes,
         hardware=hardware if minutes else None,
@@ -104,11 +104,11 @@ def study(
 
 def _variants(names: str | Sequence[str], ablations: bool) -> list["Variant"]:
     from flawlens.models.ablations import Variant
-    from flawlens.models.architectures import ARCHITECTURES, classifies_patches
+    from flawlens.models.architectures import ARCHITECTURES, task_of
 
-    detectors = [name for name in ARCHITECTURES if not classifies_patches(name)]
+    detectors = [name for name in ARCHITECTURES if task_of(name) != "patch_class"]
     variants = [Variant.named(name) for name in ([names] if isinstance(names, str) else names or detectors)]
-    if len({classifies_patches(each.architecture) for each in variants}) > 1:
+    if len({task_of(each.architecture) for each in variants}) > 1:
         raise FlawlensError("Detectors and patch classifiers have different scores. Give each kind a study of its own.")
     return list(dict.fromkeys([*variants, *(row for each in variants if ablations for row in each.ablations())]))
 

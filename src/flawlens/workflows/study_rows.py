@@ -9,20 +9,20 @@ from pathlib import Path
 
 import msgspec
 
-from flawlens.core.arrays import Pixels
-from flawlens.core.card import Card
+from flawlens.core.array_types import Pixels
 from flawlens.core.files import PathLike
+from flawlens.core.model_card import Card
 from flawlens.core.patches import PATCH_SIDE
 from flawlens.core.run_folder import EVALUATION, MODEL
 from flawlens.datasets.dataset import Dataset
-from flawlens.evaluation.patches import PatchEvaluation
-from flawlens.evaluation.scoring import Evaluation
-from flawlens.evaluation.study import DETECTOR_SCORES, PATCH_SCORES, OverSeeds, Row, Settings
-from flawlens.media.images import resize
+from flawlens.evaluation.metrics import Evaluation
+from flawlens.evaluation.patch_metrics import PatchEvaluation
+from flawlens.evaluation.study_schema import DETECTOR_SCORES, PATCH_SCORES, OverSeeds, Row, Settings
+from flawlens.media.image_ops import resize
 from flawlens.models.ablations import Variant
 from flawlens.models.architectures import ARCHITECTURES
 from flawlens.models.counting import count
-from flawlens.runtime.detector import Detector
+from flawlens.runtime.model import Detector
 from flawlens.workflows.evaluate import evaluate
 from flawlens.workflows.load import load
 
@@ -67,7 +67,7 @@ def _row(runs: Mapping[int, Path], pictures: Sequence[Pixels], data: PathLike, s
 def _evaluation(run: Path, card: Card, data: PathLike) -> Evaluation:
     """The one that training wrote. If that is lost, or another has taken its place, the model is scored again."""
     with suppress(OSError, msgspec.DecodeError):
-        kind = PatchEvaluation if card.classifies_patches else Evaluation
+        kind = PatchEvaluation if (card.task == "patch_class") else Evaluation
         if (stored := msgspec.json.decode((run / EVALUATION).read_bytes(), type=kind)).for_card() == card.scores:
             return stored
     return evaluate(data, run, split="val")

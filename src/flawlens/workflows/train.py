@@ -9,26 +9,26 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from flawlens.core.card import Card, OptionValue, check_scale
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, make_folder
-from flawlens.core.locking import writing_in
-from flawlens.core.own_files import foreign_file
+from flawlens.core.folder_lock import writing_in
+from flawlens.core.model_card import Card, OptionValue, check_scale
+from flawlens.core.overwrite_guard import foreign_file
 from flawlens.core.parallel import is_first_process
 from flawlens.core.run_folder import CHECKPOINT, CURVES, HISTORY, MODEL, WEIGHTS
 from flawlens.datasets.audit import audit
 from flawlens.datasets.dataset import Dataset, Sample
+from flawlens.datasets.fingerprints import fingerprint, marks_of
 from flawlens.datasets.formats import classes, read_dataset
-from flawlens.datasets.marks import fingerprint, marks_of
 from flawlens.datasets.problems import refuse_fatal, summarise
 from flawlens.datasets.split import train_and_val
-from flawlens.evaluation.patches import PatchEvaluation
-from flawlens.evaluation.scoring import Evaluation
-from flawlens.media.degrading import conditions_named
+from flawlens.evaluation.metrics import Evaluation
+from flawlens.evaluation.patch_metrics import PatchEvaluation
+from flawlens.media.corruptions import conditions_named
 from flawlens.reporting.progress import Progress
-from flawlens.runtime.recarding import read_model
-from flawlens.workflows.extras import require_extra
+from flawlens.runtime.model_file import read_model
 from flawlens.workflows.load import find_weights, load
+from flawlens.workflows.optional_dependencies import require_extra
 from flawlens.workflows.write_patches import by_photo, data_for
 
 
@@ -82,7 +82,7 @@ def train(
     reporter.say("Checking the data")
     refuse_fatal((dataset := audit(dataset)).problems)
 
-    from flawlens.models.architectures import classifies_patches
+    from flawlens.models.architectures import task_of
     from flawlens.training import starting, team
     from flawlens.training.devices import choose_device
     from flawlens.training.run import State
@@ -107,7 +107,7 @@ def train(
     )
     checkpoint = folder / CHECKPOINT if resume else None
     trained_on = marks_of(train_and_val(dataset)[0])  # the photos, even if patches are cut from them
-    patches, place = classifies_patches(starting.architecture_for(request, checkpoint)), choose_device(device)
+    patches, place = task_of(starting.architecture_for(request, checkpoint)) == "patch_class", choose_device(device)
     with (
         team.joined(place),
         _writing_run(folder, resume, patches),
@@ -139,7 +139,7 @@ def check_budget(epochs: int | None, minutes: float | None, seed: int | None) ->
 def _splits(dataset: Dataset, reporter: Progress) -> tuple[list[Sample], list[Sample]]:
     training, val = train_and_val(dataset)
     for name, samples in (("training", training), ("validation", val)):
-        boxes, clean = sum(len(each.boxes) for each in samples), sum(each.is_clean for each in samples)
+        boxes, clean = sum(len(each.labels) for each in samples), sum(each.is_clean for each in samples)
         given = set(dataset.splits.get("val", []))
         held_out = ", held out from all the pictures" if samples is val and not given.issuperset(val) else ""
         if not boxes and (samples is training or held_out or not samples):  # a given val may be all good parts
@@ -148,9 +148,9 @@ def _splits(dataset: Dataset, reporter: Progress) -> tuple[list[Sample], list[Sa
                 "two pictures of one class, and not copies of each other."
             )
         reporter.say(f"{name.capitalize()}: {len(samples)} pictures ({clean} clean), {boxes} defects{held_out}")
-    counts = Counter(index for sample in training for index in sample.class_id.tolist())
+    counts = Counter(index for sample in training for index in sample.labels.class_id.tolist())
     reporter.say("Classes: " + ", ".join(f"{name} ({counts[index]})" for index, name in enumerate(dataset.classes)))
-    if dataset.format == classes.FORMAT and all(len(each.boxes) for each in training):
+    if dataset.format == classes.FORMAT and all(len(each.labels) for each in training):
         reporter.say("Every class is taken for a defect. If one is the sound parts, rename its folder to `normal`.")
     if kept_apart := dataset.splits.get("test"):
         reporter.say(f"Test: {len(kept_apart)} pictures, left for `flawlens evaluate --split test`")

@@ -28,7 +28,7 @@ def write_patches(data: PathLike, out: PathLike) -> dict[str, dict[str, int]]:
         written = _cut(dataset, by_photo(dataset), draft)
     names = [*written.classes, patches.NORMAL]
     return {
-        split: dict(Counter(names[each.class_id.max(initial=-1)] for each in samples))
+        split: dict(Counter(names[each.labels.class_id.max(initial=-1)] for each in samples))
         for split, samples in written.splits.items()
     }
 

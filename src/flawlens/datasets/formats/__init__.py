@@ -11,9 +11,9 @@ from flawlens.core.results_folder import FINDINGS, REVIEW
 from flawlens.datasets.dataset import UNSPLIT, Dataset
 from flawlens.datasets.folder import Folder, holds_labels
 from flawlens.datasets.formats import classes, coco, cvat, label_studio, labelme, reviewed, voc, yolo
-from flawlens.datasets.names import composed
 from flawlens.datasets.problems import refuse_fatal
-from flawlens.media.sources import is_picture, walk
+from flawlens.datasets.unicode_names import composed
+from flawlens.media.find_inputs import is_picture, walk
 
 WRITERS: dict[str, Callable[[Dataset, Path], None]] = {"coco": coco.write, "yolo": yolo.write, "voc": voc.write}
 _OWN_SUFFIX = {"yolo": ".txt", "voc": ".xml", "labelme": ".json"}
@@ -76,7 +76,7 @@ def _from_folder(path: Path) -> tuple[Dataset, Folder]:
 
 def _note_other_labels(dataset: Dataset, folder: Folder) -> None:
     """Labelling tools change format at a click. A picture labelled in the other one must not pass for clean."""
-    clean = {sample.path for sample in dataset.samples if not len(sample.boxes)}
+    clean = {sample.path for sample in dataset.samples if not len(sample.labels)}
     stems = {composed(path.stem) for path in clean}
     for path in folder.files:
         if composed(path.stem) in stems and path.suffix.lower() != _OWN_SUFFIX.get(dataset.format):
@@ -92,7 +92,7 @@ def _note_unused(dataset: Dataset, folder: Folder) -> None:
     """Account for every picture. Labelled ones may be left out only by an index or a list, which is a choice."""
     astray = dataset.splits.get(UNSPLIT, []) if "train" in dataset.splits else []
     used = {sample.path for samples in dataset.splits.values() if samples is not astray for sample in samples}
-    labelled = set() if voc.split_lists(folder) else {sample.path for sample in astray if len(sample.boxes)}
+    labelled = set() if voc.split_lists(folder) else {sample.path for sample in astray if len(sample.labels)}
     faulty = {Path(problem.path).stem for problem in folder.problems if problem.fatal}
     for picture in folder.pictures:
         if picture in used or picture.stem in faulty:

@@ -11,7 +11,7 @@ import numpy as np
 
 from flawlens.core.boxes import xywh
 from flawlens.core.errors import FlawlensError
-from flawlens.core.text import read_limited, read_text, reading
+from flawlens.core.text_files import read_limited, read_text, reading
 from flawlens.datasets.dataset import Dataset, Label, Record, assemble, is_stored_size
 from flawlens.datasets.folder import Folder, one_each
 from flawlens.datasets.formats.label_studio import find_upload
@@ -129,7 +129,9 @@ def write(dataset: Dataset, folder: Path) -> None:
     annotations: dict[str, list[dict[str, object]]] = defaultdict(list)
     for number, (split, sample, copy) in enumerate(copy_pictures(dataset, "{split}", folder), 1):
         images[split].append({"id": number, "file_name": copy.name, "width": sample.width, "height": sample.height})
-        shapes = [(box, index, 0) for box, index in zip(sample.boxes, sample.class_id.tolist(), strict=True)]
+        shapes = [
+            (box, index, 0) for box, index in zip(sample.labels.xyxy, sample.labels.class_id.tolist(), strict=True)
+        ]
         regions, class_id = sample.ignored_boxes(dataset.classes)
         shapes += [(box, index, 1) for box, index in zip(regions, class_id.tolist(), strict=True)]
         for corners, index, crowd in shapes:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from flawlens.core.text import read_xml, reading
+from flawlens.core.text_files import read_xml, reading
 from flawlens.datasets.dataset import Dataset, Label, Record, assemble, split_named
 from flawlens.datasets.folder import Folder, defect_tags, one_each
 from flawlens.datasets.problems import DataError

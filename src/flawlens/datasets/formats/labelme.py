@@ -8,7 +8,7 @@ import numpy as np
 
 from flawlens.core.boxes import enclose
 from flawlens.core.errors import FlawlensError
-from flawlens.core.text import read_limited, read_text, reading
+from flawlens.core.text_files import read_limited, read_text, reading
 from flawlens.datasets.dataset import Dataset, Label, Record, assemble
 from flawlens.datasets.folder import Folder, defect_tags, is_clean_tag
 from flawlens.datasets.shapes import join_groups

@@ -7,7 +7,7 @@ from flawlens.core.errors import FlawlensError
 from flawlens.core.results_folder import FINDINGS, read_inspection
 from flawlens.datasets.dataset import UNSPLIT, Dataset, Record, assemble
 from flawlens.datasets.problems import Problems
-from flawlens.media.inputs import unchanged_file
+from flawlens.media.file_digest import unchanged_file
 
 
 def read(folder: Path) -> Dataset:

@@ -7,7 +7,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from flawlens.core.errors import FlawlensError
-from flawlens.core.text import read_lines, read_xml, reading
+from flawlens.core.text_files import read_lines, read_xml, reading
 from flawlens.datasets.dataset import UNSPLIT, Dataset, Label, Record, assemble, split_named
 from flawlens.datasets.folder import Folder, holds_labels
 from flawlens.datasets.shapes import around_points, around_rectangle, number
@@ -45,7 +45,9 @@ def write(dataset: Dataset, folder: Path) -> None:
         stems[split].append(copy.stem)
         annotation = _with(Element("annotation"), filename=copy.name)
         _with(SubElement(annotation, "size"), width=sample.width, height=sample.height, depth=3)
-        for (left, top, right, bottom), index in zip(sample.boxes.tolist(), sample.class_id.tolist(), strict=True):
+        for (left, top, right, bottom), index in zip(
+            sample.labels.xyxy.tolist(), sample.labels.class_id.tolist(), strict=True
+        ):
             element = _with(SubElement(annotation, "object"), name=dataset.classes[index], difficult=0)
             edges = {"xmin": left + 1, "ymin": top + 1, "xmax": right, "ymax": bottom}
             _with(SubElement(element, "bndbox"), **{tag: f"{round(edge, 3):.12g}" for tag, edge in edges.items()})

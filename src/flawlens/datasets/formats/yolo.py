@@ -11,13 +11,13 @@ import numpy as np
 import yaml
 
 from flawlens.core.errors import FlawlensError
-from flawlens.core.text import read_limited, read_lines, read_text, read_yaml, reading
+from flawlens.core.text_files import read_limited, read_lines, read_text, read_yaml, reading
 from flawlens.datasets.dataset import UNSPLIT, Dataset, Record, assemble, split_named
 from flawlens.datasets.folder import PICTURE_FOLDERS, Folder, holds_labels
 from flawlens.datasets.formats.yolo_lines import LabelReader
-from flawlens.datasets.names import composed, on_disk
+from flawlens.datasets.unicode_names import composed, on_disk
 from flawlens.datasets.writing import copy_pictures, lines_of
-from flawlens.media.sources import is_picture, walk
+from flawlens.media.find_inputs import is_picture, walk
 
 INDEX_SUFFIXES = (".yaml", ".yml")
 _CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
@@ -72,10 +72,11 @@ def read_index(index: Path, folder: Folder) -> Dataset:
 
 def write(dataset: Dataset, folder: Path) -> None:
     for _, sample, copy in copy_pictures(dataset, "{split}/images", folder):
-        corners = sample.boxes.reshape(-1, 2, 2) / np.array([sample.width, sample.height])
+        corners = sample.labels.xyxy.reshape(-1, 2, 2) / np.array([sample.width, sample.height])
         rows = np.hstack([corners.mean(axis=1), corners[:, 1] - corners[:, 0]]).tolist()
         lines = (
-            " ".join([str(index), *map("{:.8f}".format, row)]) for index, row in zip(sample.class_id, rows, strict=True)
+            " ".join([str(index), *map("{:.8f}".format, row)])
+            for index, row in zip(sample.labels.class_id, rows, strict=True)
         )
         (labels := copy.parent.with_name("labels")).mkdir(exist_ok=True)
         (labels / f"{copy.stem}.txt").write_bytes(lines_of(list(lines), "YOLO"))

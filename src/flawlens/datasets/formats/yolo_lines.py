@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from flawlens.core.errors import FlawlensError
-from flawlens.core.text import read_text, reading
+from flawlens.core.text_files import read_text, reading
 from flawlens.datasets.dataset import Label
 from flawlens.datasets.folder import Folder, holds_labels
 from flawlens.datasets.problems import DataError

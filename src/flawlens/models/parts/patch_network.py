@@ -26,7 +26,7 @@ class PatchPrediction(Prediction):
 class PatchNetwork(Network):
     needs_nms = False
     fixed_input = True
-    classifies_patches = True
+    task = "patch_class"
 
     def __init__(self, classes: int, hidden: int) -> None:
         super().__init__()

@@ -7,7 +7,7 @@ from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from flawlens.core.environment import temporary_variable
+from flawlens.core.env_vars import temporary_variable
 from flawlens.core.errors import FlawlensError
 
 IMAGENET_SPREAD = (0.229, 0.224, 0.225)

@@ -1,0 +1,48 @@
+"""One writer for each folder. The lock is the operating system's, so it ends with its process, even after a kill."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from flawlens.core.errors import FlawlensError
+from flawlens.core.files import PathLike, make_folder
+from flawlens.core.overwrite_guard import refuse_foreign
+
+LOCK = ".flawlens-lock"
+
+
+@contextmanager
+def writing_in(out: PathLike, names: Iterable[PathLike] = ()) -> Iterator[Path]:
+    """Yield the folder, which no other command writes in meanwhile. `names` are the files that are to be written."""
+    new = [each for each in (Path(out), *Path(out).parents) if not os.path.lexists(each)]
+    folder = make_folder(out)
+    busy = f"Another Flawlens command is writing in {folder}. Wait until it ends, or write to another folder."
+    try:
+        with holding(folder / LOCK, busy):
+            refuse_foreign(folder / name for name in names)
+            yield folder
+    except FlawlensError:
+        with suppress(OSError):
+            for each in new:
+                each.rmdir()  # if it is still empty
+        raise
+
+
+@contextmanager
+def holding(path: Path, refusal: str) -> Iterator[None]:
+    """Hold the lock file `path`, or refuse at once with this message."""
+    try:
+        # Any user may take over the file that a kill has left.
+        (lock := FileLock(path, mode=0o666, thread_local=False)).acquire(blocking=False)
+    except Timeout:
+        raise FlawlensError(refusal) from None
+    try:
+        yield
+    finally:
+        if os.name != "nt":  # on Windows, filelock removes it
+            with suppress(OSError):
+                path.unlink()  # while it is held, or it might be the next writer's
+        lock.release()

@@ -1,0 +1,1 @@
+"""The stored JSON files, as typed structures."""

@@ -1,0 +1,52 @@
+"""How defects changed between inspections. These types are the schema of comparison.json."""
+
+from typing import Literal
+
+import msgspec
+
+from flawlens.core.schemas.findings import Box, Size
+
+COMPARISON_FORMAT = 1
+
+# There is no "repaired": a defect that is not seen may only be hidden.
+Change = Literal["grown", "new", "not seen again", "unchanged", "not compared"]
+
+
+class Observation(msgspec.Struct, frozen=True):
+    """A defect's place in one inspection."""
+
+    inspection: int  # counted from 0, oldest first
+    path: str
+    box: Box  # of the finding; without one, where it would be
+    finding: str | None = None
+    size: Size | None = None
+
+
+class Defect(msgspec.Struct, frozen=True, kw_only=True):
+    class_name: str = msgspec.field(name="class")
+    change: Change  # in the last inspection
+    reason: str | None = None  # why it was not compared
+    length_ratio: float | None = None  # these two are of the last box to the first, at one scale
+    area_ratio: float | None = None
+    history: list[Observation]
+
+
+class Unpaired(msgspec.Struct, frozen=True):
+    inspection: int
+    path: str
+    reason: str
+
+
+class Compared(msgspec.Struct, frozen=True):
+    name: str
+    created: str
+    model: str
+
+
+class Comparison(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = COMPARISON_FORMAT
+    inspections: list[Compared]
+    pairs: int  # of pictures
+    notes: list[str]
+    unpaired: list[Unpaired]
+    defects: list[Defect]

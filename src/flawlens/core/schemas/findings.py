@@ -1,0 +1,181 @@
+"""The result of an inspection. These types are the schema of findings.json."""
+
+import math
+from pathlib import Path
+from typing import Literal, Self
+
+import msgspec
+
+from flawlens.core.errors import FlawlensError
+from flawlens.core.files import from_printable
+from flawlens.core.model_card import ClassScore
+from flawlens.core.schemas.rule import Rule, Severity
+
+FINDINGS_FORMAT = 1
+
+Status = Literal["findings", "clear", "partial", "not_assessable"]
+Box = tuple[int, int, int, int]  # left, top, right, bottom, in pixels of the upright picture
+Verdict = Literal["confirmed", "rejected", "merged"]  # an inspector's, on a finding
+GateVerdict = Literal["pass", "fail", "check"]
+
+
+def status_of(has_findings: bool, *, conclusive: bool) -> Status:
+    """Of an input that was wholly looked at."""
+    return "findings" if has_findings else "clear" if conclusive else "not_assessable"
+
+
+class Position(msgspec.Struct, frozen=True):
+    """Of the camera, in degrees and in metres above the sea."""
+
+    latitude: float
+    longitude: float
+    altitude: float | None = None
+
+
+class Input(msgspec.Struct, frozen=True):
+    path: str  # relative to Inspection.root
+    status: Status
+    reason: str | None = None
+    width: int | None = None
+    height: int | None = None
+    score: float | None = None  # the highest confidence of anything in it, also below the threshold; None if unread
+    conclusive: bool = True  # False: its findings are valid, but having none does not make it clear
+    gaps: list[Box] = []  # the tiles that make a photo partial
+    taken: str | None = None  # ISO 8601
+    position: Position | None = None
+    mm_per_px: float | None = None
+    scale_approximate: bool = False  # it is from the photo's metadata
+    frames: int | None = None  # these three are for video
+    dropped_frames: int | None = None
+    seconds: float | None = None
+    page: int = 1  # of a TIFF. After the first, the path ends in # and this
+    digest: str = ""  # of the file's content
+    fully_reviewed: bool = False
+
+
+class Sighting(msgspec.Struct, frozen=True):
+    """One view of a defect."""
+
+    path: str
+    box: Box
+    confidence: float
+    time: float | None = None  # seconds into a video; None for a photo
+
+
+class Size(msgspec.Struct, frozen=True):
+    """The width and height of a defect's box."""
+
+    px: tuple[int, int]
+    mm: tuple[float, float] | None = None
+    approximate: bool = False
+
+
+class Proposal(msgspec.Struct, frozen=True):
+    """What the model said, before an inspector's decision."""
+
+    class_name: str = msgspec.field(name="class")
+    box: Box
+    size: Size
+
+
+class Finding(msgspec.Struct, frozen=True, kw_only=True):
+    """One physical defect."""
+
+    id: str = ""
+    class_name: str = msgspec.field(name="class")
+    confidence: float
+    other_classes: dict[str, float] = {}  # that also reached their thresholds on this defect, with their confidences
+    doubtful: bool = False  # seen only in places that could not be assessed, or in few of the frames that showed it
+    size: Size
+    severity: Severity | None = None  # None if there are no rules, or none covers it
+    action: str | None = None
+    sightings: list[Sighting]  # the best first
+    review: Verdict | None = None
+    merged_into: str | None = None
+    comment: str | None = None
+    decision: int | None = None  # its number in review.json
+    proposed: Proposal | None = None  # None if there is no decision, or if only the inspector saw it
+
+    @property
+    def stands(self) -> bool:
+        return self.review not in ("rejected", "merged")
+
+    @property
+    def in_doubt(self) -> bool:
+        return self.doubtful and self.review != "confirmed"
+
+    @property
+    def rank(self) -> tuple[bool, float, bool, float]:
+        """Sorts the worst first. One that no rule covers may be the worst."""
+        return not self.stands, -(self.severity or math.inf), self.in_doubt, -self.confidence
+
+
+class ModelUsed(msgspec.Struct, frozen=True):
+    name: str
+    thresholds: dict[str, float]
+    not_reliably_checked: list[str]
+    blind: str | None = None  # why it never says clear
+    untested: bool = False  # validation had no defective picture
+    verified_by: str | None = None  # the patch classifier that gave a second opinion
+    description: str = ""
+    validation: list[ClassScore] = []
+    notes: list[str] = []  # its limits, credit and licence
+
+
+class Inspection(msgspec.Struct, frozen=True, kw_only=True):
+    verdict: GateVerdict | None = None  # None only until `judged` has set it
+    format: int = FINDINGS_FORMAT
+    id: str  # of this run
+    created: str  # ISO 8601
+    asset: str | None
+    root: str  # the folder that holds every input
+    model: ModelUsed
+    rules: list[Rule] | None = None
+    fail_on: str | None = None  # the gate that `verdict` is for; None is as `any`
+    roi: str | None = None
+    other_files: int  # in the folders, and passed over because they are known to hold no pictures
+    decisions_elsewhere: int = 0  # in review.json, on pictures that are not among these
+    inputs: list[Input]
+    findings: list[Finding]
+
+    def file_of(self, entry: Input) -> Path:
+        return from_printable(self.root, entry.path.removesuffix(f"#{entry.page}" * (entry.page > 1)))
+
+    def count(self, status: Status) -> int:
+        return sum(entry.status == status for entry in self.inputs)
+
+    @property
+    def unassessed(self) -> list[Input]:
+        """The inputs that were not wholly assessed."""
+        return [entry for entry in self.inputs if entry.status in ("partial", "not_assessable")]
+
+    @property
+    def complete(self) -> bool:
+        """Whether every input was wholly assessed."""
+        return not self.unassessed
+
+    def failing(self, gate: str | int) -> list[Finding]:
+        """The findings that fail a gate: `any`, or a severity. One that no rule covers fails every gate."""
+        least = parse_gate(gate, self.rules is not None)
+        return [each for each in self.findings if each.stands and (each.severity or least) >= least]
+
+    @property
+    def outdated(self) -> bool:
+        """Whether a later run has begun in its folder, and has not ended. That run set the verdict to `check`."""
+        return self.verdict == "check" and self.judged().verdict != "check"
+
+    def judged(self) -> Self:
+        """With the verdict that follows from its findings and statuses."""
+        verdict = "fail" if self.failing(self.fail_on or "any") else "pass" if self.complete else "check"
+        return msgspec.structs.replace(self, verdict=verdict)
+
+
+def parse_gate(gate: str | int, has_rules: bool) -> int:
+    """The least severity that fails."""
+    if gate == "any":
+        return 1
+    if str(gate) not in ("1", "2", "3", "4", "5"):
+        raise FlawlensError(f"--fail-on takes `any` or a severity from 1 to 5, not {gate!r}.")
+    if not has_rules:
+        raise FlawlensError("Without --rules no finding has a severity. Give rules, or use `--fail-on any`.")
+    return int(gate)

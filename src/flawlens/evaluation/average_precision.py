@@ -1,0 +1,72 @@
+"""COCO average precision, computed by hotcoco."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import hotcoco
+import numpy as np
+
+from flawlens.core.array_types import Floats, Ints
+from flawlens.core.boxes import area, xywh
+from flawlens.core.detections import Detections
+from flawlens.datasets.dataset import Sample
+
+SIZES = ("all", "small", "medium", "large")  # below 32 x 32 source pixels, up to 96 x 96, and above
+RECALLS = np.linspace(0, 1, 101)
+MOST_DETECTIONS = 100  # of one class in one picture, as COCO has it; more where a picture has many labels
+
+
+@dataclass(frozen=True, eq=False)
+class Precision:
+    table: Floats  # [10 IoUs from 0.5 to 0.95, RECALLS, classes, SIZES]; -1 where there are no labels
+
+    def average(self, *, iou50: bool, class_id: int | None = None, size: str = "all") -> float | None:
+        classes = slice(None) if class_id is None else class_id
+        values = self.table[: 1 if iou50 else None, :, classes, SIZES.index(size)]
+        return float(values[values >= 0].mean()) if (values >= 0).any() else None
+
+    def curve(self, class_id: int) -> list[float]:
+        """Precision at each of RECALLS, at IoU 0.5."""
+        return self.table[0, :, class_id, 0].tolist()
+
+
+def coco_precision(samples: Sequence[Sample], found: Sequence[Detections], classes: int) -> Precision:
+    labels = [
+        row for index, sample in enumerate(samples) for row in _rows(index, sample.labels.xyxy, sample.labels.class_id)
+    ]
+    labels += [
+        row | {"iscrowd": 1}
+        for index, (sample, each) in enumerate(zip(samples, found, strict=True))
+        for row in _rows(index, *sample.ignored_boxes(each.names))
+    ]
+    detections = [
+        row | {"score": score}
+        for index, each in enumerate(found)
+        for row, score in zip(_rows(index, each.xyxy, each.class_id), each.confidence.tolist(), strict=True)
+    ]
+
+    def coco(annotations: list[dict[str, Any]]) -> Any:
+        return hotcoco.COCO(
+            {
+                "images": [{"id": i + 1, "width": s.width, "height": s.height} for i, s in enumerate(samples)],
+                "categories": [{"id": index + 1, "name": str(index)} for index in range(classes)],
+                "annotations": [row | {"id": index + 1} for index, row in enumerate(annotations)],
+            }
+        )
+
+    evaluation = hotcoco.COCOeval(coco(labels), coco(detections), "bbox")
+    evaluation.params.max_dets = [max(MOST_DETECTIONS, *(2 * len(sample.labels) for sample in samples))]
+    evaluation.evaluate()
+    evaluation.accumulate()
+    assert evaluation.eval is not None
+    return Precision(np.asarray(evaluation.eval["precision"])[..., -1])
+
+
+def _rows(picture: int, boxes: Floats, class_id: Ints) -> list[dict[str, Any]]:
+    boxes = boxes.astype(np.float64)
+    columns = xywh(boxes).tolist(), area(boxes).tolist(), class_id.tolist()
+    return [
+        {"image_id": picture + 1, "category_id": each + 1, "bbox": box, "area": size, "iscrowd": 0}
+        for box, size, each in zip(*columns, strict=True)
+    ]

@@ -1,0 +1,224 @@
+"""A detector's scores on labelled pictures."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from flawlens.core.array_types import Ints, Pixels
+from flawlens.core.detections import Detections
+from flawlens.core.errors import FlawlensError, UnreadablePictureError
+from flawlens.core.files import common_folder, path_in, printable
+from flawlens.core.model_card import Card, ClassScore, Scores
+from flawlens.core.parallel import cores, map_in_order
+from flawlens.core.schemas.findings import Status
+from flawlens.core.steps import finish
+from flawlens.datasets.dataset import Sample
+from flawlens.datasets.embedded_images import picture_file
+from flawlens.datasets.unicode_names import composed
+from flawlens.evaluation.average_precision import SIZES, coco_precision
+from flawlens.evaluation.gate import GatePoint, Pictures, count_pictures
+from flawlens.evaluation.label_matching import confusion
+from flawlens.evaluation.operating_point import OperatingPoint
+from flawlens.media.metadata import read_metadata
+from flawlens.runtime.model import Detector
+from flawlens.runtime.nms import decide, thin_out
+from flawlens.runtime.prediction import Survey
+from flawlens.runtime.status import refused
+from flawlens.runtime.tiling import Tiling
+
+EVALUATION_FORMAT = 1
+MOST_FAINT = 2000  # in a picture; far more than average precision counts
+
+
+class SizeScore(msgspec.Struct, frozen=True):
+    map50: float | None
+    map50_95: float | None
+
+
+class Rates(msgspec.Struct, frozen=True):
+    """From the means of precision and recall over the labelled classes, as the papers give them."""
+
+    precision: float  # a class that is never reported counts as 0
+    recall: float
+    f1: float
+    missed_detection_rate: float
+    false_alarm_rate: float
+
+
+class Picture(msgspec.Struct, frozen=True):
+    """One picture, as `inspect` reports it."""
+
+    path: str  # relative to the folder that holds all that were scored
+    defective: bool | None  # None if it has only ignored regions or tags
+    status: Status
+    score: float
+
+
+class Degraded(msgspec.Struct, frozen=True, kw_only=True):
+    """The same pictures, spoilt by one condition at one grade."""
+
+    condition: str
+    grade: str
+    amount: str
+    score: float  # the headline figure
+    recall: float
+    precision: float | None
+    not_wholly_assessed: int  # pictures that `inspect` would report as partial or not assessable
+    defective_shown_clear: int  # of the others
+
+
+class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
+    """The schema of evaluation.json. AP uses every detection; the rest uses those that reach the thresholds."""
+
+    format: int = EVALUATION_FORMAT
+    split: str
+    map50: float
+    map50_95: float
+    precision: float | None  # None where nothing was reported
+    recall: float
+    f1: float
+    missed_detection_rate: float  # 1 - recall: the share of labelled boxes that were missed
+    false_alarm_rate: float | None  # 1 - precision: the share of reported boxes that were wrong
+    class_means: Rates
+    pictures: Pictures
+    by_size: dict[str, SizeScore]
+    classes: list[ClassScore]
+    unknown_to_model: list[str]  # labelled classes that the model does not have; they count as missed
+    confusion: list[list[int]]  # see matching.confusion; in the order of `classes`
+    curves: dict[str, list[float]]  # precision at recall 0, 0.01, ... 1
+    operating_point: OperatingPoint | None = None  # if a largest share of misses was given
+    gate: GatePoint | None = None  # if a largest share of escapes or of rejects was given
+    robustness: list[Degraded] | None = None  # if it was asked for
+    blind: str | None = None  # why the model never says clear
+    inputs: list[Picture] = []
+
+    @property
+    def headline(self) -> tuple[str, float]:
+        """The one figure by which two models are compared, and its name."""
+        return "mAP50", self.map50
+
+    def for_card(self) -> Scores:
+        good, missed = self.pictures.clean, self.pictures.defective_missed
+        pictures = self.pictures.defective + good
+        return Scores(pictures, good, self.map50, self.map50_95, self.classes, defective_missed=missed)
+
+
+def match_classes(
+    samples: Sequence[Sample], labelled: Sequence[str], model: Sequence[str]
+) -> tuple[list[Sample], list[str]]:
+    """Renumber the labels by name. The model's classes come first, then those that only the labels have."""
+    spelt = {composed(name): name for name in [*labelled, *model]}
+    labelled = [spelt[composed(name)] for name in labelled]
+    present = [labelled[index] for index in sorted({i for sample in samples for i in sample.labels.class_id.tolist()})]
+    if present and not set(present) & set(model):
+        raise FlawlensError(
+            f"The labels ({', '.join(present)}) share no class name with the model ({', '.join(model)}). "
+            "Classes are matched by their exact names."
+        )
+    classes = list(dict.fromkeys([*model, *present]))
+    ids = np.array([classes.index(name) if name in classes else -1 for name in labelled])
+    renumbered = [Detections.labels(each.labels.xyxy, ids[each.labels.class_id], classes) for each in samples]
+    return [replace(sample, labels=labels) for sample, labels in zip(samples, renumbered, strict=True)], classes
+
+
+def survey_all(
+    detector: Detector,
+    samples: Sequence[Sample],
+    tile: Tiling = "auto",
+    mm_per_px: float | None = None,
+    change: Callable[[Pixels, int], Pixels] | None = None,
+) -> Iterator[Survey]:
+    """Everything that the detector sees, however faintly, by the code that `inspect` runs.
+
+    `change` is given each picture first, with its number.
+    """
+    tile = "off" if (detector.card.task == "patch_class") else tile  # its samples are patches, however large
+
+    def survey(number: int) -> Survey:
+        sample = samples[number]
+        try:
+            pixels = change(sample.read(), number) if change else sample.read()
+        except UnreadablePictureError as error:
+            return Survey(Detections.none(detector.card.classes), 0, refused(error.reason))
+        scale = mm_per_px
+        if detector.card.mm_per_px and not scale:  # a model without a scale has no use for the photo's
+            with picture_file(sample.path) as file:
+                scale = read_metadata(file).mm_per_px
+        seen = finish(detector.survey(pixels, tile=tile, mm_per_px=scale))
+        return Survey(thin_out(seen.found, MOST_FAINT), seen.score, seen.quality, seen.window)  # its tiles take memory
+
+    return map_in_order(survey, range(len(samples)), cores())
+
+
+def score(
+    samples: Sequence[Sample], surveys: Sequence[Survey], classes: Sequence[str], card: Card, split: str
+) -> Evaluation:
+    """At the card's thresholds. `classes` are the card's, and then those that only the labels have."""
+    found, thresholds = [each.found for each in surveys], card.thresholds
+    limits = np.array([thresholds.get(name, 1.0) for name in classes])
+    reported = [decide(each, limits) for each in found]
+    matrix = confusion(samples, reported, len(classes))
+    hits, labelled, claimed = matrix.diagonal()[:-1], matrix[:-1].sum(axis=1), matrix[:, :-1].sum(axis=0)
+    precision = coco_precision(samples, [decide(each, 0 * limits) for each in found], len(classes))
+    flagged = np.array([len(each) > 0 for each in reported])
+    statuses = [each.quality.with_model(card).status(flag) for each, flag in zip(surveys, flagged, strict=True)]
+    root = common_folder([sample.path.absolute().parent for sample in samples])
+
+    return Evaluation(
+        split=split,
+        map50=precision.average(iou50=True) or 0.0,
+        map50_95=precision.average(iou50=False) or 0.0,
+        precision=_share(hits.sum(), claimed.sum()),
+        recall=_share(hits.sum(), labelled.sum()) or 0.0,
+        f1=_share(2 * hits.sum(), labelled.sum() + claimed.sum()) or 0.0,
+        missed_detection_rate=_share(labelled.sum() - hits.sum(), labelled.sum()) or 0.0,
+        false_alarm_rate=_share(claimed.sum() - hits.sum(), claimed.sum()),
+        class_means=_class_means(hits[labelled > 0], labelled[labelled > 0], claimed[labelled > 0]),
+        pictures=count_pictures(samples, surveys, statuses, flagged),
+        by_size={
+            size: SizeScore(precision.average(iou50=True, size=size), precision.average(iou50=False, size=size))
+            for size in SIZES[1:]
+        },
+        classes=[
+            ClassScore(
+                name=name,
+                threshold=float(limits[index]),
+                labelled=int(labelled[index]),
+                found=int(hits[index]),
+                false_alarms=int(claimed[index] - hits[index]),
+                precision=_share(hits[index], claimed[index]),
+                recall=_share(hits[index], labelled[index]),
+                ap50=precision.average(iou50=True, class_id=index),
+                ap50_95=precision.average(iou50=False, class_id=index),
+            )
+            for index, name in enumerate(classes)
+        ],
+        unknown_to_model=[name for name in classes if name not in thresholds],
+        confusion=matrix.tolist(),
+        curves={name: precision.curve(index) for index, name in enumerate(classes) if labelled[index]},
+        blind=card.blindness,
+        inputs=[
+            Picture(_name(sample, root), sample.defective, status, round(survey.score, 4))
+            for sample, survey, status in zip(samples, surveys, statuses, strict=True)
+        ],
+    )
+
+
+def _name(sample: Sample, root: Path) -> str:
+    return printable(path_in(root, sample.path.absolute()).as_posix())
+
+
+def _class_means(hits: Ints, labelled: Ints, claimed: Ints) -> Rates:
+    if not len(labelled):
+        return Rates(0, 0, 0, 0, 0)
+    precision, recall = float(np.mean(hits / np.maximum(claimed, 1))), float(np.mean(hits / labelled))
+    return Rates(
+        precision, recall, _share(2 * precision * recall, precision + recall) or 0.0, 1 - recall, 1 - precision
+    )
+
+
+def _share(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None

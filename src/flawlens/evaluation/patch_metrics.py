@@ -1,0 +1,55 @@
+"""A patch classifier's scores, as ED Net's paper defines them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from flawlens.core.model_card import Card, Scores
+from flawlens.datasets.dataset import Sample
+from flawlens.evaluation.metrics import Evaluation, score
+from flawlens.runtime.prediction import Survey
+
+PATCH_THRESHOLD = 0.5  # a defect is likelier than not
+
+
+class PatchEvaluation(Evaluation, frozen=True, kw_only=True):
+    """Here precision, recall and F1 are means over the classes, `normal` among them (Eqs. 13 to 15).
+
+    The last row and column of the confusion matrix are `normal`.
+    """
+
+    accuracy: float
+    balanced_accuracy: float  # the mean recall
+
+    @property
+    def headline(self) -> tuple[str, float]:
+        return "balanced accuracy", self.balanced_accuracy
+
+    def for_card(self) -> Scores:
+        return msgspec.structs.replace(super().for_card(), balanced_accuracy=self.balanced_accuracy)
+
+
+def score_patches(
+    samples: Sequence[Sample], surveys: Sequence[Survey], classes: Sequence[str], card: Card, split: str
+) -> PatchEvaluation:
+    as_boxes = score(samples, surveys, classes, card, split)
+    matrix = np.array(as_boxes.confusion)
+    present = matrix.sum(axis=1) > 0
+    hits, labelled, claimed = (each[present] for each in (matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)))
+    recall = float(np.mean(hits / labelled))
+    means: dict[str, Any] = {
+        "precision": float(np.mean(hits / np.maximum(claimed, 1))),
+        "recall": recall,
+        "f1": float(np.mean(2 * hits / (labelled + claimed))),
+    }
+    accuracy = float(hits.sum() / labelled.sum())
+    return PatchEvaluation(**msgspec.structs.asdict(as_boxes) | means, accuracy=accuracy, balanced_accuracy=recall)
+
+
+def score_model(
+    samples: Sequence[Sample], surveys: Sequence[Survey], classes: Sequence[str], card: Card, split: str
+) -> Evaluation:
+    """The scores that suit this kind of model."""
+    return (score_patches if (card.task == "patch_class") else score)(samples, surveys, classes, card, split)

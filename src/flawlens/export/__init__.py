@@ -1,0 +1,1 @@
+"""From an ONNX graph to the model.onnx that users get. Needs no PyTorch."""

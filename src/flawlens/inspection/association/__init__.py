@@ -1,0 +1,1 @@
+"""Deciding which sightings, in different frames or photos, show the same defect."""

@@ -1,0 +1,1 @@
+"""The inference libraries that run a model.onnx, behind one interface."""
