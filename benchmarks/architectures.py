@@ -13,6 +13,7 @@ import torch
 
 from flawlens.core.model_card import Card, Spread
 from flawlens.core.parallel import cores
+from flawlens.export.finalise import write_model
 from flawlens.export.quantise import quantise
 from flawlens.models.architectures import ARCHITECTURES, build, task_of
 from flawlens.models.counting import count
@@ -20,7 +21,7 @@ from flawlens.models.network import Network, Prediction
 from flawlens.models.parts.conv import Conv
 from flawlens.runtime.engines.select import ENGINES
 from flawlens.training.learner import to_images
-from flawlens.training.to_onnx import to_onnx, write_model
+from flawlens.training.to_onnx import to_onnx
 
 BASELINE, CLASSES, ROUNDS = "yolo11n", list("abcdef"), 9
 

@@ -16,10 +16,10 @@ from msgspec.structs import replace
 
 from flawlens.datasets.formats import read_dataset
 from flawlens.evaluation.average_precision import coco_precision
-from flawlens.evaluation.metrics import survey_all
+from flawlens.evaluation.predictions import predict_samples
 from flawlens.models.flawnet import FlawNet
 from flawlens.runtime.engines.select import engine_name
-from flawlens.runtime.model import Detector
+from flawlens.runtime.model import Model
 from flawlens.training.batches import Batches
 from flawlens.training.framing import choose_framing
 from flawlens.training.learner import Learner
@@ -72,7 +72,7 @@ def train(name: str, data: Path, epochs: int, seed: int) -> None:
         network
     )
     for title, weights in [("averaged", learner.average), ("last", network.eval())][: 1 + (name == "default")]:
-        found = [each.found for each in survey_all(Detector(TorchEngine(weights, card)), val)]
+        found = [each.found for each in predict_samples(Model(TorchEngine(weights, card)), val)]
         precision = coco_precision(val, found, len(card.classes))
         print(
             f"; {title}: {100 * precision.average(iou50=True):.1f}, {100 * precision.average(iou50=False):.1f}", end=""

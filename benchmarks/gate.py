@@ -13,7 +13,7 @@ import flawlens
 from flawlens.core.parallel import cores, map_in_order
 from flawlens.datasets.dataset import Sample
 from flawlens.datasets.formats import read_dataset
-from flawlens.runtime.model import Detector
+from flawlens.runtime.model import Model
 
 DATA_OF = {"screw": "screws", "steel": "steel", "steel-tiny": "steel", "blade": "blades", "blade-tiny": "blades"}
 ROI_MARGIN = 8  # pixels
@@ -90,7 +90,7 @@ CHANGES = {
 }
 
 
-def statuses(detector: Detector, samples: Sequence[Sample], change: Change) -> list[str | None]:
+def statuses(detector: Model, samples: Sequence[Sample], change: Change) -> list[str | None]:
     """None where the change does not apply."""
 
     def status(sample: Sample) -> str | None:

@@ -13,7 +13,6 @@ from flawlens.core.parallel import cores, map_in_order
 from flawlens.datasets.dataset import Sample
 from flawlens.datasets.formats import read_dataset
 from flawlens.evaluation.label_matching import UNMATCHED, match
-from flawlens.inspection.assessing import Assessor
 
 Labelled = tuple[np.ndarray, Sample]
 
@@ -44,12 +43,12 @@ def enlarged(samples: Sequence[Sample], times: int) -> Iterator[Labelled]:
 
 def tally(model: str, pictures: Iterable[Labelled]) -> tuple[float, int, int]:
     """Recall at IoU 0.5, the findings that match no label, and how many of those are marked doubtful."""
-    assess = Assessor(flawlens.load(model, streams=cores()))
+    assess = flawlens.load(model, streams=cores())
 
     def count(picture: Labelled) -> list[int]:
         pixels, sample = picture
         seen = assess(pixels)
-        extra = match(sample, seen.found) == UNMATCHED
+        extra = match(sample, seen) == UNMATCHED
         return [len(sample.labels), (~extra).sum(), extra.sum(), (extra & seen.doubtful).sum()]
 
     labels, hits, extra, doubtful = np.sum(list(map_in_order(count, pictures, cores(), 2)), axis=0).tolist()

@@ -8,7 +8,8 @@ import flawlens
 from flawlens.core.parallel import cores
 from flawlens.datasets.formats import read_dataset
 from flawlens.evaluation.label_matching import UNMATCHED, match
-from flawlens.evaluation.metrics import match_classes, survey_all
+from flawlens.evaluation.metrics import match_classes
+from flawlens.evaluation.predictions import predict_samples
 
 
 def main() -> None:
@@ -20,7 +21,7 @@ def main() -> None:
     for title, verify in (("alone", None), ("verified", arguments.classifier)):
         detector = flawlens.load(arguments.detector, verify=verify, streams=cores())
         samples, _ = match_classes(dataset.splits["val"], dataset.classes, detector.card.classes)
-        found = [each.found for each in survey_all(detector, samples)]
+        found = [each.found for each in predict_samples(detector, samples)]
         confidence = np.concatenate([each.confidence for each in found])
         correct = np.concatenate([match(*pair) != UNMATCHED for pair in zip(samples, found, strict=True)])
         clean = np.array([not len(sample.labels) for sample in samples])

@@ -8,10 +8,11 @@ import cv2
 import numpy as np
 
 from flawlens.core.model_card import Spread
-from flawlens.inspection.assessing import Assessor
-from flawlens.inspection.inputs import Examiner
+from flawlens.inspection.inspector import Inspector, Settings
+from flawlens.reporting.progress import Progress
 from flawlens.runtime.engines.interface import Outputs
-from flawlens.runtime.model import Detector
+from flawlens.runtime.model import Model
+from flawlens.workflows.executors.threads import inspect_video
 from tests.support import make_card
 
 RED, GREEN = (255, 0, 0), (0, 255, 0)
@@ -35,8 +36,12 @@ class TrueBoxes:
         return Outputs(np.float32(boxes).reshape(1, -1, 4), np.float32(scores).reshape(1, -1, 2), np.zeros((1, 1)))
 
 
-def examiner(engine, keep=lambda *_: None, **settings):
-    return Examiner(Assessor(Detector(engine), **settings), None, keep)
+def inspector(engine, **settings):
+    return Inspector(Model(engine), Settings(**settings))
+
+
+def video_outcome(engine, source, gallery=None, **settings):
+    return inspect_video(inspector(engine, **settings), source, "clip", gallery, Progress(False))
 
 
 def surface(width, height, rng):

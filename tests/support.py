@@ -17,7 +17,7 @@ from flawlens.core.model_card import Card, Spread
 from flawlens.datasets.dataset import Sample
 from flawlens.datasets.synthetic import DEFECTS, draw_plate
 from flawlens.runtime.engines.interface import Outputs
-from flawlens.runtime.prediction import Survey
+from flawlens.runtime.prediction import Prediction
 from flawlens.runtime.status import Quality
 
 ROOT = Path(__file__).parent.parent
@@ -187,9 +187,9 @@ def make_found(boxes, confidence, class_id=None, names=("a", "b")):
     return Detections(boxes, np.array(confidence, np.float32), np.array(class_id, np.int64), list(names))
 
 
-def surveyed(found):
-    """Each picture's detections, as the survey of one that was wholly assessed."""
-    return [Survey(each, float(each.confidence.max(initial=0)), Quality()) for each in found]
+def predicted(found):
+    """Each picture's detections, as the prediction of one that was wholly assessed."""
+    return [Prediction(each, float(each.confidence.max(initial=0)), Quality()) for each in found]
 
 
 class BlobEngine:

@@ -4,18 +4,18 @@ from scipy.stats import mannwhitneyu
 
 from flawlens.evaluation.gate import gate_point
 from flawlens.evaluation.metrics import score
-from flawlens.runtime.prediction import Survey
+from flawlens.runtime.prediction import Prediction
 from flawlens.runtime.status import refused
-from tests.support import make_card, make_found, make_sample, surveyed
+from tests.support import make_card, make_found, make_sample, predicted
 
 BOX = [[10, 10, 50, 50]]
-DARK = Survey(make_found([], []), 0, refused("The picture is black."))
+DARK = Prediction(make_found([], []), 0, refused("The picture is black."))
 
 
 def pictures(defective, good):
     """Each has one box of the given confidence. None is a picture that is refused."""
     samples = [make_sample(BOX)] * len(defective) + [make_sample([])] * len(good)
-    return samples, [DARK if each is None else surveyed([make_found(BOX, [each])])[0] for each in (*defective, *good)]
+    return samples, [DARK if each is None else predicted([make_found(BOX, [each])])[0] for each in (*defective, *good)]
 
 
 def counted(defective, good):

@@ -8,7 +8,7 @@ from scipy.stats import binomtest
 import flawlens
 from flawlens.evaluation.operating_point import operating_point, rate
 from flawlens.workflows.load import find_model
-from tests.support import make_found, make_sample, run_flawlens, surveyed
+from tests.support import make_found, make_sample, predicted, run_flawlens
 
 BOX = [[10, 10, 50, 50]]
 
@@ -17,7 +17,7 @@ def point(defects, clean, max_miss):
     """One class. Each picture has one box of the given confidence, on its defect if it has one."""
     samples = [make_sample(BOX)] * len(defects) + [make_sample([])] * len(clean)
     found = [make_found(BOX, [each]) for each in (*defects, *clean)]
-    return operating_point(samples, surveyed(found), ["a", "b"], np.array([0.3, 0.3]), max_miss)
+    return operating_point(samples, predicted(found), ["a", "b"], np.array([0.3, 0.3]), max_miss)
 
 
 @pytest.mark.parametrize(("count", "total"), [(0, 10), (3, 59), (71, 71)])

@@ -7,7 +7,7 @@ from flawlens.core.schemas.rule import Rule
 from flawlens.inspection.photos import Photo
 from flawlens.inspection.rules import grade
 from flawlens.media.video import VideoFile
-from tests.scenes import RED, TrueBoxes, examiner, surface, write_video
+from tests.scenes import RED, TrueBoxes, inspector, surface, video_outcome, write_video
 from tests.support import save
 
 MILD, GRAVE = Rule(classes="red", severity=1), Rule(classes="green", severity=3, action="Repair")
@@ -30,9 +30,9 @@ def findings(confidence, kind, folder):
     pixels = surface(128, 128, np.random.default_rng(0))
     pixels[40:80, 40:80] = RED
     if kind == "photo":
-        return examiner(AlsoGreen(confidence)).photos([Photo(save(folder / "a.png", pixels), "a")])[0].findings
+        return inspector(AlsoGreen(confidence)).inspect_photos([Photo(save(folder / "a.png", pixels), "a")])[0].findings
     clip = VideoFile(write_video(folder / "a.mp4", [pixels] * 5))
-    return examiner(AlsoGreen(confidence)).video(clip, "a", lambda *_: None).findings
+    return video_outcome(AlsoGreen(confidence), clip).findings
 
 
 @pytest.mark.parametrize("kind", ["photo", "video"])

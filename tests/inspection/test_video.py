@@ -17,9 +17,11 @@ from hypothesis import strategies as st
 import flawlens
 from flawlens.datasets.synthetic import draw_plate
 from flawlens.inspection.association import camera_motion as camera
+from flawlens.inspection.thumbnails import make_thumbnails
 from flawlens.media.image_ops import encode_jpeg
 from flawlens.media.video import Frame, LiveSource, VideoFile
-from tests.scenes import RED, TrueBoxes, examiner, filmed, scatter, surface, through, write_video
+from flawlens.reporting.gallery import Gallery
+from tests.scenes import RED, TrueBoxes, filmed, scatter, surface, through, video_outcome, write_video
 
 SIZE = (320, 240)
 PATHS = {
@@ -38,7 +40,7 @@ class Frames(list):
 
 def watch(frames, **settings):
     source = frames if isinstance(frames, VideoFile) else Frames(Frame(x, i / 25) for i, x in enumerate(frames))
-    return examiner(TrueBoxes(320), **settings).video(source, "clip", lambda *_: None)
+    return video_outcome(TrueBoxes(320), source, **settings)
 
 
 def scene(seed, width=1000, height=420):
@@ -145,15 +147,15 @@ def test_no_secret_is_in_a_streams_name(address):
     assert "secret" not in LiveSource(address, threading.Event()).name
 
 
-def test_the_sharpest_whole_view_is_kept():
+def test_the_sharpest_whole_view_is_kept(tmp_path):
     pixels = surface(600, 240, np.random.default_rng(0))
     pixels[100:140, 330:370] = RED
     frames = list(filmed(pixels, through([(180, 120), (440, 120)], 20), SIZE))
     frames = [frame if index in (0, 7) else cv2.blur(frame, (5, 3)) for index, frame in enumerate(frames)]
-    kept = []
-    [finding] = watch(frames, keep=lambda pixels, _, sightings: kept.append((pixels, *sightings))).findings
+    [finding] = watch(frames, gallery=(gallery := Gallery(tmp_path))).findings
     assert [each.time for each in finding.sightings] == [7 / 25, 0, (len(frames) - 1) / 25]
-    assert kept[-1][0] is frames[7] and kept[-1][1] == finding.sightings[0]
+    for name, content in make_thumbnails(frames[7], "", finding.sightings[:1]).items():
+        assert (gallery.folder / name).read_bytes() == content
 
 
 def test_memory_does_not_grow_with_the_length(monkeypatch):
@@ -164,10 +166,11 @@ def test_memory_does_not_grow_with_the_length(monkeypatch):
         def __iter__(self):
             for index, frame in enumerate(filmed(pixels, through([(160, 120), (8800, 120)], 40), SIZE)):
                 frame[10:30, 10:30] = RED  # dirt on the lens: one track that goes on and on
+                sizes.append(tracemalloc.get_traced_memory()[0])
                 yield Frame(frame, index / 25)
 
     tracemalloc.start()
-    examiner(TrueBoxes(320)).video(Endless(), "", lambda *_: sizes.append(tracemalloc.get_traced_memory()[0]))
+    video_outcome(TrueBoxes(320), Endless())
     tracemalloc.stop()
     assert min(sizes[-50:-10]) < min(sizes[40:80]) + 800_000  # unbounded, the views alone would add 2 MB
 
@@ -226,7 +229,7 @@ def test_a_slow_model_drops_frames_and_says_how_many(monkeypatch):
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with camera_at(surface(*SIZE, np.random.default_rng(0)), count=150) as (address, _):
-        entry = examiner(Slow(320)).video(LiveSource(f"http://{address}", threading.Event()), "", lambda *_: None).input
+        entry = video_outcome(Slow(320), LiveSource(f"http://{address}", threading.Event())).input
     assert entry.dropped_frames > 0 and entry.frames + entry.dropped_frames == 150
     assert entry.status == "partial"
     assert f"{entry.dropped_frames} of 150 frames were dropped" in entry.reason and "stopped sending" in entry.reason

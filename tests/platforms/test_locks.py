@@ -21,7 +21,9 @@ from flawlens.workflows import review as reviewing
 from tests.support import drawn_plates, read_csv, run_flawlens, write_yolo
 
 BUSY = "Another Flawlens command is writing"
-PAUSED = "from flawlens.inspection.inputs import Examiner; Examiner.photos = lambda *_: input('working\\n')"
+PAUSED = (
+    "from flawlens.inspection.inspector import Inspector; Inspector.inspect_photos = lambda *_: input('working\\n')"
+)
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import flawlens
 from flawlens.core.errors import FlawlensError
 from flawlens.core.overwrite_guard import is_own
 from flawlens.core.results_folder import read_inspection
-from flawlens.inspection.inputs import Examiner
+from flawlens.inspection.inspector import Inspector
 from flawlens.reporting import report
 from flawlens.serving.review import ReviewServer
 from tests.support import drawn_plates, read_csv, write, write_yolo
@@ -50,7 +50,7 @@ def data(tmp_path):
 def test_inspect_refuses_before_it_looks_at_a_photo(parts, monkeypatch, name):
     write(parts / name, USERS_OWN.get(name, "notes"))
     before = contents(parts)
-    monkeypatch.setattr(Examiner, "photos", lambda *_: pytest.fail("the work started"))
+    monkeypatch.setattr(Inspector, "inspect_photos", lambda *_: pytest.fail("the work started"))
     with pytest.raises(FlawlensError, match=f"{name} is in the way"):
         flawlens.inspect(parts, "steel", parts)
     assert contents(parts) == before

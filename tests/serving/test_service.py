@@ -137,15 +137,20 @@ def test_too_many_pixels_are_refused_from_the_header(client, tmp_path):
 
 def test_the_work_of_a_caller_that_has_gone_is_dropped(tmp_path):
     """Each tile waits for the test, so that it can count those that are run after the callers have left."""
-    inspector, started, left, tiles = Inspector(Settings(model="steel")), threading.Event(), threading.Event(), []
-    engine = inspector.detector.engine
+    inspector, started, left, tiles = (
+        Inspector(flawlens.load("steel"), Settings()),
+        threading.Event(),
+        threading.Event(),
+        [],
+    )
+    engine = inspector.model.engine
 
     def waiting(pixels):
         started.set()
         tiles.append(left.wait(30))
         return engine(pixels)
 
-    waiting.card, inspector.detector.engine, inspector.detector.workers = engine.card, waiting, 1
+    waiting.card, inspector.model.engine, inspector.model.workers = engine.card, waiting, 1
     server = uvicorn.Server(uvicorn.Config(Service(inspector, None, Limits(10**7, 10**8, 8)).app(), log_level="error"))
     content = save(tmp_path / "a.jpg", np.tile(draw_plate([], 0).pixels, (20, 20, 1))).read_bytes()
     with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as thread:

@@ -6,12 +6,13 @@ import torch
 from torch import nn
 
 from flawlens.core.model_card import Card, Spread
+from flawlens.export.finalise import write_model
 from flawlens.export.quantise import quantise
 from flawlens.models.architectures import build
 from flawlens.runtime.engines.onnxruntime_engine import OnnxRuntimeEngine
 from flawlens.runtime.engines.openvino_engine import OpenVinoEngine
 from flawlens.training.learner import to_images
-from flawlens.training.to_onnx import TorchEngine, to_onnx, write_model
+from flawlens.training.to_onnx import TorchEngine, to_onnx
 
 CARD = Card(
     architecture="any",

@@ -13,7 +13,6 @@ from benchmarks.large_pictures import canvases, enlarged, tally
 from flawlens.core.errors import FlawlensError
 from flawlens.datasets.formats import read_dataset
 from flawlens.datasets.synthetic import draw_plate
-from flawlens.inspection.assessing import Assessor
 from flawlens.media.image_ops import as_rgb
 from flawlens.training.checkpoints import load_weights
 from flawlens.workflows.load import BUNDLED, bundled_names
@@ -97,7 +96,7 @@ def test_a_scratch_across_many_tiles_is_one_finding(ends):
 @needs_real_data
 @pytest.mark.parametrize(("name", "own"), [("steel", "steel"), ("blade", "blades")])
 def test_other_parts_are_unfamiliar_and_its_own_are_not(name, own):
-    assess = Assessor(flawlens.load(name))
+    assess = flawlens.load(name)
     for data in "steel", "blades", "screws":
         pictures = [each.read() for each in read_dataset(REAL_DATA / data).splits["val"]]
         small = [as_rgb(cv2.resize(cv2.cvtColor(each, cv2.COLOR_RGB2GRAY), (200, 200))) for each in pictures]

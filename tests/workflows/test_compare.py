@@ -6,9 +6,8 @@ import pytest
 
 import flawlens
 from flawlens.datasets.formats import read_dataset
-from flawlens.inspection import inspector
 from flawlens.inspection.review.actions import Draw
-from flawlens.runtime.model import Detector
+from flawlens.runtime.model import Model
 from flawlens.workflows.review import decide
 from tests.scenes import RED, TrueBoxes, filmed, surface
 from tests.support import REAL_DATA, needs_real_data, run_flawlens, save
@@ -17,7 +16,7 @@ from tests.support import REAL_DATA, needs_real_data, run_flawlens, save
 @pytest.fixture
 def inspected(tmp_path, monkeypatch):
     """Inspects pictures, given by their names, with the perfect detector."""
-    monkeypatch.setattr(inspector, "load", lambda *_, **__: Detector(TrueBoxes(640)))
+    monkeypatch.setattr("flawlens.workflows.inspect.load", lambda *_, **__: Model(TrueBoxes(640)))
 
     def inspect(week, pictures):
         for name, pixels in pictures.items():
@@ -94,7 +93,7 @@ def test_real_pits_are_followed_as_they_grow(tmp_path, monkeypatch):
     for week in 25, 27, 29, 31:
         samples = [each[week] for each in series]
         weeks.append(tmp_path / str(week))
-        monkeypatch.setattr(inspector, "load", lambda *_, **__: Detector(TrueBoxes(1600)))
+        monkeypatch.setattr("flawlens.workflows.inspect.load", lambda *_, **__: Model(TrueBoxes(1600)))
         inspection = flawlens.inspect([each.path for each in samples], "steel", weeks[-1], threshold=1, report=False)
         for sample in samples:
             for box in sample.labels.xyxy.astype(int).tolist():

@@ -10,7 +10,7 @@ import torch
 import flawlens
 from flawlens.core.errors import FlawlensError
 from flawlens.core.results_folder import read_inspection
-from flawlens.inspection.inputs import Examiner
+from flawlens.inspection.inspector import Inspector
 from flawlens.runtime.model_file import with_card
 from flawlens.training import learner
 from flawlens.training.checkpoints import load_weights
@@ -34,7 +34,7 @@ owner.{name} = lambda *given: os.kill(os.getpid(), signal.SIGKILL) if next(calls
 
 def test_a_killed_inspection_goes_on_with_what_is_left_or_has_changed(drawn_data, tmp_path, monkeypatch):
     photos, out = shutil.copytree(drawn_data / "train" / "images", tmp_path / "photos"), tmp_path / "out"
-    killer = killed_at("flawlens.inspection.inputs", "Examiner.photo", 40)
+    killer = killed_at("flawlens.inspection.inspector", "Inspector._outcome", 40)
     assert (
         run_flawlens("inspect", photos, "--model", "steel", "--out", out, prelude=killer).returncode == -signal.SIGKILL
     )
@@ -42,9 +42,11 @@ def test_a_killed_inspection_goes_on_with_what_is_left_or_has_changed(drawn_data
         journal.write(b'\n{"input": {"pa')
     shutil.copy(photos / "plate_002.png", photos / "plate_003.png")  # it was clear
 
-    examined, photo = [], Examiner.photo
+    examined, usual = [], Inspector.inspect_photos
     monkeypatch.setattr(
-        Examiner, "photo", lambda self, path, *more: examined.append(path.name) or photo(self, path, *more)
+        Inspector,
+        "inspect_photos",
+        lambda self, batch: examined.extend(each.name for each in batch) or usual(self, batch),
     )
     resumed = flawlens.inspect(photos, "steel", out)
     assert "plate_003.png" in examined and len(examined) < 30
@@ -67,7 +69,7 @@ def test_a_full_disk_leaves_no_half_written_file(flight, tmp_path):
 def test_a_run_that_is_killed_ends_with_the_same_weights(drawn_data, tmp_path):
     """With deim-n, which draws the most at random."""
     every_step = "from flawlens.training import loop; loop.CHECKPOINT_SECONDS = 0"
-    no_export = "from flawlens.training import trainer; import sys; trainer.deploy = lambda *_: sys.exit(0)"
+    no_export = "from flawlens.training import trainer; import sys; trainer.finalise = lambda *_: sys.exit(0)"
     options = ["train", drawn_data, "--arch", "deim-n", "--input-size", 64, "--epochs", 1, "--device", "cpu"]
     killer = killed_at("flawlens.training.learner", "Learner.learn", 3, every_step)
     assert run_flawlens(*options, "--out", tmp_path / "cut", prelude=killer).returncode == -signal.SIGKILL

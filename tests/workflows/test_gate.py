@@ -69,7 +69,7 @@ def test_evaluate_inspect_the_service_and_python_agree_on_every_status(tmp_path_
     counts = evaluation.pictures
     assert (counts.defective_shown_clear, counts.clean - counts.clean_flagged) == (sum(passed), passed.count(False))
 
-    service = Service(Inspector(Settings(model=model)), None, Limits(10**7, 10**7, 1))
+    service = Service(Inspector(flawlens.load(model), Settings()), None, Limits(10**7, 10**7, 1))
     with TestClient(service.app(), "http://localhost") as client:
         for entry in inspection.inputs:
             [answered] = client.post("/inspect", content=(photos / entry.path).read_bytes()).json()["inputs"]

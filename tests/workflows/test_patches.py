@@ -11,16 +11,16 @@ from flawlens.datasets.synthetic import draw_plate
 from flawlens.evaluation.patch_metrics import score_patches
 from flawlens.media.decoding import read_image
 from flawlens.runtime.engines.interface import Outputs
-from flawlens.runtime.model import Detector
+from flawlens.runtime.model import Model
 from tests.support import (
     BlobEngine,
     drawn_plates,
     make_card,
     make_found,
     make_sample,
+    predicted,
     run_flawlens,
     save,
-    surveyed,
     write_coco,
     write_labelme,
 )
@@ -99,7 +99,7 @@ def test_the_scores_are_the_papers_means_with_normal_as_a_class():
     labels, answers = [0, 0, 0, 1, None, None], [0, 0, 1, None, None, 0]
     samples = [make_sample([]) if each is None else make_sample(whole, [each]) for each in labels]
     found = [make_found(whole, [0.4 if each is None else 0.9], [each or 0]) for each in answers]
-    scores = score_patches(samples, surveyed(found), ["a", "b"], make_card(classes=["a", "b"]), "val")
+    scores = score_patches(samples, predicted(found), ["a", "b"], make_card(classes=["a", "b"]), "val")
     assert scores.confusion == [[2, 1, 0], [0, 0, 1], [1, 0, 1]]
     assert scores.accuracy == 0.5
     assert [scores.precision, scores.recall, scores.f1] == pytest.approx([(2 / 3 + 0 + 1 / 2) / 3] * 3)
@@ -136,7 +136,7 @@ def test_a_second_opinion_scales_each_confidence_by_its_own_patch():
 
     pixels = np.zeros((128, 128, 3), np.uint8)
     pixels[5:15, 5:15], pixels[100:110, 100:110, 0] = 255, 255
-    detector = Detector(BlobEngine(make_card()), RedIsNormal())
+    detector = Model(BlobEngine(make_card()), verifier=Model(RedIsNormal()))
     assert detector(pixels, 0.01).confidence.tolist() == pytest.approx([0.9, 0.09])
     assert detector(pixels).xyxy.tolist() == [[5, 5, 15, 15]]
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 import flawlens
 from flawlens.datasets.synthetic import draw_plate
-from flawlens.inspection.assessing import Assessor
+from flawlens.runtime.model import Model
 from tests.scenes import write_video
 from tests.support import needs_links, save, write
 
@@ -138,11 +138,11 @@ def test_a_picture_too_large_for_the_memory_costs_only_itself(folder):
 
 
 def test_memory_that_runs_out_after_decoding_costs_only_that_picture(folder, monkeypatch):
-    def in_stages(self, pixels, scale, usual=Assessor.in_stages):
-        np.empty(0 if pixels.shape == GOOD.shape else 2**60, np.uint8)
-        return usual(self, pixels, scale)
+    def predict(self, pictures, *options, usual=Model.predict):
+        np.empty(0 if all(each.shape == GOOD.shape for each in pictures) else 2**60, np.uint8)
+        return usual(self, pictures, *options)
 
-    monkeypatch.setattr(Assessor, "in_stages", in_stages)
+    monkeypatch.setattr(Model, "predict", predict)
     save(folder / "wide.png", np.hstack([GOOD, GOOD]))
     [entry] = inspected(folder)[0].values()
     assert entry.status == "not_assessable" and "not enough memory" in entry.reason

@@ -25,26 +25,25 @@ def serve(
     threads: Threads = None,
 ) -> None:
     """Answer each picture that is posted over HTTP with its findings."""
-    from flawlens.core.parallel import limited_to
+    from flawlens.core.parallel import cores, limited_to
     from flawlens.workflows.optional_dependencies import require_extra
 
     require_extra("serve")
-    from flawlens.inspection.inspector import Settings
+    from flawlens.inspection.inspector import Inspector, Settings
     from flawlens.serving.listening import serve
+    from flawlens.workflows.load import load
 
     settings = Settings(
-        model=model,
         threshold=threshold,
         tile=tile,
         roi=roi,
-        verify=verify,
         mm_per_px=mm_per_px,
         rules=rules,
         fail_on=fail_on,
     )
     with limited_to(threads):
         serve(
-            settings,
+            Inspector(load(model, verify=verify, streams=cores()), settings),
             host,
             port,
             token,

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 import msgspec
 
 from flawlens.core.errors import FlawlensError
-from flawlens.core.ood_statistics import Familiar
+from flawlens.core.ood_statistics import OodStatistics
 from flawlens.core.schemas.versions import decode_versioned
 
 CARD_KEY = "flawlens"  # in the ONNX file's metadata
@@ -62,6 +62,13 @@ class Scores(msgspec.Struct, frozen=True):
     defective_missed: int | None = None  # defective pictures with no finding at all; None on cards that lack the count
 
     @property
+    def headline(self) -> tuple[str, float]:
+        """The name and the value, from 0 to 1, of the one figure that describes the model."""
+        return (
+            ("mAP50", self.map50) if self.balanced_accuracy is None else ("Balanced accuracy", self.balanced_accuracy)
+        )
+
+    @property
     def defective_pictures(self) -> int:
         return self.pictures - self.clean_pictures
 
@@ -112,7 +119,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     licence: str | None = None
     limits: list[str] = []
     network_digest: str = ""  # SHA-256 of the file's graph, since damaged weights would still run
-    familiar: Familiar | None = None
+    ood: OodStatistics | None = msgspec.field(name="familiar", default=None)
 
     def __post_init__(self) -> None:
         if set(self.thresholds) != set(self.classes):
@@ -132,10 +139,6 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     def untested(self) -> bool:
         """Whether validation had no defective picture, so that nothing shows that `clear` is right."""
         return not (self.scores and self.scores.defective_pictures)
-
-    def zoom_at(self, mm_per_px: float | None) -> float | None:
-        """How many times coarser than the training pictures a picture is; None unless both have a scale."""
-        return mm_per_px / self.mm_per_px if mm_per_px and self.mm_per_px else None
 
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()

@@ -14,7 +14,7 @@ from flawlens.core.schemas.versions import Stored, decode_versioned
 from flawlens.core.text_files import read_text, reading
 
 FINDINGS, REVIEW, REPORT, PICTURES = "findings.json", "review.json", "report.html", "report_files"
-CUTOUT_NAME = re.compile(r"[0-9a-f]{20}\.jpg")  # of the files in PICTURES
+THUMBNAIL_NAME = re.compile(r"[0-9a-f]{20}\.jpg")  # of the files in PICTURES
 
 
 def read_inspection(folder: Path) -> Inspection:

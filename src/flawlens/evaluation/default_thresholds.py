@@ -12,6 +12,7 @@ CANDIDATES = np.arange(5, 51) / 100
 RECALL_WEIGHT = 2  # F2: a miss counts as four false alarms
 TOLERANCE = 0.98  # of the best F2. Validation sets are small, so a near tie goes to the lower threshold
 WITHOUT_EVIDENCE = 0.1  # for a class that validation never showed, or the model never found
+EVEN_ODDS = 0.5
 
 
 def fit_thresholds(samples: Sequence[Sample], found: Sequence[Detections], classes: Sequence[str]) -> dict[str, float]:
@@ -31,3 +32,10 @@ def fit_thresholds(samples: Sequence[Sample], found: Sequence[Detections], class
         else:
             thresholds[name] = WITHOUT_EVIDENCE
     return thresholds
+
+
+def even_odds_thresholds(
+    samples: Sequence[Sample], found: Sequence[Detections], classes: Sequence[str]
+) -> dict[str, float]:
+    """A classifier's thresholds, whatever its results: it reports a defect where that is likelier than not."""
+    return dict.fromkeys(classes, EVEN_ODDS)

@@ -10,8 +10,8 @@ from flawlens.core.array_types import Flags, Floats
 from flawlens.core.model_card import BLIND_SHARE
 from flawlens.core.schemas.findings import Status
 from flawlens.datasets.dataset import Sample
-from flawlens.evaluation.operating_point import FOLDS, LOWEST_THRESHOLD, Rate, rate
-from flawlens.runtime.prediction import Survey
+from flawlens.evaluation.operating_point import FOLDS, LOWEST_THRESHOLD, Rate, conformal_rank, rate
+from flawlens.runtime.prediction import Prediction
 
 STEPS = 1000  # a threshold is a multiple of one over this
 
@@ -51,10 +51,10 @@ class GatePoint(msgspec.Struct, frozen=True):
 
 
 def count_pictures(
-    samples: Sequence[Sample], surveys: Sequence[Survey], statuses: Sequence[Status], flagged: Flags
+    samples: Sequence[Sample], predictions: Sequence[Prediction], statuses: Sequence[Status], flagged: Flags
 ) -> Pictures:
     known, defective = _truth(samples)
-    status, scores, flagged = np.array(statuses)[known], _gate_scores(surveys)[known], flagged[known]
+    status, scores, flagged = np.array(statuses)[known], _gate_scores(predictions)[known], flagged[known]
     bad, good = np.sort(scores[defective]), np.sort(scores[~defective])
     thresholds = np.unique([0, *(_just_above(each) for each in scores if each < 1), 1])
     curve = [
@@ -74,11 +74,11 @@ def count_pictures(
 
 
 def gate_point(
-    samples: Sequence[Sample], surveys: Sequence[Survey], max_escape: float | None, max_reject: float | None
+    samples: Sequence[Sample], predictions: Sequence[Prediction], max_escape: float | None, max_reject: float | None
 ) -> GatePoint:
     """One threshold for all classes, for whichever of the two shares is given."""
     known, defective = _truth(samples)
-    scores = _gate_scores(surveys)[known]
+    scores = _gate_scores(predictions)[known]
     if max_escape is not None:
         share, bounded, fit = max_escape, defective, _for_escapes
         kind, rates = "defective", "escapes"
@@ -96,7 +96,9 @@ def gate_point(
     reachable, enough, notes = wrong <= share * count + 1e-9, share * (count + 1) >= 1 - 1e-9, []
     if not reachable:
         notes.append(f"Unreachable: at the best threshold, {wrong} of {count} {kind} pictures are still {rates}.")
-    missed = sum(each.score < threshold for each, sample in zip(surveys, samples, strict=True) if len(sample.labels))
+    missed = sum(
+        each.score < threshold for each, sample in zip(predictions, samples, strict=True) if len(sample.labels)
+    )
     if missed > BLIND_SHARE * defective.sum():
         reachable = False
         notes.append(f"Unreachable: it misses {missed} defective pictures, so the model would never say clear.")
@@ -126,31 +128,26 @@ def _truth(samples: Sequence[Sample]) -> tuple[Flags, Flags]:
     return known, np.array([bool(sample.defective) for sample in samples])[known]
 
 
-def _gate_scores(surveys: Sequence[Survey]) -> Floats:
+def _gate_scores(predictions: Sequence[Prediction]) -> Floats:
     """A picture is stopped by any threshold up to this. One that cannot be clear is stopped by all."""
-    return np.array([each.score if each.quality.status(False) == "clear" else np.inf for each in surveys])
+    return np.array([each.score if each.quality.status(False) == "clear" else np.inf for each in predictions])
 
 
 def _for_escapes(scores: Floats, share: float) -> float:
-    """From the defective pictures. A new one scores below the kth lowest of n with a chance of k / (n + 1)."""
+    """From the defective pictures: just below the kth lowest."""
     if not len(scores := np.sort(scores)) or not np.isfinite(scores[0]):
         return LOWEST_THRESHOLD
     finite = scores[np.isfinite(scores)]  # that a picture was refused is no reason for a higher threshold
-    kth = finite[min(_rank(len(scores), share), len(finite) - 1)]
+    kth = finite[min(conformal_rank(len(scores), share), len(finite) - 1)]
     return max(math.floor(STEPS * kth) / STEPS, LOWEST_THRESHOLD)
 
 
 def _for_rejects(scores: Floats, share: float) -> float:
     """From the good pictures: just above the kth highest. If refusals alone use up the share, above all others."""
     scores = np.sort(scores)[::-1]
-    candidates = scores[_rank(len(scores), share) :]
+    candidates = scores[conformal_rank(len(scores), share) :]
     kth = candidates[np.isfinite(candidates)].max(initial=0)
     return min(max(_just_above(kth), LOWEST_THRESHOLD), 1.0)
-
-
-def _rank(count: int, share: float) -> int:
-    """k, counted from 0."""
-    return max(int(share * (count + 1) + 1e-9) - 1, 0)
 
 
 def _just_above(score: float) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from flawlens.core.array_types import Ints
 from flawlens.core.boxes import iou, lies_in
 from flawlens.core.detections import Detections
+from flawlens.core.matching import best_first, greedy_match
 from flawlens.datasets.dataset import Sample
 
 MATCHING_IOU = 0.5
@@ -14,17 +15,17 @@ UNMATCHED = -1
 
 
 def match(sample: Sample, found: Detections, *, any_class: bool = False) -> Ints:
-    """For each detection, the row of the label that it finds, or UNMATCHED. The most confident chooses first."""
+    """For each box of `found`, the row of the label that it finds, or UNMATCHED. The most confident chooses first.
+
+    Unless `any_class`, both must have the same class.
+    """
     overlap = iou(found.xyxy[:, None], sample.labels.xyxy)
     if not any_class:
         overlap *= found.class_id[:, None] == sample.labels.class_id
-    labels = np.full(len(found), UNMATCHED)
-    hopeful = np.flatnonzero((overlap >= MATCHING_IOU).any(axis=1))
-    for row in hopeful[np.argsort(-found.confidence[hopeful], kind="stable")]:
-        best = overlap[row].argmax()
-        if overlap[row, best] >= MATCHING_IOU:
-            labels[row] = best
-            overlap[:, best] = 0
+    confidence = found.confidence.tolist()
+    pairs = sorted(best_first(overlap, overlap >= MATCHING_IOU), key=lambda pair: (-confidence[pair[0]], pair[0]))
+    labels, matches = np.full(len(found), UNMATCHED), greedy_match(pairs)
+    labels[list(matches)] = list(matches.values())
     return labels
 
 

@@ -1,36 +1,29 @@
 """A detector's scores on labelled pictures."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import ClassVar
 
 import msgspec
 import numpy as np
 
-from flawlens.core.array_types import Ints, Pixels
+from flawlens.core.array_types import Ints
 from flawlens.core.detections import Detections
-from flawlens.core.errors import FlawlensError, UnreadablePictureError
+from flawlens.core.errors import FlawlensError
 from flawlens.core.files import common_folder, path_in, printable
-from flawlens.core.model_card import Card, ClassScore, Scores
-from flawlens.core.parallel import cores, map_in_order
+from flawlens.core.model_card import Card, ClassScore, Scores, TaskName
 from flawlens.core.schemas.findings import Status
-from flawlens.core.steps import finish
 from flawlens.datasets.dataset import Sample
-from flawlens.datasets.embedded_images import picture_file
 from flawlens.datasets.unicode_names import composed
 from flawlens.evaluation.average_precision import SIZES, coco_precision
 from flawlens.evaluation.gate import GatePoint, Pictures, count_pictures
 from flawlens.evaluation.label_matching import confusion
 from flawlens.evaluation.operating_point import OperatingPoint
-from flawlens.media.metadata import read_metadata
-from flawlens.runtime.model import Detector
-from flawlens.runtime.nms import decide, thin_out
-from flawlens.runtime.prediction import Survey
-from flawlens.runtime.status import refused
-from flawlens.runtime.tiling import Tiling
+from flawlens.runtime.nms import apply_thresholds
+from flawlens.runtime.prediction import Prediction
 
 EVALUATION_FORMAT = 1
-MOST_FAINT = 2000  # in a picture; far more than average precision counts
 
 
 class SizeScore(msgspec.Struct, frozen=True):
@@ -72,6 +65,8 @@ class Degraded(msgspec.Struct, frozen=True, kw_only=True):
 
 class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
     """The schema of evaluation.json. AP uses every detection; the rest uses those that reach the thresholds."""
+
+    task: ClassVar[TaskName] = "boxes"
 
     format: int = EVALUATION_FORMAT
     split: str
@@ -124,47 +119,18 @@ def match_classes(
     return [replace(sample, labels=labels) for sample, labels in zip(samples, renumbered, strict=True)], classes
 
 
-def survey_all(
-    detector: Detector,
-    samples: Sequence[Sample],
-    tile: Tiling = "auto",
-    mm_per_px: float | None = None,
-    change: Callable[[Pixels, int], Pixels] | None = None,
-) -> Iterator[Survey]:
-    """Everything that the detector sees, however faintly, by the code that `inspect` runs.
-
-    `change` is given each picture first, with its number.
-    """
-    tile = "off" if (detector.card.task == "patch_class") else tile  # its samples are patches, however large
-
-    def survey(number: int) -> Survey:
-        sample = samples[number]
-        try:
-            pixels = change(sample.read(), number) if change else sample.read()
-        except UnreadablePictureError as error:
-            return Survey(Detections.none(detector.card.classes), 0, refused(error.reason))
-        scale = mm_per_px
-        if detector.card.mm_per_px and not scale:  # a model without a scale has no use for the photo's
-            with picture_file(sample.path) as file:
-                scale = read_metadata(file).mm_per_px
-        seen = finish(detector.survey(pixels, tile=tile, mm_per_px=scale))
-        return Survey(thin_out(seen.found, MOST_FAINT), seen.score, seen.quality, seen.window)  # its tiles take memory
-
-    return map_in_order(survey, range(len(samples)), cores())
-
-
 def score(
-    samples: Sequence[Sample], surveys: Sequence[Survey], classes: Sequence[str], card: Card, split: str
+    samples: Sequence[Sample], predictions: Sequence[Prediction], classes: Sequence[str], card: Card, split: str
 ) -> Evaluation:
     """At the card's thresholds. `classes` are the card's, and then those that only the labels have."""
-    found, thresholds = [each.found for each in surveys], card.thresholds
+    found, thresholds = [each.found for each in predictions], card.thresholds
     limits = np.array([thresholds.get(name, 1.0) for name in classes])
-    reported = [decide(each, limits) for each in found]
+    reported = [apply_thresholds(each, limits) for each in found]
     matrix = confusion(samples, reported, len(classes))
     hits, labelled, claimed = matrix.diagonal()[:-1], matrix[:-1].sum(axis=1), matrix[:, :-1].sum(axis=0)
-    precision = coco_precision(samples, [decide(each, 0 * limits) for each in found], len(classes))
+    precision = coco_precision(samples, [apply_thresholds(each, 0 * limits) for each in found], len(classes))
     flagged = np.array([len(each) > 0 for each in reported])
-    statuses = [each.quality.with_model(card).status(flag) for each, flag in zip(surveys, flagged, strict=True)]
+    statuses = [each.quality.with_model(card).status(flag) for each, flag in zip(predictions, flagged, strict=True)]
     root = common_folder([sample.path.absolute().parent for sample in samples])
 
     return Evaluation(
@@ -177,7 +143,7 @@ def score(
         missed_detection_rate=_share(labelled.sum() - hits.sum(), labelled.sum()) or 0.0,
         false_alarm_rate=_share(claimed.sum() - hits.sum(), claimed.sum()),
         class_means=_class_means(hits[labelled > 0], labelled[labelled > 0], claimed[labelled > 0]),
-        pictures=count_pictures(samples, surveys, statuses, flagged),
+        pictures=count_pictures(samples, predictions, statuses, flagged),
         by_size={
             size: SizeScore(precision.average(iou50=True, size=size), precision.average(iou50=False, size=size))
             for size in SIZES[1:]
@@ -201,8 +167,8 @@ def score(
         curves={name: precision.curve(index) for index, name in enumerate(classes) if labelled[index]},
         blind=card.blindness,
         inputs=[
-            Picture(_name(sample, root), sample.defective, status, round(survey.score, 4))
-            for sample, survey, status in zip(samples, surveys, statuses, strict=True)
+            Picture(_name(sample, root), sample.defective, status, round(prediction.score, 4))
+            for sample, prediction, status in zip(samples, predictions, statuses, strict=True)
         ],
     )
 

@@ -10,8 +10,8 @@ from flawlens.core.array_types import Floats, Ints
 from flawlens.core.detections import Detections
 from flawlens.datasets.dataset import Sample
 from flawlens.evaluation.label_matching import UNMATCHED, match
-from flawlens.runtime.nms import decide
-from flawlens.runtime.prediction import Survey
+from flawlens.runtime.nms import apply_thresholds
+from flawlens.runtime.prediction import Prediction
 
 LOWEST_THRESHOLD = 0.01  # below this, boxes are everywhere
 FOLDS = 5
@@ -56,12 +56,20 @@ def rate(count: int, total: int) -> Rate | None:
     )
 
 
+def conformal_rank(count: int, share: float) -> int:
+    """The rank k, from 0, among `count` sorted values, such that a new value falls below the kth in at most `share`.
+
+    A new value is below the kth lowest of n with a chance of (k + 1) / (n + 1).
+    """
+    return max(int(share * (count + 1) + 1e-9) - 1, 0)
+
+
 def operating_point(
-    samples: Sequence[Sample], surveys: Sequence[Survey], classes: Sequence[str], own: Floats, max_miss: float
+    samples: Sequence[Sample], predictions: Sequence[Prediction], classes: Sequence[str], own: Floats, max_miss: float
 ) -> OperatingPoint:
     """`own` are the model's thresholds, for the first of `classes`. The rest are classes that it lacks."""
     own = np.append(own, np.ones(len(classes) - len(own)))
-    found = [each.found[each.found.confidence >= LOWEST_THRESHOLD] for each in surveys]
+    found = [each.found[each.found.confidence >= LOWEST_THRESHOLD] for each in predictions]
     class_id = np.concatenate([sample.labels.class_id for sample in samples])
     confidence = np.concatenate([_found_at(*pair, 0 * own) for pair in zip(samples, found, strict=True)])
 
@@ -70,7 +78,9 @@ def operating_point(
     fitted = [_fit(confidence[of_label != fold], class_id[of_label != fold], own, max_miss) for fold in range(FOLDS)]
     held_out = [(sample, each, fitted[fold]) for sample, each, fold in zip(samples, found, folds, strict=True)]
     missed = np.concatenate([_found_at(*each) == 0 for each in held_out])
-    statuses = [each.quality.status(each.flags(fitted[fold])) for each, fold in zip(surveys, folds, strict=True)]
+    statuses = [
+        each.quality.status(each.has_findings(fitted[fold])) for each, fold in zip(predictions, folds, strict=True)
+    ]
     rejected = np.array(statuses) != "clear"
     clean = np.array([sample.is_clean for sample in samples])
     defective = np.array([bool(sample.defective) for sample in samples])
@@ -100,21 +110,18 @@ def operating_point(
 
 def _found_at(sample: Sample, found: Detections, thresholds: Floats) -> Floats:
     """For each label, the confidence of the finding on it, or 0."""
-    reported = decide(found, thresholds)
+    reported = apply_thresholds(found, thresholds)
     labels, confidence = match(sample, reported), np.zeros(len(sample.labels))
     confidence[labels[labels != UNMATCHED]] = reported.confidence[labels != UNMATCHED]
     return confidence
 
 
 def _fit(confidence: Floats, class_id: Ints, own: Floats, max_miss: float) -> Floats:
-    """A new defect is fainter than the kth faintest of n with a chance of k / (n + 1), which sets k.
-
-    If that one is never found, the threshold is that of the faintest that is.
-    """
+    """Each class's threshold is at its `conformal_rank`. If that label is never found, at the faintest that is."""
     thresholds = own.copy()
     for index in np.unique(class_id):
         ranked = np.sort(confidence[class_id == index])
-        hopeful = ranked[max(int(max_miss * (len(ranked) + 1)) - 1, 0) :]
+        hopeful = ranked[conformal_rank(len(ranked), max_miss) :]
         if hopeful.any():
             thresholds[index] = math.floor(1000 * hopeful[hopeful > 0][0]) / 1000
     return thresholds

@@ -1,17 +1,15 @@
 """A patch classifier's scores, as ED Net's paper defines them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 import numpy as np
 
-from flawlens.core.model_card import Card, Scores
+from flawlens.core.model_card import Card, Scores, TaskName
 from flawlens.datasets.dataset import Sample
 from flawlens.evaluation.metrics import Evaluation, score
-from flawlens.runtime.prediction import Survey
-
-PATCH_THRESHOLD = 0.5  # a defect is likelier than not
+from flawlens.runtime.prediction import Prediction
 
 
 class PatchEvaluation(Evaluation, frozen=True, kw_only=True):
@@ -19,6 +17,8 @@ class PatchEvaluation(Evaluation, frozen=True, kw_only=True):
 
     The last row and column of the confusion matrix are `normal`.
     """
+
+    task: ClassVar[TaskName] = "patch_class"
 
     accuracy: float
     balanced_accuracy: float  # the mean recall
@@ -32,9 +32,9 @@ class PatchEvaluation(Evaluation, frozen=True, kw_only=True):
 
 
 def score_patches(
-    samples: Sequence[Sample], surveys: Sequence[Survey], classes: Sequence[str], card: Card, split: str
+    samples: Sequence[Sample], predictions: Sequence[Prediction], classes: Sequence[str], card: Card, split: str
 ) -> PatchEvaluation:
-    as_boxes = score(samples, surveys, classes, card, split)
+    as_boxes = score(samples, predictions, classes, card, split)
     matrix = np.array(as_boxes.confusion)
     present = matrix.sum(axis=1) > 0
     hits, labelled, claimed = (each[present] for each in (matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)))
@@ -46,10 +46,3 @@ def score_patches(
     }
     accuracy = float(hits.sum() / labelled.sum())
     return PatchEvaluation(**msgspec.structs.asdict(as_boxes) | means, accuracy=accuracy, balanced_accuracy=recall)
-
-
-def score_model(
-    samples: Sequence[Sample], surveys: Sequence[Survey], classes: Sequence[str], card: Card, split: str
-) -> Evaluation:
-    """The scores that suit this kind of model."""
-    return (score_patches if (card.task == "patch_class") else score)(samples, surveys, classes, card, split)

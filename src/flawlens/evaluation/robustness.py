@@ -4,20 +4,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from flawlens.core.array_types import Pixels
 from flawlens.evaluation.metrics import Degraded, Evaluation
-from flawlens.media.corruptions import CONDITIONS, GRADES, amount_of, degrade
+from flawlens.evaluation.predictions import Change
+from flawlens.media.corruptions import CONDITIONS, GRADES, amount_of, corrupt
 
 UNSPOILT = "none"
 TRIALS = [(condition, grade) for condition in CONDITIONS for grade in GRADES]
 
-Change = Callable[[Pixels, int], Pixels]  # of a picture, given its number
 
-
-def score_degraded(evaluate: Callable[[Change], Evaluation], side: float, condition: str, grade: str) -> Degraded:
+def score_corrupted(evaluate: Callable[[Change], Evaluation], side: float, condition: str, grade: str) -> Degraded:
     """Every model is given the same spoilt pictures. `side` is their usual long side."""
     strength = 1 + GRADES.index(grade)
-    evaluation = evaluate(lambda pixels, number: degrade(pixels, condition, strength, np.random.default_rng(number)))
+    evaluation = evaluate(lambda pixels, number: corrupt(pixels, condition, strength, np.random.default_rng(number)))
     amount = CONDITIONS[condition].wording.format(round(amount_of(condition, strength, side)))
     return as_row(evaluation, condition, grade, amount)
 

@@ -71,18 +71,18 @@ def amount_of(name: str, grade: float, side: float) -> float:
     return amount * max(1, side / PLAIN_SIDE) if name in GROUPS["blur"] else amount
 
 
-def degrade(pixels: Pixels, name: str, grade: float, rng: np.random.Generator, side: int | None = None) -> Pixels:
+def corrupt(pixels: Pixels, name: str, grade: float, rng: np.random.Generator, side: int | None = None) -> Pixels:
     """`side` is the long side of the picture, if this is a crop of it."""
     return CONDITIONS[name].apply(pixels, amount_of(name, grade, side or max(pixels.shape[:2])), rng)
 
 
-def spoil_some(
+def corrupt_randomly(
     pixels: Pixels, conditions: Sequence[str], worst: str, rng: np.random.Generator, side: int | None = None
 ) -> Pixels:
     """By chance, the picture as it is or under one of these conditions, at any grade up to the worst."""
     if not conditions or rng.random() >= SPOILT_SHARE:
         return pixels
-    return degrade(pixels, rng.choice(conditions), rng.uniform(0.5, 1 + GRADES.index(worst)), rng, side)
+    return corrupt(pixels, rng.choice(conditions), rng.uniform(0.5, 1 + GRADES.index(worst)), rng, side)
 
 
 def conditions_named(names: str | Iterable[str]) -> tuple[str, ...]:

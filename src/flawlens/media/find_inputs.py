@@ -7,7 +7,7 @@ from pathlib import Path
 
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import common_folder
-from flawlens.core.results_folder import CUTOUT_NAME, FINDINGS, PICTURES
+from flawlens.core.results_folder import FINDINGS, PICTURES, THUMBNAIL_NAME
 from flawlens.media.decoding import PICTURE_SUFFIXES, REFUSED_SUFFIXES
 from flawlens.media.decoding import UNDECODED_SUFFIXES as UNDECODED_SUFFIXES
 from flawlens.media.file_types import format_of, start_of
@@ -41,7 +41,7 @@ def walk(folder: Path, on_error: Callable[[OSError], None] = _refuse) -> Iterato
         visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _SYSTEM_FOLDERS)
         if Path(parent).name == PICTURES:  # the crops of an earlier inspection are no inputs
-            files = [name for name in files if not CUTOUT_NAME.fullmatch(name)]
+            files = [name for name in files if not THUMBNAIL_NAME.fullmatch(name)]
         yield from (Path(parent, name) for name in sorted(files) if not name.startswith("."))
 
 

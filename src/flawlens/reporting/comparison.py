@@ -9,8 +9,8 @@ from flawlens.core.errors import UnreadablePictureError
 from flawlens.core.overwrite_guard import write_json
 from flawlens.core.schemas.comparison import Comparison, Observation
 from flawlens.core.schemas.findings import Box, Inspection
+from flawlens.inspection.thumbnails import crop_window, cut_jpeg
 from flawlens.media.file_digest import read_input
-from flawlens.reporting.gallery import crop_window, cut_jpeg
 from flawlens.reporting.pages import data_uri, write_page
 from flawlens.reporting.tables import write_csv
 

@@ -9,7 +9,7 @@ from flawlens.core.errors import FlawlensError
 from flawlens.core.files import printable
 from flawlens.datasets.dataset import Dataset
 from flawlens.datasets.stats import Census
-from flawlens.reporting.gallery import cut_jpeg
+from flawlens.inspection.thumbnails import cut_jpeg
 from flawlens.reporting.pages import data_uri, write_page
 
 SAMPLES, SIDE = 6, 360  # of each class; pixels

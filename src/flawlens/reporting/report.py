@@ -9,8 +9,9 @@ from typing import Any
 from flawlens.core.errors import UnreadablePictureError
 from flawlens.core.results_folder import PICTURES, REPORT
 from flawlens.core.schemas.findings import Finding, Input, Inspection
+from flawlens.inspection.thumbnails import Thumbnail, make_thumbnails, thumbnails_of
 from flawlens.media.file_digest import read_input
-from flawlens.reporting.gallery import Cutout, Gallery, cutouts
+from flawlens.reporting.gallery import Gallery
 from flawlens.reporting.pages import data_uri, templates, write_page
 
 MOST_SHOWN = 20_000  # findings, the worst. A browser struggles with more
@@ -22,8 +23,8 @@ class Shown:
     finding: Finding
     place: int  # of its input
     entry: Input
-    overview: Cutout
-    crop: Cutout
+    overview: Thumbnail
+    crop: Thumbnail
 
 
 class Report:
@@ -35,7 +36,7 @@ class Report:
     def write(self) -> None:
         shown = self._shown(self.inspection.findings)
         self._cut_missing(shown)
-        there = self._gallery.names() & {cutout.name for each in shown for cutout in (each.overview, each.crop)}
+        there = self._gallery.names() & {thumbnail.name for each in shown for thumbnail in (each.overview, each.crop)}
         embedded = sum((self._gallery.folder / name).stat().st_size for name in there) <= LARGEST_EMBEDDED
 
         def source(name: str) -> str:
@@ -68,7 +69,7 @@ class Report:
         shown = []
         for finding in sorted(findings, key=lambda each: each.rank)[:MOST_SHOWN]:
             entry = self.inspection.inputs[place := self._places[finding.sightings[0].path]]
-            overview, crop = cutouts(entry.digest, finding.sightings[0], entry.width or 1, entry.height or 1)
+            overview, crop = thumbnails_of(entry.digest, finding.sightings[0], entry.width or 1, entry.height or 1)
             if (
                 entry.frames and not (self._gallery.folder / crop.name).exists()
             ):  # resized, and a video is not read again
@@ -85,7 +86,7 @@ class Report:
         for place, sightings in missing.items():
             with suppress(UnreadablePictureError):
                 entry = self.inspection.inputs[place]
-                self._gallery.keep(read_input(self.inspection, entry), entry.digest, sightings)
+                self._gallery.add(make_thumbnails(read_input(self.inspection, entry), entry.digest, sightings))
 
     def _values(self, shown: list[Shown], reviewing: bool) -> dict[str, Any]:
         inspection = self.inspection

@@ -1,60 +1,50 @@
-"""A model as a function from a picture to its detections."""
+"""`Model.predict`: from pictures to their detections and their quality. Every caller runs a model through it."""
 
 import os
+import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
 from flawlens.core.array_types import Floats, Pixels
-from flawlens.core.boxes import area, clip
-from flawlens.core.detections import Detections
+from flawlens.core.batching import batches
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike
-from flawlens.core.model_card import STRIDE, Card, check_scale
-from flawlens.core.steps import Steps, finish
+from flawlens.core.model_card import check_scale
+from flawlens.core.parallel import map_in_order
 from flawlens.media.decoding import pages_of, read_image
-from flawlens.media.image_ops import as_rgb, pad
+from flawlens.media.image_ops import as_rgb
 from flawlens.media.metadata import read_metadata
+from flawlens.runtime import merge
 from flawlens.runtime.engines.interface import Engine
-from flawlens.runtime.levels import highest_confidence, merge_levels
-from flawlens.runtime.merge import PIECE_SHARE
-from flawlens.runtime.nms import VOTER_SHARE, best_score, candidates, suppress
-from flawlens.runtime.ood import Coverage, cover
-from flawlens.runtime.prediction import Assessment, Result, Survey
-from flawlens.runtime.quality import Verdict, glance, judge
-from flawlens.runtime.roi import Region
+from flawlens.runtime.nms import LOWEST_CONFIDENCE
+from flawlens.runtime.prediction import Prediction, Result
+from flawlens.runtime.roi import Region, in_region, sides_of
+from flawlens.runtime.scales import Tiling, parse_tiling
 from flawlens.runtime.second_opinion import verify
-from flawlens.runtime.status import quality_of, refused, unusable
-from flawlens.runtime.tiling import (
-    MUCH_LARGER,
-    OVERLAP,
-    PATCH_OVERLAP,
-    Tiling,
-    View,
-    choose_scales,
-    look,
-    may_be_shrunk,
-    mean_embedding,
-    parse_tiling,
-    scales_if_shrunk,
-)
-from flawlens.runtime.views import Window, in_region, pixel_count, windows_to_try
-
-LOWEST_CONFIDENCE = 0.001  # below this a candidate is noise, whatever the threshold
+from flawlens.runtime.status import Coverage, coverage_of, picture_quality, too_few_pixels
+from flawlens.runtime.tasks import TASKS
+from flawlens.runtime.tiling import Tile, needs_tiles, plan_tiles, run_tiles
+from flawlens.runtime.views import View, enlarged_view, plan_views
 
 
-class Detector:
-    """Call it with a path or an RGB array. Several threads may share one."""
+class Model:
+    """A loaded model.onnx. Call it with a path or an RGB array. Several threads may share one.
 
-    def __init__(self, engine: Engine, verifier: Engine | None = None, workers: int = 1) -> None:
-        """`workers` is how many of one picture's tiles are in hand at a time."""
-        self.engine, self.verifier, self.workers = engine, verifier, workers
+    Attributes:
+        card: its classes, thresholds, input size, scores and limits.
+        name: as reports show it.
+        verifier: the patch classifier that gives a second opinion, if any.
+        workers: how many threads share the tiles of one call.
+    """
 
-    @property
-    def card(self) -> Card:
-        return self.engine.card
+    def __init__(self, engine: Engine, name: str = "", verifier: "Model | None" = None, workers: int = 1) -> None:
+        self.engine, self.name, self.verifier, self.workers = engine, name, verifier, workers
+        self.card, self.task = engine.card, TASKS[engine.card.task](engine.card)
 
     def __call__(
         self,
@@ -65,10 +55,20 @@ class Detector:
         roi: str | Sequence[int] | None = None,
         mm_per_px: float | None = None,
     ) -> Result:
-        """All that reaches `threshold`, or the card's threshold for its class, most confident first, and the status.
+        """Find the defects in one picture, as `flawlens inspect` does.
 
-        The other arguments are the options of `flawlens inspect`. A file that cannot be read raises a FlawlensError,
-        which has the `status` and the `reason`.
+        Args:
+            image: a file, or an RGB array [H, W, 3].
+            threshold: from 0 to 1, for all classes. By default each class has the card's.
+            tile: `auto`, `off`, or a tile's side in pixels.
+            roi: the region to inspect: left, top, right and bottom in pixels, or text such as `0%,25%,100%,75%`.
+            mm_per_px: the picture's scale. By default it comes from the file's metadata.
+
+        Returns:
+            The boxes in pixels, the most confident first, with the picture's `status`, `reason` and `score`.
+
+        Raises:
+            FlawlensError: for a wrong option, or a file that cannot be read. The second has `status` and `reason`.
         """
         check_scale(mm_per_px)
         tiling, region = parse_tiling(tile), None if roi is None else Region.parse(roi)
@@ -80,118 +80,96 @@ class Detector:
                 mm_per_px = read_metadata(path).mm_per_px
         else:
             pixels = as_rgb(image)
-        seen = finish(self.assess(pixels, threshold, tiling, region, mm_per_px))
-        found, score = seen.found, round(seen.survey.score, 4)
-        return Result(found.xyxy, found.confidence, found.class_id, found.names, seen.status, seen.reason, score)
-
-    def assess(
-        self, pixels: Pixels, threshold: float | None, tile: Tiling, region: Region | None, mm_per_px: float | None
-    ) -> Steps[Assessment]:
         thresholds = self.thresholds(threshold)
-        survey = yield from self.survey(pixels, float(thresholds.min()), tile, region, mm_per_px)
-        return Assessment.of(survey, self.card, thresholds)
-
-    def survey(
-        self,
-        pixels: Pixels,
-        floor: float = LOWEST_CONFIDENCE,
-        tile: Tiling = "auto",
-        region: Region | None = None,
-        mm_per_px: float | None = None,
-    ) -> Steps[Survey]:
-        """At least all that reaches `floor`, and how well the picture could be assessed. Every caller comes here."""
-        height, width = pixels.shape[:2]
-        if region and not pixel_count(region.within(width, height)):
-            reason = f"The region lies outside the picture, which is {width}x{height} pixels."
-            return Survey(Detections.none(self.card.classes), 0, refused(reason))
-        refusals: list[Survey] = []
-        for window in windows_to_try(pixels, self.card, tile, region, mm_per_px):
-            survey = yield from self._survey_window(pixels, window, floor, tile, mm_per_px)
-            if not survey.quality.fault:  # it stands, unless it would clear what an earlier window found
-                flagged = (each for each in (survey, *refusals) if each.flags(self.thresholds()))
-                return next(flagged, survey) if refusals else survey
-            refusals.append(survey)
-        return next(each for each in refusals if each.origin == each.window[:2])  # not for its surroundings' faults
-
-    def _survey_window(
-        self, pixels: Pixels, window: Window, floor: float, tile: Tiling, mm_per_px: float | None
-    ) -> Steps[Survey]:
-        card, (left, top, right, bottom) = self.card, window.shown
-        with_context = window.shown != window.asked  # then the score too must be of the region's own boxes
-        look_at = partial(
-            self.look_at, pixels[top:bottom, left:right], floor=LOWEST_CONFIDENCE if with_context else floor
-        )
-        shrunk = may_be_shrunk(card, window.length, mm_per_px)
-        found, coverage, score = yield from look_at(
-            choose_scales(card, window.length, tile, mm_per_px), all_count=shrunk
-        )
-        if tile == "auto" and not card.zoom_at(mm_per_px) and self._looks_shrunk(coverage, window.length):
-            shrunk = True
-            scales = scales_if_shrunk(card, window.length, card.picture_size.high)
-            found, coverage, score = yield from look_at(scales, all_count=True)
-        found = found.transform(offset=(left, top)) if left or top else found
-        if with_context:
-            found = in_region(found, window.asked)
-            score = float(found.confidence.max(initial=0))
-        if refusal := unusable(card, window.asked, mm_per_px):
-            return Survey(found, score, refusal, window.asked, None, (left, top))
-        quality = quality_of(coverage, window, card, tile, mm_per_px, shrunk=shrunk)
-        return Survey(found, score, quality, window.asked, coverage, (left, top))
-
-    def _looks_shrunk(self, coverage: Coverage, long_side: int) -> bool:
-        """Where the training pictures had very different sizes, a picture's own size does not tell."""
-        discriminant = self.card.familiar and self.card.familiar.shrunk
-        if not discriminant or not coverage.sound or MUCH_LARGER * long_side > self.card.picture_size.high:
-            return False
-        return discriminant.is_other(mean_embedding(coverage.levels[-1]))
-
-    def look_at(
-        self, pixels: Pixels, scales: Sequence[float], floor: float, *, all_count: bool = False
-    ) -> Steps[tuple[Detections, Coverage, float]]:
-        """What is found at these scales, how much of the picture could be assessed, and the highest confidence.
-
-        A scale at which the picture is unfamiliar counts for less, unless `all_count`.
-        """
-        side, overlap = self.card.input_size, PATCH_OVERLAP if (self.card.task == "patch_class") else OVERLAP
-        tiled = max(pixels.shape[:2]) * scales[-1] > side + 0.5
-        # Weaker pieces help to shape a strong one. With these let through, a finding is the same at any threshold.
-        weakest = floor * PIECE_SHARE if tiled or len(scales) > 1 else floor
-        views: list[View] = []
-        for scale in scales:
-            detect = partial(self._detect_tile, floor=weakest, may_be_stitched=tiled and scale == scales[-1])
-            views += yield from look(pixels, scale, side, detect, overlap, self.workers)
-        coverage = cover(views, self.card.familiar.least_sharpness if self.card.familiar else 0)
-        believed = scales if all_count else coverage.suited_scales
-        found = merge_levels(coverage, believed)
-        found = verify(found, pixels, self.verifier, floor) if self.verifier else found
-        return found, coverage, highest_confidence(found, coverage, believed)
+        [prediction] = self.predict([pixels], [mm_per_px], float(thresholds.min()), tiling, region)
+        return prediction.result(self.card, thresholds)
 
     def thresholds(self, threshold: float | None = None) -> Floats:
-        """One for each class."""
+        """One threshold for each class: `threshold`, from 0 to 1, or else the card's."""
         if threshold is None:
             return np.array([self.card.thresholds[name] for name in self.card.classes])
         if not 0 <= threshold <= 1:
             raise FlawlensError(f"The threshold must be between 0 and 1, not {threshold}.")
         return np.full(len(self.card.classes), float(threshold))
 
-    def padded(self, tile: Pixels) -> Pixels:
-        """A tile as the network takes it. Grey beside a thin strip would make it unfamiliar, hence the mirror."""
-        return pad(tile, self.card.input_size) if self.card.fixed_input else pad(tile, STRIDE, mirror=True)
+    def predict(
+        self,
+        pictures: Sequence[Pixels],
+        mm_per_px: Sequence[float | None] | None = None,
+        min_confidence: float = LOWEST_CONFIDENCE,
+        tile: Tiling = "auto",
+        region: Region | None = None,
+        cancel: threading.Event | None = None,
+    ) -> list[Prediction]:
+        """Run a batch of pictures. Most need one view; one that is not assessable in it is run again in the next.
 
-    def _detect_tile(
-        self, tile: Pixels, floor: float, may_be_stitched: bool
-    ) -> Steps[tuple[Detections, Verdict, Floats, float]]:
-        """The last is the highest confidence, if nothing reaches the floor."""
-        height, width = tile.shape[:2]
-        verdict, padded = glance(tile), self.padded(tile)
-        yield
-        boxes, scores, embedding = (output[0] for output in self.engine(padded[None]))
-        yield
-        verdict = judge(verdict, tile, embedding, self.card, may_be_stitched)
-        if (best := best_score(boxes, scores, width, height)) >= floor:
-            found = candidates(boxes, scores, max(floor * VOTER_SHARE, LOWEST_CONFIDENCE), self.card.classes)
-            found = found.with_boxes(clip(found.xyxy, width, height))
-            found = found if (inside := area(found.xyxy) > 0).all() else found[inside]
-            found = suppress(found, floor) if self.card.needs_nms else found[found.confidence >= floor]
-            return found, verdict, embedding, 0 if len(found) else best
-        return Detections.none(self.card.classes), verdict, embedding, best
+        Args:
+            pictures: RGB arrays [H, W, 3] of uint8, of any sizes.
+            mm_per_px: the scale of each picture, where it is known.
+            min_confidence: the lowest threshold that will be applied to the predictions.
+            tile: `auto`, `off`, or a tile's side in pixels.
+            region: the part of each picture to inspect.
+            cancel: once it is set, the work ends with a CancelledError.
+
+        Returns:
+            A prediction for each picture, in their order.
+        """
+        untried = [
+            plan_views(pixels, self.task, tile, region, scale)
+            for pixels, scale in zip(pictures, mm_per_px or [None] * len(pictures), strict=True)
+        ]
+        tried: list[list[Prediction]] = [[] for _ in pictures]
+        run_batch = partial(run_tiles, self.engine, self.task, cancel=cancel)
+        while views := {row: each.pop(0) for row, each in enumerate(untried) if each}:
+            tiles = [self._plan_tiles(pictures[row], view, min_confidence) for row, view in views.items()]
+            planned = list(batches(list(chain(*tiles)), self.workers))  # several pictures may share a batch
+            on_threads = self.workers > 1 and len(planned) > 1
+            results = chain(
+                *(map_in_order(run_batch, planned, self.workers) if on_threads else map(run_batch, planned))
+            )
+            for (row, view), own_tiles in zip(views.items(), tiles, strict=True):
+                coverage = coverage_of(list(islice(results, len(own_tiles))), self.card)
+                if coverage.valid and (enlarged := enlarged_view(view, coverage.levels[-1], self.task)):
+                    untried[row].insert(0, enlarged)
+                    continue
+                tried[row].append(self._merge(pictures[row], view, coverage, min_confidence))
+                if not tried[row][-1].quality.fault:
+                    untried[row].clear()
+        return [self._choose(pixels, predictions) for pixels, predictions in zip(pictures, tried, strict=True)]
+
+    def _plan_tiles(self, pixels: Pixels, view: View, min_confidence: float) -> list[Tile]:
+        min_confidence = _min_confidence_in(view, min_confidence)
+        if len(view.scales) > 1 or needs_tiles(max(sides_of(view.shown)), view.scales[-1], self.card.input_size):
+            min_confidence *= merge.PIECE_SHARE  # weak pieces shape a strong one, which must not depend on a threshold
+        return plan_tiles(pixels, view.shown, view.scales, self.task, min_confidence)
+
+    def _merge(self, pixels: Pixels, view: View, coverage: Coverage, min_confidence: float) -> Prediction:
+        found, faint_score = merge.merge(coverage.levels, view.scales if view.shrunk else coverage.suited_scales)
+        if self.verifier:
+            found = verify(found, pixels, view.shown, self.verifier.engine, _min_confidence_in(view, min_confidence))
+        if view.shown != view.window:
+            found, faint_score = in_region(found, view.window), 0.0
+        score = max([faint_score, *found.confidence.tolist()])
+        if refusal := too_few_pixels(view, self.card):
+            return Prediction(found, score, refusal, view, replace(coverage, valid=[]))
+        return Prediction(found, score, picture_quality(view, coverage, self.task), view, coverage)
+
+    def _choose(self, pixels: Pixels, tried: list[Prediction]) -> Prediction:
+        """The prediction that stands for a picture, from those of the views that were `tried`."""
+        if not tried:
+            height, width = pixels.shape[:2]
+            return Prediction.refusal(
+                self.card, f"The region lies outside the picture, which is {width}x{height} pixels."
+            )
+        *failed, last = tried
+        if not failed:
+            return last
+        if last.quality.fault:  # all have failed. A fault of a region's surroundings is not its own
+            return next(each for each in tried if each.view and each.view.shown == each.view.window)
+        # The last view must not clear what an earlier one found.
+        return next((each for each in (last, *failed) if each.has_findings(self.thresholds())), last)
+
+
+def _min_confidence_in(view: View, min_confidence: float) -> float:
+    """A region that is shown with its surroundings keeps its faint boxes, since its score must come from its own."""
+    return min_confidence if view.shown == view.window else LOWEST_CONFIDENCE

@@ -1,7 +1,6 @@
-"""What a model saw in one picture, and what follows from that at given thresholds."""
+"""What a model returns for one picture: a `Prediction` before the thresholds, and a `Result` after them."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,55 +8,67 @@ from flawlens.core.array_types import Flags, Floats
 from flawlens.core.detections import Detections
 from flawlens.core.model_card import Card
 from flawlens.core.schemas.findings import Box, Status
-from flawlens.runtime.nms import one_class_each, other_classes
-from flawlens.runtime.ood import Coverage
-from flawlens.runtime.status import Quality
+from flawlens.runtime.nms import apply_thresholds, other_classes
+from flawlens.runtime.status import Coverage, Quality, refused
+from flawlens.runtime.views import View
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Result(Detections):
+    """The detections that are reported for a picture, the most confident first, with its `status`.
+
+    Attributes:
+        status: `findings`, `clear`, `partial` or `not_assessable`, as `inspect` gives it. Only `clear` is a pass.
+        reason: why it was not wholly assessed, or a remark; otherwise None.
+        score: the highest confidence of anything in the picture, also below the threshold.
+        doubtful: [N], whether each box was seen only in places that could not be assessed.
+        other_classes: for each box, the less confident classes that also reached their thresholds on it.
+        window: the part of the picture that was inspected, in pixels.
+        quality: what the status follows from.
+    """
+
+    status: Status
+    reason: str | None
+    score: float
+    doubtful: Flags = field(repr=False)
+    other_classes: list[dict[str, float]] = field(repr=False)
+    window: Box = field(repr=False)
+    quality: Quality = field(repr=False)
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
-    """It holds for any thresholds above the floor that it was made with."""
+class Prediction:
+    """All that a model saw in a picture. It holds for any thresholds above the `min_confidence` it was made with."""
 
-    found: Detections  # in pixels of the whole picture
-    score: float  # the highest confidence, also below the floor
+    found: Detections  # in pixels of the picture
+    score: float  # the highest confidence, also below `min_confidence`
     quality: Quality  # of the picture alone, whether or not the model is blind
-    window: Box = (0, 0, 0, 0)  # the part of the picture that was inspected
-    coverage: Coverage | None = None  # None if no tile's findings can be trusted
-    origin: tuple[int, int] = (0, 0)  # where the pixels of `coverage` start in the picture
-
-    def flags(self, thresholds: Floats) -> bool:
-        """Whether anything reaches the threshold of its class."""
-        return len(self.found.above(thresholds)) > 0
-
-
-@dataclass(frozen=True, eq=False)
-class Assessment:
-    survey: Survey
-    quality: Quality
-    found: Detections  # one box for each defect, most confident first
-    doubtful: Flags  # for each of `found`: it was seen only where the picture could not be assessed
-    other_classes: list[dict[str, float]]  # and the less confident classes that also reached their thresholds on it
+    view: View | None = None  # None if the model saw nothing of the picture
+    coverage: Coverage | None = None
 
     @classmethod
-    def of(cls, survey: Survey, card: Card, thresholds: Floats) -> Self:
-        claimed = survey.found.above(thresholds)
-        found = one_class_each(claimed)
-        doubtful = survey.coverage.doubts(found, survey.origin) if survey.coverage else np.ones(len(found), bool)
-        return cls(survey, survey.quality.with_model(card), found, doubtful, other_classes(found, claimed))
+    def refusal(cls, card: Card, reason: str) -> "Prediction":
+        """For a picture that the model with this `card` could not be shown, for this `reason`."""
+        return cls(Detections.none(card.classes), 0.0, refused(reason))
 
-    @property
-    def status(self) -> Status:
-        return self.quality.status(len(self.found) > 0)
+    def has_findings(self, thresholds: Floats) -> bool:
+        """Whether anything reaches the threshold of its class. `thresholds` has one for each class."""
+        return len(self.found.above(thresholds)) > 0
 
-    @property
-    def reason(self) -> str | None:
-        return self.quality.reason
-
-
-@dataclass(frozen=True, eq=False)
-class Result(Detections):
-    """A picture's detections, with the status, reason and score that `inspect` gives it. Only `clear` is a pass."""
-
-    status: Status = "not_assessable"
-    reason: str | None = None
-    score: float = 0
+    def result(self, card: Card, thresholds: Floats) -> Result:
+        """What is reported at `thresholds`, one for each class, by the model with this `card`."""
+        reaching = self.found.above(thresholds)
+        found, quality = apply_thresholds(reaching, thresholds), self.quality.with_model(card)
+        return Result(
+            found.xyxy,
+            found.confidence,
+            found.class_id,
+            found.names,
+            status=quality.status(len(found) > 0),
+            reason=quality.reason,
+            score=round(self.score, 4),
+            doubtful=self.coverage.doubtful(found) if self.coverage else np.ones(len(found), bool),
+            other_classes=other_classes(found, reaching),
+            window=self.view.window if self.view else (0, 0, 0, 0),
+            quality=quality,
+        )

@@ -1,4 +1,4 @@
-"""Whether a model could have seen a defect in one tile."""
+"""The quality of one tile: whether it is blank, blurred or unfamiliar, so that the model could miss a defect in it."""
 
 import math
 import operator
@@ -10,13 +10,17 @@ import numpy as np
 
 from flawlens.core.array_types import Floats, Pixels
 from flawlens.core.model_card import Card
+from flawlens.runtime.ood import ood_score
 
 Fault = Literal["black", "blown out", "plain", "blurred", "unfamiliar"]
 
+# docs/tuning.md has the sweep of each constant.
 BLACK, WHITE = 20, 250  # grey levels; 12 bits stored in 16 stay below BLACK
-NEARLY_ALL = 0.99
-PLAIN = 3  # grey levels between neighbouring blocks of 8 x 8 pixels, nearly everywhere
-TELLING = 30  # squared grey levels
+NEARLY_ALL = 0.99  # of a tile's pixels, for it to be black, blown out or plain
+PLAIN = 3  # grey levels between neighbouring blocks of 8 x 8 pixels, at most, in a plain tile such as sky
+LEAST_CONTRAST = 30  # squared grey levels. With less, one tile cannot show whether it is blurred
+
+# The cards' sharpness limits were fitted with these two, so they are part of the stored format.
 LINES = 40  # rows, and columns, that are read for sharpness
 LAGS = (1, 2, 4, 8, 16)  # pixels
 
@@ -24,58 +28,67 @@ Differences = Sequence[float]  # the mean squared difference of the greys that l
 NO_DIFFERENCES = (0.0,) * len(LAGS)
 
 
-class Verdict(NamedTuple):
+class TileQuality(NamedTuple):
+    """What is wrong with a tile, if anything, and the measurements behind that."""
+
     fault: Fault | None = None
-    strangeness: float = 0.0  # above 1 is unfamiliar
+    ood_score: float = 0.0  # above 1 is out of distribution
     across: Differences = NO_DIFFERENCES
     down: Differences = NO_DIFFERENCES
 
 
-def glance(tile: Pixels) -> Verdict:
-    """What the pixels alone tell. It is quicker before the network has pushed them out of the cache."""
+def pixel_stats(tile: Pixels) -> TileQuality:
+    """What the pixels of a `tile` [H, W, 3] tell without the network: whether it is blank, and how sharp it is."""
     height, width = tile.shape[:2]
-    rows, columns = (
-        cv2.cvtColor(cv2.resize(tile, size, interpolation=cv2.INTER_NEAREST), cv2.COLOR_RGB2GRAY)
-        for size in ((width, min(height, LINES)), (min(width, LINES), height))
-    )
+    rows, columns = _grey_lines(tile, width, min(height, LINES)), _grey_lines(tile, min(width, LINES), height)
     if _blank(rows) and (fault := _blank(cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY))):
-        return Verdict(fault, np.inf)
-    return Verdict(across=_differences(cv2.transpose(rows)), down=_differences(columns))
+        return TileQuality(fault, np.inf)
+    return TileQuality(across=_differences(cv2.transpose(rows)), down=_differences(columns))
 
 
-def judge(verdict: Verdict, tile: Pixels, embedding: Floats, card: Card, may_be_stitched: bool) -> Verdict:
-    """Completes a `glance`. A tile that is like the training pictures is sound, even if they were plain or soft."""
-    if verdict.fault or not (familiar := card.familiar):
-        return verdict
-    # The statistics of a small tile, such as a narrow region, scatter more.
-    allowance = min(1, 2 * len(tile) * tile.shape[1] / card.input_size**2) ** 0.25
-    verdict = verdict._replace(strangeness=allowance * familiar.strangeness(embedding, may_be_stitched))
-    if tile_sharpness(verdict) < familiar.least_tile_sharpness:
-        return verdict._replace(fault="blurred")
-    if verdict.strangeness <= 1:
-        return verdict
-    blurred = sharpness([verdict]) < familiar.least_sharpness
-    return verdict._replace(fault="plain" if _plain(tile) else "blurred" if blurred else "unfamiliar")
+def check_quality(
+    stats: TileQuality, tile: Pixels, embedding: Floats, card: Card, may_be_stitched: bool
+) -> TileQuality:
+    """Complete a tile's `pixel_stats` with the OOD check on its `embedding`; see `ood_score`.
+
+    A tile that is like the training pictures has no fault, even if they were plain or soft.
+    """
+    if stats.fault or not card.ood:
+        return stats
+    fill = tile.shape[0] * tile.shape[1] / card.input_size**2
+    quality = stats._replace(ood_score=ood_score(embedding, card.ood, fill, may_be_stitched))
+    if tile_sharpness(quality) < card.ood.least_tile_sharpness:
+        return quality._replace(fault="blurred")
+    if quality.ood_score <= 1:
+        return quality
+    if _plain(tile):
+        return quality._replace(fault="plain")
+    return quality._replace(fault="blurred" if sharpness([quality]) < card.ood.least_sharpness else "unfamiliar")
 
 
-def sharpness(verdicts: Iterable[Verdict]) -> float:
-    """Of some tiles together. It is 0.25 if they are wholly smooth, whatever their contrast and their noise."""
-    return _ratio(*_edges(_summed([each for verdict in verdicts for each in (verdict.across, verdict.down)])))
+def sharpness(tiles: Iterable[TileQuality]) -> float:
+    """The sharpness of some `tiles` together. It is 0.25 if they are wholly smooth, at any contrast and noise."""
+    differences = _summed([each for tile in tiles for each in (tile.across, tile.down)])
+    return _ratio(*_edges(differences))
 
 
-def tile_sharpness(verdict: Verdict) -> float:
-    """Infinite if the tile alone has too little contrast to tell."""
-    fine, coarse = map(operator.add, _edges(verdict.across), _edges(verdict.down))
-    return _ratio(fine, coarse) if coarse >= TELLING else math.inf
+def tile_sharpness(tile: TileQuality) -> float:
+    """The `sharpness` of one tile. It is infinite if the tile has too little contrast to tell."""
+    fine, coarse = map(operator.add, _edges(tile.across), _edges(tile.down))
+    return _ratio(fine, coarse) if coarse >= LEAST_CONTRAST else math.inf
 
 
-def fine_sharpness(verdicts: Sequence[Verdict]) -> list[float]:
-    """Of some tiles together, by three measures, each in the softer direction. They show slight blur, and motion.
+def fine_sharpness(tiles: Sequence[TileQuality]) -> list[float]:
+    """Three measures of some `tiles` together, each in the softer direction. They show slight blur, and motion.
 
     Each measure is blind on some kind of surface, so a picture is soft if any of them says so.
     """
-    across, down = _summed([each.across for each in verdicts]), _summed([each.down for each in verdicts])
+    across, down = _summed([each.across for each in tiles]), _summed([each.down for each in tiles])
     return [min(_ratio(*measure(across)), _ratio(*measure(down))) for measure in (_edges, _grain, _texture)]
+
+
+def _grey_lines(tile: Pixels, width: int, height: int) -> Pixels:
+    return cv2.cvtColor(cv2.resize(tile, (width, height), interpolation=cv2.INTER_NEAREST), cv2.COLOR_RGB2GRAY)
 
 
 def _differences(lines: Pixels) -> Differences:

@@ -1,158 +1,124 @@
-"""Which views of a picture a model needs, so that its defects appear at the size that it learnt them."""
+"""Cutting a picture into overlapping tiles, and running a batch of tiles through the network."""
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from flawlens.core.array_types import Floats, Pixels
 from flawlens.core.boxes import sides
 from flawlens.core.detections import Detections
-from flawlens.core.errors import FlawlensError
-from flawlens.core.model_card import Card
-from flawlens.core.parallel import map_in_order
-from flawlens.core.steps import HANDFUL, Steps, finish, in_step
+from flawlens.core.schemas.findings import Box
 from flawlens.media.image_ops import rescale
-from flawlens.runtime.quality import Verdict
+from flawlens.runtime.engines.interface import Engine, Outputs
+from flawlens.runtime.nms import best_score
+from flawlens.runtime.quality import TileQuality, check_quality, pixel_stats
+from flawlens.runtime.tasks import Task
 
-Tiling: TypeAlias = Literal["auto", "off"] | int  # an int is a tile's side in source pixels
 
-MUCH_LARGER = 1.5  # times the size of the larger training pictures; training varies the scale about this much
-MUCH_SMALLER = 1.15  # the smaller training pictures are this many times as large
-COARSEST = 3  # times the millimetres to a pixel of the training pictures; beyond it, the detail is not there
-NEARLY_FITS = 1.15  # a picture so much larger than the input is shrunk to fit, rather than tiled
-LARGEST_STEP = 2.5  # between the scales of two levels
-OVERLAP = 0.2  # of a tile, at least
-PATCH_OVERLAP = 0.6  # a classifier has learnt defects near the middle of its input
-SMALLEST_TILE = 32
+class Tile(NamedTuple):
+    """A tile that is still to be run."""
+
+    level: Pixels  # the picture, shrunk to this scale. It is never enlarged, so that it cannot grow in memory
+    box: Box  # the tile, in pixels of the level
+    scale: float
+    to_picture: tuple[float, float]  # the picture's pixels to one of the level, across and down
+    origin: tuple[int, int]  # where the level starts in the picture
+    min_confidence: float
+    may_be_stitched: bool
 
 
 @dataclass(frozen=True, eq=False)
-class View:
-    """What was found in one window of a picture, in source pixels."""
+class TileResult:
+    """What the model saw in one tile. All boxes are in pixels of the picture."""
 
-    window: Floats  # [4]
-    scale: float  # input pixels to a source pixel
+    window: Floats  # [4], the tile itself
+    scale: float
     found: Detections
-    verdict: Verdict = field(default_factory=Verdict)
+    quality: TileQuality = field(default_factory=TileQuality)
     embedding: Floats = field(default_factory=lambda: np.zeros(0))
-    faint: float = 0  # if nothing was strong enough for `found`, the highest confidence
+    faint_score: float = 0  # if nothing was strong enough for `found`, the highest confidence
 
     @property
     def side(self) -> float:
+        """The tile's long side, in pixels of the picture."""
         return float(sides(self.window).max())
 
 
-def parse_tiling(tile: str | int) -> Tiling:
-    if tile == "auto":
-        return "auto"
-    if tile == "off":
-        return "off"
-    if not str(tile).isdecimal() or int(tile) < SMALLEST_TILE:
-        raise FlawlensError(f"The tile must be auto, off or a size of at least {SMALLEST_TILE} pixels, not {tile!r}.")
-    return int(tile)
+Level = Sequence[TileResult]  # the tiles of one scale
 
 
-def choose_scales(card: Card, long_side: int, tile: Tiling, mm_per_px: float | None = None) -> list[float]:
-    """The scales to look at a picture in, coarsest first, as input pixels to a source pixel."""
-    whole = card.input_size / long_side
-    if tile == "off":
-        return [whole]
-    if tile != "auto":
-        return [whole, card.input_size / tile] if tile < long_side else [whole]
-
-    zoom = min(known, COARSEST) if (known := card.zoom_at(mm_per_px)) else None
-    much_larger = long_side > MUCH_LARGER * card.picture_size.high
-    if card.task == "patch_class":  # windows of the sizes that its patches had in their photos
-        longest, shortest = (
-            min(side / (zoom or 1), long_side) for side in (card.defect_size.high, card.defect_size.low)
-        )
-        return _between(card.input_size / longest, card.input_size / shortest) if much_larger else [whole]
-    if zoom:
-        scales = [scale * zoom for scale in choose_scales(card, round(card.picture_size.median), "auto")]
-        return [whole if whole < scale <= NEARLY_FITS * whole else scale for scale in scales]
-
-    # A much larger photo either shows more of the part or shows it in more detail, so both are tried.
-    if card.crop_scale is None:
-        return _between(whole, card.input_size / card.picture_size.median) if much_larger else [whole]
-    fine = card.crop_scale
-    scales = _between(fine * card.picture_size.median / long_side, fine) if much_larger else [fine]
-    # Likewise, a smaller one shows either less of the part or the same in less detail.
-    if may_be_shrunk(card, long_side, mm_per_px):
-        scales = scales_if_shrunk(card, long_side, card.picture_size.median)
-    return [whole, *scales] if card.whole_pictures and whole < scales[0] else scales
+def plan_tiles(pixels: Pixels, shown: Box, scales: Sequence[float], task: Task, min_confidence: float) -> list[Tile]:
+    """The tiles that cover the part `shown` of a picture at each of `scales`, in the order of the scales."""
+    side, part = task.card.input_size, pixels[shown[1] : shown[3], shown[0] : shown[2]]
+    height, width = part.shape[:2]
+    tiles = []
+    for scale in scales:
+        level = rescale(part, min(scale, 1))
+        to_picture = width / level.shape[1], height / level.shape[0]
+        may_be_stitched = scale == scales[-1] and needs_tiles(max(width, height), scale, side)
+        rows, columns = (_spans(length, round(side / max(scale, 1)), task.overlap) for length in level.shape[:2])
+        tiles += [
+            Tile(level, (left, top, right, bottom), scale, to_picture, shown[:2], min_confidence, may_be_stitched)
+            for (top, bottom), (left, right) in itertools.product(rows, columns)
+        ]
+    return tiles
 
 
-def may_be_shrunk(card: Card, long_side: int, mm_per_px: float | None) -> bool:
-    """Whether a picture is smaller than the training pictures, with no scale to say how much of the part it shows."""
-    return MUCH_SMALLER * long_side < card.picture_size.low and not (
-        card.zoom_at(mm_per_px) or (card.task == "patch_class")
-    )
+def needs_tiles(long_side: int, scale: float, input_size: int) -> bool:
+    """Whether a picture of `long_side` pixels, at `scale`, is longer than the network's `input_size`."""
+    return long_side * scale > input_size + 0.5
 
 
-def scales_if_shrunk(card: Card, long_side: int, original: float) -> list[float]:
-    """For a model trained on crops, and a picture whose long side may once have been `original`."""
-    fine = card.crop_scale or 1
-    return _between(fine, fine * min(original / long_side, COARSEST))
+def run_tiles(
+    engine: Engine, task: Task, tiles: Sequence[Tile], cancel: threading.Event | None = None
+) -> list[TileResult]:
+    """Run a batch of `tiles`, one stage at a time, and return a result for each. Raises CancelledError on `cancel`."""
+    crops = [crop_tile(tile.level, tile.box, max(tile.scale, 1), task.card.input_size) for tile in tiles]
+    stats = [pixel_stats(crop) for crop in crops]
+    inputs = [task.pad(crop) for crop in crops]
+    outputs = []
+    for pixels in inputs:
+        if cancel and cancel.is_set():
+            raise CancelledError
+        outputs.append(engine(pixels[None]))
+    return [_decode(task, *each) for each in zip(tiles, crops, stats, outputs, strict=True)]
 
 
-def mean_embedding(level: Sequence[View]) -> Floats:
-    return np.mean([view.embedding for view in level], axis=0)
+def crop_tile(pixels: Pixels, box: Sequence[int], scale: float, input_size: int) -> Pixels:
+    """The part `box` of a picture at `scale`, but no longer than `input_size` pixels."""
+    left, top, right, bottom = box
+    return rescale(pixels[top:bottom, left:right], min(scale, input_size / max(right - left, bottom - top)))
 
 
-def coarsest_scale(card: Card, long_side: int, mm_per_px: float | None) -> float:
-    """The least scale at which the model's small defects may still have the size that it learnt."""
-    finest = choose_scales(card, long_side, "auto", mm_per_px)[-1]
-    if card.zoom_at(mm_per_px) or long_side <= MUCH_LARGER * card.picture_size.high:
-        return finest
-    return finest * card.picture_size.median / long_side  # it may show the same part in more detail
+def mean_embedding(level: Level) -> Floats:
+    """The mean [features] over the tiles of a `level`."""
+    return np.mean([tile.embedding for tile in level], axis=0)
 
 
-def look(
-    pixels: Pixels,
-    scale: float,
-    side: int,
-    detect: Callable[[Pixels], Steps[tuple[Detections, Verdict, Floats, float]]],
-    overlap: float = OVERLAP,
-    workers: int = 1,
-) -> Steps[list[View]]:
-    """Run `detect` on tiles of at most `side` pixels that cover the picture at this scale."""
-    height, width = pixels.shape[:2]
-    # A picture is shrunk once and then cut, but cut first where it is enlarged, so that it never grows in memory.
-    zoom = max(scale, 1)
-    level = rescale(pixels, scale / zoom)
-    to_source = np.array([width / level.shape[1], height / level.shape[0]] * 2, np.float32)
-
-    def view(spans: tuple[tuple[int, int], ...]) -> Steps[View]:
-        (top, bottom), (left, right) = spans
-        tile = rescale(level[top:bottom, left:right], min(zoom, side / max(right - left, bottom - top)))
-        found, verdict, embedding, faint = yield from detect(tile)
-        to_level = np.array([(right - left) / tile.shape[1], (bottom - top) / tile.shape[0]] * 2, np.float32)
-        boxes = (found.xyxy * to_level + np.array([left, top] * 2, np.float32)) * to_source
-        window = np.array([left, top, right, bottom], np.float32) * to_source
-        return View(window, scale, found.with_boxes(boxes), verdict, embedding, faint)
-
-    tiles = list(itertools.product(*(_spans(length, round(side / zoom), overlap) for length in level.shape[:2])))
-    if len(tiles) == 1:
-        return [(yield from view(tiles[0]))]
-    size = min(HANDFUL, math.ceil(len(tiles) / (4 * workers - 3)))
-    handfuls = (in_step(map(view, tiles[start : start + size])) for start in range(0, len(tiles), size))
-    views = []
-    for handful in map_in_order(finish, handfuls, workers) if workers > 1 else map(finish, handfuls):
-        views += handful
-        yield
-    return views
-
-
-def _between(coarse: float, fine: float) -> list[float]:
-    count = math.ceil(math.log(fine / coarse, LARGEST_STEP))
-    return np.geomspace(coarse, fine, count + 1).tolist()
+def _decode(task: Task, tile: Tile, crop: Pixels, stats: TileQuality, outputs: Outputs) -> TileResult:
+    height, width = crop.shape[:2]
+    left, top, right, bottom = tile.box
+    embedding, best = outputs.embedding[0], best_score(outputs, width, height)
+    quality = check_quality(stats, crop, embedding, task.card, tile.may_be_stitched)
+    if best >= tile.min_confidence:
+        found = task.decode(outputs, width, height, tile.min_confidence)
+    else:  # as in most tiles
+        found = Detections.none(task.card.classes)
+    found = found.transform(((right - left) / width, (bottom - top) / height), (left, top))
+    found = found.transform(tile.to_picture, tile.origin)
+    window = np.array(tile.box, np.float32) * np.array(tile.to_picture * 2, np.float32)
+    window += tile.origin * 2
+    return TileResult(window, tile.scale, found, quality, embedding, 0 if len(found) else best)
 
 
 def _spans(length: int, side: int, overlap: float) -> list[tuple[int, int]]:
+    """The start and the end of each tile along one axis."""
     if length <= side:
         return [(0, length)]
     count = math.ceil((length - side) / (side * (1 - overlap))) + 1

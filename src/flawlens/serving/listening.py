@@ -8,14 +8,14 @@ from collections.abc import Callable
 import uvicorn
 
 from flawlens.core.errors import FlawlensError
-from flawlens.inspection.inspector import Inspector, Settings
+from flawlens.inspection.inspector import Inspector
 from flawlens.media.decoding import LARGEST_FILE, MOST_PIXELS
 from flawlens.media.image_ops import one_thread_each
 from flawlens.serving.service import Limits, Service
 
 
 def serve(
-    settings: Settings,
+    inspector: Inspector,
     host: str,
     port: int,
     token: str | None,
@@ -31,7 +31,7 @@ def serve(
         raise FlawlensError(f"--max-megapixels must be above 0, and at most {MOST_PIXELS // 10**6}.")
     limits = Limits(round(max_upload_mb * 10**6), round(max_megapixels * 10**6), queue)
     token = (token or "").strip() or None
-    app = Service(Inspector(settings), token, limits).app()
+    app = Service(inspector, token, limits).app()
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", server_header=False, proxy_headers=False))
     for each in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises them again once it has stopped
         signal.signal(each, server.handle_exit)

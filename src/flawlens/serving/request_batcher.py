@@ -1,61 +1,73 @@
-"""Sharing the cores among requests. Small pictures that are waiting go through a thread together, as in `inspect`."""
+"""Sharing the cores among requests. Small pictures that are waiting go through a thread as one batch."""
 
 import asyncio
-import math
+import threading
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
+from flawlens.core.batching import batches
 from flawlens.core.parallel import cores
-from flawlens.core.steps import HANDFUL
-from flawlens.inspection.inputs import Examiner, Outcome
-from flawlens.inspection.photos import Photo, grouped
+from flawlens.inspection.inspector import Inspector
+from flawlens.inspection.photos import Photo
+from flawlens.inspection.sightings import Outcome
 
 
-class Turns:
-    def __init__(self, examiner: Examiner) -> None:
-        self._examiner, self._threads = examiner, ThreadPoolExecutor(cores())
+class _Job(NamedTuple):
+    photo: Photo
+    outcome: asyncio.Future[Outcome]
+
+
+class RequestBatcher:
+    """Runs photos through the `inspector`, on one thread for each core. Only the event loop may call it."""
+
+    def __init__(self, inspector: Inspector) -> None:
+        self._inspector, self._threads = inspector, ThreadPoolExecutor(cores())
         self._idle = cores()
-        self._waiting: deque[tuple[Photo, asyncio.Future[Outcome]]] = deque()
+        self._waiting: deque[_Job] = deque()
 
-    async def examine(self, photos: Sequence[Photo]) -> list[Outcome]:
-        """A file's pages queue one by one, so that other callers have their turns between them.
+    async def inspect(self, photos: Sequence[Photo]) -> list[Outcome]:
+        """The outcome of each of the `photos`. They queue one by one, so that other callers are served between them.
 
         Cancelling it drops the work, also in the middle of a large picture.
         """
         outcomes = []
         for photo in photos:
-            self._waiting.append((photo, outcome := asyncio.get_running_loop().create_future()))
-            self._hand_out()
-            outcomes.append(await outcome)
+            self._waiting.append(job := _Job(photo, asyncio.get_running_loop().create_future()))
+            self._start_batches()
+            outcomes.append(await job.outcome)
         return outcomes
 
-    def _hand_out(self) -> None:
+    def _start_batches(self) -> None:
         if self._idle:
-            self._waiting = deque(each for each in self._waiting if not each[1].cancelled())
+            self._waiting = deque(job for job in self._waiting if not job.outcome.cancelled())
         while self._idle and self._waiting:
-            most = min(HANDFUL, math.ceil(len(self._waiting) / self._idle))
-            handful = next(grouped((photo for photo, _ in self._waiting), most))
-            promised = [self._waiting.popleft()[1] for _ in handful]
+            batch, cancel = (
+                next(batches(self._waiting, self._idle, lambda job: job.photo.file_size())),
+                threading.Event(),
+            )
+            for job in batch:
+                self._waiting.popleft()
+                job.outcome.add_done_callback(partial(_cancel_if_unwanted, batch, cancel))
             self._idle -= 1
-            examiner = replace(self._examiner, wanted=partial(_awaited, promised))
-            work = asyncio.wrap_future(self._threads.submit(examiner.photos, handful))
-            work.add_done_callback(partial(self._deliver, promised))
+            work = self._threads.submit(self._inspector.inspect_photos, [job.photo for job in batch], cancel)
+            asyncio.wrap_future(work).add_done_callback(partial(self._deliver, batch))
 
-    def _deliver(self, promised: list[asyncio.Future[Outcome]], work: asyncio.Future[list[Outcome]]) -> None:
+    def _deliver(self, batch: list[_Job], work: asyncio.Future[list[Outcome]]) -> None:
         self._idle += 1
-        self._hand_out()
+        self._start_batches()
         error = None if work.cancelled() else work.exception()
-        for place, outcome in enumerate(promised):
-            if outcome.cancelled():
+        for place, job in enumerate(batch):
+            if job.outcome.cancelled():
                 continue
             if error:
-                outcome.set_exception(error)
+                job.outcome.set_exception(error)
             else:
-                outcome.set_result(work.result()[place])
+                job.outcome.set_result(work.result()[place])
 
 
-def _awaited(promised: Sequence[asyncio.Future[Outcome]]) -> bool:
-    return not all(outcome.cancelled() for outcome in promised)
+def _cancel_if_unwanted(batch: list[_Job], cancel: threading.Event, _: object) -> None:
+    if all(job.outcome.cancelled() for job in batch):
+        cancel.set()

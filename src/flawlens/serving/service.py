@@ -15,14 +15,14 @@ from fastapi.responses import HTMLResponse
 from flawlens import __version__
 from flawlens.core.errors import UnreadablePictureError
 from flawlens.core.parallel import cores
-from flawlens.inspection.inputs import Outcome
 from flawlens.inspection.inspector import Inspector
 from flawlens.inspection.photos import Photo, photos_in
+from flawlens.inspection.sightings import Outcome
 from flawlens.media.decoding import header, may_have_pages
 from flawlens.reporting.pages import templates
 from flawlens.serving.access import admit
 from flawlens.serving.description import HEALTH, INSPECT, PARAMETERS, Health, Refusal, complete
-from flawlens.serving.request_batcher import Turns
+from flawlens.serving.request_batcher import RequestBatcher
 from flawlens.serving.uploads import hear_out, stored
 
 
@@ -38,7 +38,7 @@ class Service:
     def __init__(self, inspector: Inspector, token: str | None, limits: Limits) -> None:
         self._inspector, self._token, self._limits = inspector, token, limits
         self._room, self._in_hand = cores() + limits.queue, 0
-        self._turns = Turns(inspector.examiner())
+        self._batcher = RequestBatcher(inspector)
 
     def app(self) -> FastAPI:
         app = FastAPI(title="Flawlens", version=__version__, docs_url=None, redoc_url=None)
@@ -74,7 +74,7 @@ class Service:
             async with stored(request, name, self._limits.upload) as (path, name):
                 pages = partial(self._pages, path, name)
                 photos = await asyncio.to_thread(pages) if may_have_pages(path) else pages()
-                outcomes = await _while_caller_waits(request, self._turns.examine(photos))
+                outcomes = await _while_caller_waits(request, self._batcher.inspect(photos))
         finally:
             self._in_hand -= 1
         inspection = self._inspector.conclude(outcomes, asset or None)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from flawlens.core.model_card import STRIDE
-from flawlens.media.corruptions import spoil_some
+from flawlens.media.corruptions import corrupt_randomly
 from flawlens.training.augment import Sketch, compose
 from flawlens.training.painting import paint, to_bytes
 from flawlens.training.pictures import Picture
@@ -90,7 +90,9 @@ class Batches:
         pixels, side = paint(sample, device), max(sample.pieces[0].source.shape[:2])
         if not self.recipe.harden:
             return pixels
-        return torch.from_numpy(spoil_some(pixels.cpu().numpy(), self.recipe.harden, "severe", rng, side)).to(device)
+        return torch.from_numpy(corrupt_randomly(pixels.cpu().numpy(), self.recipe.harden, "severe", rng, side)).to(
+            device
+        )
 
     def _indices(self, step: int) -> list[int]:
         """The next pictures of an endless series of shuffles."""

@@ -6,13 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
-from flawlens.core.steps import finish
 from flawlens.datasets.dataset import Sample
 from flawlens.evaluation.average_precision import coco_precision
 from flawlens.evaluation.patch_metrics import score_patches
 from flawlens.reporting.progress import Update
-from flawlens.runtime.model import Detector
-from flawlens.runtime.nms import decide
+from flawlens.runtime.model import Model
+from flawlens.runtime.nms import apply_thresholds
 from flawlens.training import team
 from flawlens.training.batches import Batches
 from flawlens.training.budget import Budget
@@ -58,20 +57,20 @@ def fit(
         update(state.progress, _describe(state, epoch), budget.seconds_left)
 
 
-def watch(detector: Detector, val: Sequence[Sample], state: State) -> dict[str, float]:
+def watch(detector: Model, val: Sequence[Sample], state: State) -> dict[str, float]:
     """Scores for the curves, which steer nothing. The first call settles how many pictures there is time for."""
     samples = random.Random(0).sample(list(val), len(val))[: state.watched or None]
-    card, started, surveys = detector.card, time.monotonic(), []
+    card, started, predictions = detector.card, time.monotonic(), []
     for sample in samples:
-        surveys.append(finish(detector.survey(sample.read(), tile="off" if (card.task == "patch_class") else "auto")))
+        predictions += detector.predict([sample.read()], tile=detector.task.sample_tiling or "auto")
         allowed = max(SHORTEST_VALIDATION, VALIDATION_SHARE * state.seconds)
         if not state.watched and time.monotonic() - started > allowed:
             break
-    state.watched = len(surveys)
-    state.validation_seconds = (time.monotonic() - started) * len(val) / len(surveys)
+    state.watched = len(predictions)
+    state.validation_seconds = (time.monotonic() - started) * len(val) / len(predictions)
     if card.task == "patch_class":
-        return dict([score_patches(samples[: len(surveys)], surveys, card.classes, card, "val").headline])
-    found = [decide(each.found, detector.thresholds(0)) for each in surveys]
+        return dict([score_patches(samples[: len(predictions)], predictions, card.classes, card, "val").headline])
+    found = [apply_thresholds(each.found, detector.thresholds(0)) for each in predictions]
     precision = coco_precision(samples[: len(found)], found, len(card.classes))
     scores = {"mAP50": precision.average(iou50=True), "mAP50-95": precision.average(iou50=False)}
     return {name: value for name, value in scores.items() if value is not None}

@@ -3,7 +3,7 @@
 import msgspec
 
 from flawlens.core.model_card import Card, Options
-from flawlens.evaluation.patch_metrics import PATCH_THRESHOLD
+from flawlens.evaluation.default_thresholds import EVEN_ODDS
 from flawlens.models.network import Network
 from flawlens.training.framing import Framing
 from flawlens.training.recipes import Recipe
@@ -33,7 +33,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
             recipe=self.recipe.name,
             hardened=self.recipe.harden,
             classes=self.classes,
-            thresholds=dict.fromkeys(self.classes, PATCH_THRESHOLD if (network.task == "patch_class") else 0.0),
+            thresholds=dict.fromkeys(self.classes, EVEN_ODDS),  # until export has fitted them
             needs_nms=network.needs_nms,
             fixed_input=network.fixed_input,
             task=network.task,

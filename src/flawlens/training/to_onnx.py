@@ -2,26 +2,27 @@
 
 import copy
 import io
+import math
 import warnings
-from pathlib import Path
+from collections.abc import Iterator
 
 import onnx
 import torch
-from msgspec.structs import replace
 from torch import Tensor, nn
 
 from flawlens.core.array_types import Pixels
 from flawlens.core.errors import FlawlensError
-from flawlens.core.files import write_bytes
 from flawlens.core.model_card import Card
 from flawlens.models.network import Network
 from flawlens.models.parts.conv import fold
 from flawlens.models.seeding import seeded
 from flawlens.runtime.engines.interface import Outputs
-from flawlens.runtime.model_file import network_digest, with_card
+from flawlens.training.batches import Batches
 from flawlens.training.learner import to_images
 
 OPSET = 17
+CALIBRATION_PIXELS = 128 * 224 * 224
+CALIBRATIONS = 3  # at most. One unusual picture widens the ranges, so another set may do better
 TESTED_TORCH = "2.14"  # the newest release that is known to have the tracing exporter
 
 
@@ -40,7 +41,7 @@ class Deployed(nn.Module):
 
 
 class TorchEngine:
-    """Lets the runtime's Detector drive a network that has not been exported."""
+    """Lets the runtime's Model drive a network that has not been exported."""
 
     def __init__(self, network: Network, card: Card) -> None:
         self.card, self._deployed = card, Deployed(network)
@@ -91,6 +92,17 @@ def to_onnx(network: Network, input_size: int) -> onnx.ModelProto:
     return _unshared(onnx.load_from_string(content.getvalue()))
 
 
+def calibration_sets(batches: Batches) -> Iterator[list[Pixels]]:
+    """Sets of training inputs [H, W, 3], from which export takes the ranges for INT8."""
+    count = min(max(16, CALIBRATION_PIXELS // (batches.width * batches.height)), 512)
+    steps = math.ceil(count / batches.recipe.batch_size)
+    for first in range(0, CALIBRATIONS * steps, steps):
+        examples = [
+            pixels for step in range(first, first + steps) for pixels in batches.at(step, progress=1).pixels.numpy()
+        ]
+        yield examples[:count]
+
+
 def _unshared(model: onnx.ModelProto) -> onnx.ModelProto:
     """The exporter stores equal weights once, behind Identity nodes, which the quantiser takes for activations."""
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
@@ -100,8 +112,3 @@ def _unshared(model: onnx.ModelProto) -> onnx.ModelProto:
         own.name = node.output[0]
         model.graph.node.remove(node)
     return model
-
-
-def write_model(graph: onnx.ModelProto, card: Card, path: Path) -> None:
-    content = graph.SerializeToString()
-    write_bytes(path, with_card(content, replace(card, network_digest=network_digest(content))), durable=True)

@@ -13,12 +13,13 @@ from flawlens.core.model_card import Card
 from flawlens.core.run_folder import CHECKPOINT, CURVES, HISTORY, MODEL, WEIGHTS
 from flawlens.datasets.dataset import Sample
 from flawlens.evaluation.metrics import Evaluation
-from flawlens.export.finalise import deploy
+from flawlens.export.finalise import finalise
+from flawlens.export.fit_ood import OodData
 from flawlens.reporting.evaluation import write_evaluation
 from flawlens.reporting.plots import plot_training
 from flawlens.reporting.progress import Progress
 from flawlens.reporting.tables import write_csv
-from flawlens.runtime.model import Detector
+from flawlens.runtime.model import Model
 from flawlens.training import team
 from flawlens.training.batches import Batches
 from flawlens.training.budget import Budget
@@ -27,7 +28,7 @@ from flawlens.training.learner import DivergedError, Learner
 from flawlens.training.loop import fit, watch
 from flawlens.training.pictures import load_pictures
 from flawlens.training.run import Plan, Point, State
-from flawlens.training.to_onnx import TorchEngine, check_export
+from flawlens.training.to_onnx import TorchEngine, calibration_sets, check_export, to_onnx
 
 
 def carry_out(
@@ -55,7 +56,7 @@ def carry_out(
             save_checkpoint(folder / CHECKPOINT, plan, state, learner.tensors())
 
     save()
-    validate = partial(watch, Detector(TorchEngine(learner.average, plan.card(learner.network))), val, state)
+    validate = partial(watch, Model(TorchEngine(learner.average, plan.card(learner.network))), val, state)
     with progress.bar("Training", state.progress) as update:
         try:
             fit(learner, batches, state, budget, validate, save, update)
@@ -73,7 +74,11 @@ def carry_out(
     save_weights(folder / WEIGHTS, plan, learner.average)
     _write_history(state.history, folder)
     card = _describe(plan.card(learner.network), train, val, state.step / batches.per_epoch)
-    evaluation = deploy(learner.average, card, batches, train, val, folder / MODEL)
+    recipe, at_input_scale = plan.recipe, [each.pixels for each in batches.cropped or batches.whole]
+    data = OodData(train, val, at_input_scale, recipe.quarter_turns, recipe.brightness, recipe.white_balance)
+    evaluation = finalise(
+        to_onnx(learner.average, card.input_size), card, calibration_sets(batches), data, folder / MODEL
+    )
     write_evaluation(evaluation, folder)
     return evaluation
 

@@ -14,9 +14,9 @@ from flawlens.core.cpu_info import describe_machine
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, write_bytes
 from flawlens.core.parallel import cores, map_in_order
-from flawlens.core.steps import finish
 from flawlens.datasets.synthetic import draw_plate
 from flawlens.inspection.inspector import Inspector, Settings
+from flawlens.inspection.photos import Photo
 from flawlens.media.decoding import picture_size
 from flawlens.media.find_inputs import find_inputs, is_picture
 from flawlens.media.image_ops import encode_jpeg, one_thread_each, resize
@@ -70,11 +70,11 @@ def benchmark(model: PathLike, photos: PathLike | None = None, *, seconds: float
 
 
 def _timer(model: PathLike, streams: int, firsts: list[Path]) -> Callable[[Path], float]:
-    examiner = Inspector(Settings(model=model), streams).examiner()
+    inspector = Inspector(load(model, streams=streams), Settings())
 
     def seconds(path: Path) -> float:
         started = time.perf_counter()
-        if not (entry := finish(examiner.photo(path, path.name)).input).width:
+        if not (entry := inspector.inspect_photos([Photo(path, path.name)])[0].input).width:
             raise FlawlensError(f"{path} cannot be timed. {entry.reason}")
         return time.perf_counter() - started
 

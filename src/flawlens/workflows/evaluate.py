@@ -21,15 +21,16 @@ from flawlens.datasets.fingerprints import marked
 from flawlens.datasets.formats import survey_dataset
 from flawlens.datasets.problems import refuse_fatal, summarise
 from flawlens.datasets.split import train_and_val, unleaked
+from flawlens.evaluation.by_task import score_model
 from flawlens.evaluation.gate import gate_point
-from flawlens.evaluation.metrics import Evaluation, match_classes, survey_all
+from flawlens.evaluation.metrics import Evaluation, match_classes
 from flawlens.evaluation.operating_point import operating_point
-from flawlens.evaluation.patch_metrics import score_model
-from flawlens.evaluation.robustness import TRIALS, Change, as_row, score_degraded
+from flawlens.evaluation.predictions import Change, predict_samples
+from flawlens.evaluation.robustness import TRIALS, as_row, score_corrupted
 from flawlens.reporting.progress import Progress
 from flawlens.runtime.model_file import with_card
-from flawlens.runtime.prediction import Survey
-from flawlens.runtime.tiling import parse_tiling
+from flawlens.runtime.prediction import Prediction
+from flawlens.runtime.scales import parse_tiling
 from flawlens.workflows.load import find_model, load
 from flawlens.workflows.write_patches import data_for
 
@@ -68,8 +69,8 @@ def evaluate(
     card, reporter = detector.card, Progress(progress)
     if _trainable(given):  # to find the pictures that leak
         given = audit(given)
-    name, samples = _choose_split(given if (card.task == "patch_class") else _with_unreadable(given), split, card)
-    with data_for((card.task == "patch_class"), given, {"val": samples}) as dataset, ExitStack() as stack:
+    name, samples = _choose_split(_with_unreadable(given), split, card)
+    with data_for(card.task, given, {"val": samples}) as dataset, ExitStack() as stack:
         samples = samples if dataset is given else dataset.samples
         for note in summarise([each for each in dataset.problems if each.kind in NOTED]):
             reporter.say(note)
@@ -79,26 +80,26 @@ def evaluate(
             from flawlens.reporting.evaluation import evaluation_files, write_evaluation
 
             both_kinds = len({bool(len(sample.labels)) for sample in samples}) == 2
-            files = evaluation_files(patches=(card.task == "patch_class"), gate=both_kinds, robustness=robustness)
+            files = evaluation_files(card.task, gate=both_kinds, robustness=robustness)
             stack.enter_context(writing_in(out, files))
-        surveying = partial(survey_all, detector, samples, tiling, mm_per_px)
-        surveys = list(reporter.track("Evaluating", surveying(), len(samples)))
-        evaluation = score_model(samples, surveys, classes, card, name)
+        predict = partial(predict_samples, detector, samples, tiling, mm_per_px)
+        predictions = list(reporter.track("Evaluating", predict(), len(samples)))
+        evaluation = score_model(samples, predictions, classes, card, name)
         if robustness:
 
             def changed(change: Change) -> Evaluation:
-                return score_model(samples, list(surveying(change)), classes, card, name)
+                return score_model(samples, list(predict(change)), classes, card, name)
 
-            trial = partial(score_degraded, changed, statistics.median(sample.long_side for sample in samples))
+            trial = partial(score_corrupted, changed, statistics.median(sample.long_side for sample in samples))
             degraded = reporter.track("Spoiling the pictures", starmap(trial, TRIALS), len(TRIALS))
             evaluation = replace(evaluation, robustness=[as_row(evaluation), *degraded])
         if max_miss is not None:
-            point = operating_point(samples, surveys, classes, detector.thresholds(), max_miss)
+            point = operating_point(samples, predictions, classes, detector.thresholds(), max_miss)
             evaluation = replace(evaluation, operating_point=point)
         elif max_escape is not None or max_reject is not None:
-            evaluation = replace(evaluation, gate=gate_point(samples, surveys, max_escape, max_reject))
+            evaluation = replace(evaluation, gate=gate_point(samples, predictions, max_escape, max_reject))
         if write_model is not None:
-            new_card = _rescored(card, _with_thresholds(card, evaluation), samples, surveys, classes)
+            new_card = _rescored(card, _with_thresholds(card, evaluation), samples, predictions, classes)
             write_bytes(_new_file(write_model), with_card(find_model(model).read_bytes(), new_card))
         if out is not None:
             write_evaluation(evaluation, Path(out))
@@ -148,11 +149,13 @@ def _with_thresholds(card: Card, evaluation: Evaluation) -> Card:
     )
 
 
-def _rescored(old: Card, new: Card, samples: Sequence[Sample], surveys: Sequence[Survey], classes: list[str]) -> Card:
+def _rescored(
+    old: Card, new: Card, samples: Sequence[Sample], predictions: Sequence[Prediction], classes: list[str]
+) -> Card:
     """The scores on a card decide whether the model may say clear, so they must be able to show that."""
-    if unread := [sample.path for sample, survey in zip(samples, surveys, strict=True) if not any(survey.window)]:
+    if unread := [sample.path for sample, prediction in zip(samples, predictions, strict=True) if not prediction.view]:
         raise FlawlensError(f"{unread[0]} cannot be read, and would spoil the model's scores. Replace or remove it.")
-    scores = score_model(samples, surveys, classes, new, "").for_card()
+    scores = score_model(samples, predictions, classes, new, "").for_card()
     if scores.defective_pictures or old.untested:
         return replace(new, scores=scores)
     if any(new.thresholds[name] > old.thresholds[name] for name in old.classes):

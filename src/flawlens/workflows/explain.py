@@ -12,14 +12,13 @@ from flawlens.core.array_types import Floats, Pixels
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
 from flawlens.core.files import PathLike, make_folder, path_in, printable
 from flawlens.core.folder_lock import writing_in
-from flawlens.core.steps import finish
 from flawlens.media.decoding import read_image
 from flawlens.media.find_inputs import find_inputs, is_picture
 from flawlens.media.image_ops import rescale
 from flawlens.reporting.progress import Progress
-from flawlens.runtime.model import Detector
-from flawlens.runtime.nms import decide
-from flawlens.runtime.tiling import choose_scales
+from flawlens.runtime.model import Model
+from flawlens.runtime.nms import apply_thresholds
+from flawlens.runtime.tiling import TileResult, crop_tile
 from flawlens.workflows.load import find_weights, load, model_name
 from flawlens.workflows.optional_dependencies import require_extra
 
@@ -80,7 +79,7 @@ def _map_file(name: Path) -> Path:
 
 
 def _panels(
-    name: str, detector: Detector, network: "Network", pixels: Pixels, shown: Pixels, class_name: str | None
+    name: str, detector: Model, network: "Network", pixels: Pixels, shown: Pixels, class_name: str | None
 ) -> list["Panel"]:
     """The tiles are those of the scales at which `inspect` finds something, or else of the one that it believes."""
     from flawlens.reporting.heat_maps import Panel
@@ -88,10 +87,13 @@ def _panels(
 
     card, thresholds = detector.card, detector.thresholds()
     floors = np.where([class_name in (None, each) for each in card.classes], thresholds, 2)
-    found, coverage, _ = finish(detector.look_at(pixels, choose_scales(card, max(pixels.shape[:2]), "auto"), 0.01))
-    views = coverage.sound or coverage.levels[0]
-    active = [view for view in views if len(view.found.above(floors))]
-    likeliest = max(views, key=lambda view: view.found.above(2.0 * (floors > 1)).confidence.max(initial=0))
+    [prediction] = detector.predict([pixels], min_confidence=0.01)
+    coverage = prediction.coverage
+    assert coverage is not None
+    tiles = coverage.valid or coverage.levels[0]
+    active = [tile for tile in tiles if len(tile.found.above(floors))]
+    wanted_classes = np.where(floors > 1, 2.0, 0.0)
+    likeliest = max(tiles, key=lambda tile: tile.found.above(wanted_classes).confidence.max(initial=0))
     zoom = shown.shape[1] / pixels.shape[1]
     heat, detail = np.zeros(shown.shape[:2], np.float32), None
 
@@ -100,21 +102,22 @@ def _panels(
         if (part := onto[top:bottom, left:right]).size:
             np.maximum(part, cv2.resize(layer, part.shape[::-1], interpolation=cv2.INTER_AREA), out=part)
 
-    def tile_of(window: Floats, scale: float) -> tuple[Pixels, tuple[slice, slice]]:
-        left, top, right, bottom = window.round().astype(int).tolist()
-        tile = rescale(pixels[top:bottom, left:right], min(scale, card.input_size / max(right - left, bottom - top)))
-        return detector.padded(tile), np.s_[: tile.shape[0], : tile.shape[1]]
+    def input_of(tile: TileResult) -> tuple[Pixels, tuple[slice, slice]]:
+        """The network's input, and the part of it that is not padding."""
+        crop = crop_tile(pixels, tile.window.round().astype(int).tolist(), tile.scale, card.input_size)
+        return detector.task.pad(crop), np.s_[: crop.shape[0], : crop.shape[1]]
 
-    for view in active or [likeliest]:
-        tile, own = tile_of(view.window, view.scale)
-        lay(grad_cam(network, tile, floors)[own], heat, view.window)
-    for view in coverage.levels[0]:
-        tile, own = tile_of(view.window, view.scale)
-        if (high := high_frequencies(network, tile)) is not None:
-            lay(high[own], detail := np.zeros_like(heat) if detail is None else detail, view.window)
+    for tile in active or [likeliest]:
+        padded, own = input_of(tile)
+        lay(grad_cam(network, padded, floors)[own], heat, tile.window)
+    for tile in coverage.levels[0]:
+        padded, own = input_of(tile)
+        if (high := high_frequencies(network, padded)) is not None:
+            detail = np.zeros_like(heat) if detail is None else detail
+            lay(high[own], detail, tile.window)
 
-    found = decide(found, floors)
-    remark = "" if coverage.sound else "; not assessable"
+    found = apply_thresholds(prediction.found, floors)
+    remark = "" if coverage.valid else "; not assessable"
     title = f"{name}: {len(found)} found{remark}" if len(found) else f"{name}: none found, so its best guess{remark}"
     panels = [Panel(title, heat, found.xyxy * zoom)]
     return panels if detail is None else [*panels, Panel(f"{name}: high frequencies", detail)]

@@ -13,14 +13,13 @@ from flawlens import __version__
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, path_in, printable
 from flawlens.core.folder_lock import writing_in
-from flawlens.core.parallel import cores, limited_to, map_in_order
+from flawlens.core.parallel import cores, limited_to
 from flawlens.core.results_folder import FINDINGS, read_review, withdraw_verdict
 from flawlens.core.schemas.findings import Inspection
-from flawlens.core.steps import HANDFUL
-from flawlens.inspection.inputs import Examiner, Outcome
 from flawlens.inspection.inspector import Inspector, Settings
-from flawlens.inspection.photos import Photo, grouped, photos_in
+from flawlens.inspection.photos import Photo, photos_in
 from flawlens.inspection.review.apply import with_review
+from flawlens.inspection.sightings import Outcome
 from flawlens.media.find_inputs import find_inputs
 from flawlens.media.image_ops import DEPTH_SETTING, one_thread_each
 from flawlens.media.video import LiveSource, VideoFile, is_live, is_video
@@ -28,9 +27,11 @@ from flawlens.reporting.gallery import Gallery
 from flawlens.reporting.progress import Progress
 from flawlens.reporting.results import refuse_foreign_results, write_results
 from flawlens.workflows.executors.resume_journal import Journal, keeping_journal
+from flawlens.workflows.executors.threads import Save, inspect_on_threads, inspect_video
+from flawlens.workflows.load import load
 from flawlens.workflows.optional_dependencies import require_extra
 
-Examine = Callable[[Sequence[Photo], Journal], Generator[list[Outcome], None, None]]  # in their order
+Executor = Callable[[Sequence[Photo], Save], Generator[list[Outcome], None, None]]  # the outcomes, in order
 
 
 def inspect(
@@ -52,9 +53,31 @@ def inspect(
     stop: threading.Event | None = None,
     progress: bool = False,
 ) -> Inspection:
-    """Inspect files and folders, or one camera or stream until `stop` is set, and write the results in `out`.
+    """Inspect photos and video, and write findings.json, the CSV files and report.html.
 
-    The keywords are the options of `flawlens inspect`. Pass a part only if the result's `verdict` is `pass`.
+    Args:
+        source: files and folders; or one camera's number, or one stream's address.
+        model: a bundled model's name, a run folder or an .onnx file.
+        out: the folder for the results.
+        threshold: from 0 to 1, for all classes. By default each class has the model's own.
+        tile: `auto`, `off`, or a tile's side in pixels.
+        roi: the region to inspect: left, top, right and bottom in pixels, or text such as `0%,25%,100%,75%`.
+        verify: a patch classifier that scores each box again.
+        mm_per_px: the scale of the pictures. By default it comes from each photo's metadata.
+        rules: a YAML file that gives each finding a severity and an action.
+        report: whether to write report.html.
+        asset: what was inspected, for the report's title.
+        fail_on: `any`, or the least severity from 1 to 5 that makes the verdict `fail`.
+        threads: at most so many cores are used.
+        cluster: the address of a Ray cluster to run the photos on, or `local`.
+        stop: ends a camera or a stream once it is set.
+        progress: whether to show progress on standard error.
+
+    Returns:
+        The content of findings.json. Pass a part only if its `verdict` is `pass`.
+
+    Raises:
+        FlawlensError: for a wrong option or a missing file. A damaged picture is `not_assessable`, and no error.
     """
     withdraw_verdict(Path(out))
     sources = [source] if isinstance(source, str | int | os.PathLike) else list(source)
@@ -67,44 +90,34 @@ def inspect(
         live = LiveSource(str(sources[0]), stop or threading.Event())
     root, paths, other_files = (Path(), [], 0) if live else find_inputs([Path(str(each)) for each in sources])
     settings = Settings(
-        model=model,
-        threshold=threshold,
-        tile=tile,
-        roi=roi,
-        verify=verify,
-        mm_per_px=mm_per_px,
-        rules=rules,
-        fail_on=fail_on,
+        threshold=threshold, tile=tile, roi=roi, mm_per_px=mm_per_px, rules=rules, fail_on=fail_on, thumbnails=report
     )
     with limited_to(threads):
-        inspector = Inspector(settings)
+        inspector = Inspector(load(model, verify=verify, streams=cores()), settings)
         if paths and not any(map(is_video, paths)):  # too few photos to fill the cores share them out by tiles
-            inspector.detector.workers = math.ceil(cores() / len(paths))
+            inspector.model.workers = math.ceil(cores() / len(paths))
     folder, reporter = Path(out), Progress(progress)
     read_review(folder)  # if it is damaged, that is said before the work is done
     gallery = Gallery(folder) if report else None
-    examiner = inspector.examiner(gallery.keep if gallery else None)
-    examine: Examine = partial(_on_threads, examiner)
+    executor: Executor = partial(inspect_on_threads, inspector)
     if cluster is not None:
-        from flawlens.workflows.executors.ray_cluster import examine_on_cluster
+        from flawlens.workflows.executors.ray_cluster import inspect_on_cluster
 
-        examine = partial(examine_on_cluster, cluster, inspector.settings, gallery)
+        executor = partial(inspect_on_cluster, cluster, model, verify, settings)
 
     with (
         _writing_results(folder, report),
-        keeping_journal(folder, (printable(root), report, _bearing(inspector))) as journal,
+        keeping_journal(folder, (printable(root), report, _journal_key(inspector))) as journal,
         one_thread_each(),
         limited_to(threads),
     ):
         if journal.resumed:
             reporter.say(f"Going on from an inspection that was cut off; {journal.resumed} inputs are done.")
-
-        names = ((path, printable(path_in(root, path).as_posix())) for path in paths)
-        outcomes = (
-            [_video(examiner, live, live.name, reporter)]
-            if live
-            else _files(names, examine, examiner, journal, reporter)
-        )
+        if live:
+            outcomes: Iterable[Outcome] = [inspect_video(inspector, live, live.name, gallery, reporter)]
+        else:
+            names = ((path, printable(path_in(root, path).as_posix())) for path in paths)
+            outcomes = _inspect_files(names, inspector, executor, gallery, journal, reporter)
         inspection = inspector.conclude(outcomes, asset, "" if live else printable(root), other_files)
         if (review := read_review(folder)).pictures:
             inspection = with_review(inspection, review)
@@ -125,18 +138,28 @@ def _writing_results(folder: Path, report: bool) -> Iterator[None]:
         raise
 
 
-def _bearing(inspector: Inspector) -> object:
-    """All else that bears on what is found."""
-    detector, assessor = inspector.detector, inspector.assessor
-    cards = [engine.card for engine in (detector.engine, detector.verifier) if engine]
-    chosen = assessor.threshold, assessor.tile, str(assessor.region), inspector.settings.mm_per_px
-    return __version__, cards, chosen, os.environ.get(DEPTH_SETTING)
+def _journal_key(inspector: Inspector) -> object:
+    """All else that changes what is found."""
+    settings, cards = inspector.settings, [each.card for each in (inspector.model, inspector.model.verifier) if each]
+    options = settings.threshold, inspector.tile, str(inspector.region), settings.mm_per_px
+    return __version__, cards, options, os.environ.get(DEPTH_SETTING)
 
 
-def _files(
-    names: Iterable[tuple[Path, str]], examine: Examine, examiner: Examiner, journal: Journal, progress: Progress
+def _inspect_files(
+    names: Iterable[tuple[Path, str]],
+    inspector: Inspector,
+    executor: Executor,
+    gallery: Gallery | None,
+    journal: Journal,
+    progress: Progress,
 ) -> Iterator[Outcome]:
-    """The photos, several at a time, and then the videos, one by one."""
+    """The photos, several at a time, and then the videos, one by one. What the journal has is not run again."""
+
+    def save(outcomes: list[Outcome]) -> list[Outcome]:
+        if gallery:
+            gallery.add({name: content for each in outcomes for name, content in each.thumbnails.items()})
+        return journal.record([Outcome(each.input, each.findings) for each in outcomes])
+
     photos, videos = [], []
     for path, name in names:
         if is_video(path):
@@ -145,19 +168,10 @@ def _files(
             photos += photos_in(path, name)
     recalled = [journal.recall(photo.path, photo.name) for photo in photos]
     left = [photo for photo, outcome in zip(photos, recalled, strict=True) if not outcome]
-    with closing(examine(left, journal)) as groups:  # it starts only if it is asked for a photo
-        fresh = chain.from_iterable(groups)
+    with closing(executor(left, save)) as finished:  # it starts only if it is asked for a photo
+        fresh = chain.from_iterable(finished)
         yield from progress.track("Inspecting", (outcome or next(fresh) for outcome in recalled), len(photos))
     for path, name in videos:
-        yield from journal.record([journal.recall(path, name) or _video(examiner, VideoFile(path), name, progress)])
-
-
-def _on_threads(examiner: Examiner, photos: Sequence[Photo], journal: Journal) -> Generator[list[Outcome], None, None]:
-    # All at once: each look at a file's size would later take the GIL from the threads.
-    handfuls = list(grouped(photos, min(HANDFUL, len(photos) // (8 * cores()))))
-    yield from map_in_order(lambda handful: journal.record(examiner.photos(handful)), handfuls, cores())
-
-
-def _video(examiner: Examiner, source: VideoFile | LiveSource, name: str, progress: Progress) -> Outcome:
-    with progress.counter(name) as say:
-        return examiner.video(source, name, lambda seconds, count: say(f"{seconds:.0f} s, {count} findings"))
+        yield from save(
+            [journal.recall(path, name) or inspect_video(inspector, VideoFile(path), name, gallery, progress)]
+        )

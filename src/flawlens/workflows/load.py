@@ -4,40 +4,58 @@ from pathlib import Path
 
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, printable
+from flawlens.core.model_card import Card
 from flawlens.core.run_folder import CHECKPOINT, MODEL, WEIGHTS
 from flawlens.runtime.engines.select import open_engine
-from flawlens.runtime.model import Detector
+from flawlens.runtime.model import Model
 
 BUNDLED = Path(__file__).parent.parent / "bundled"
 
 
-def load(model: PathLike, *, verify: PathLike | None = None, streams: int = 1) -> Detector:
-    """A detector. `verify` names a patch classifier to re-score its boxes; `streams`, the threads that will call it."""
+def load(model: PathLike, *, verify: PathLike | None = None, streams: int = 1) -> Model:
+    """Open a model, to call it on pictures.
+
+    Args:
+        model: a bundled model's name, a run folder or an .onnx file.
+        verify: a patch classifier, named in the same way, that scores each of the model's boxes again.
+        streams: how many threads will call it at once. They share the cores.
+
+    Returns:
+        A `Model`. Calling it with a path or an RGB array gives the boxes and the picture's status.
+
+    Raises:
+        FlawlensError: if a model is missing or damaged, or the two do not fit together.
+    """
     engine = open_engine(find_model(model), streams)
-    workers = 2 if streams == 1 else 1  # one tile is cut and judged while the next is in the network
-    if verify is None:
-        return Detector(engine, None, workers)
-    verifier = open_engine(find_model(verify), streams)
-    if (engine.card.task == "patch_class") or not (verifier.card.task == "patch_class"):
+    workers = 2 if streams == 1 else 1  # one batch of tiles is cut and checked while the next is in the network
+    verifier = None if verify is None else load(verify, streams=streams)
+    if verifier:
+        _check_verifier(engine.card, verifier.card, str(verify))
+    return Model(engine, model_name(model), verifier, workers)
+
+
+def _check_verifier(card: Card, verifier: Card, verify: str) -> None:
+    if (card.task, verifier.task) != ("boxes", "patch_class"):
         raise FlawlensError("--verify takes a patch classifier, such as an ed-net, and --model takes the detector.")
-    if not verifier.card.clean_training_pictures:
+    if not verifier.clean_training_pictures:
         raise FlawlensError(f"{verify} has seen no normal patch, so it cannot tell a false alarm from a defect.")
-    if blindness := verifier.card.blindness:
+    if blindness := verifier.blindness:
         raise FlawlensError(f"{verify} would take most defects for false alarms. {blindness}")
-    unlabelled = [each.name for each in (engine.card.scores.classes if engine.card.scores else []) if not each.labelled]
-    if unknown := [name for name in engine.card.classes if name not in [*verifier.card.classes, *unlabelled]]:
+    unlabelled = [each.name for each in (card.scores.classes if card.scores else []) if not each.labelled]
+    if unknown := [name for name in card.classes if name not in [*verifier.classes, *unlabelled]]:
         raise FlawlensError(
             f"{verify} has not learnt {', '.join(unknown)}, and would take such defects for normal. "
             "Train it on the detector's data."
         )
-    return Detector(engine, verifier, workers)
 
 
 def bundled_names() -> list[str]:
+    """The names of the models that come with Flawlens."""
     return sorted(path.parent.name for path in BUNDLED.glob(f"*/{MODEL}"))
 
 
 def find_model(model: PathLike) -> Path:
+    """The .onnx file of a `model`: a bundled name, a run folder or the file itself. Raises FlawlensError."""
     bundled, path = bundled_names(), Path(model)
     if model in bundled:
         if (path / MODEL).is_file():
@@ -60,6 +78,7 @@ def find_model(model: PathLike) -> Path:
 
 
 def find_weights(model: PathLike) -> Path:
+    """The weights file of a bundled `model` or a run folder, for PyTorch. Raises FlawlensError."""
     if Path(model, WEIGHTS).is_file() and not Path(model, MODEL).exists():  # trained, but not exported
         return Path(model, WEIGHTS)
     weights = find_model(model).with_name(WEIGHTS)

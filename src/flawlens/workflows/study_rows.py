@@ -15,14 +15,14 @@ from flawlens.core.model_card import Card
 from flawlens.core.patches import PATCH_SIDE
 from flawlens.core.run_folder import EVALUATION, MODEL
 from flawlens.datasets.dataset import Dataset
+from flawlens.evaluation.by_task import SCORING
 from flawlens.evaluation.metrics import Evaluation
-from flawlens.evaluation.patch_metrics import PatchEvaluation
 from flawlens.evaluation.study_schema import DETECTOR_SCORES, PATCH_SCORES, OverSeeds, Row, Settings
 from flawlens.media.image_ops import resize
 from flawlens.models.ablations import Variant
 from flawlens.models.architectures import ARCHITECTURES
 from flawlens.models.counting import count
-from flawlens.runtime.model import Detector
+from flawlens.runtime.model import Model
 from flawlens.workflows.evaluate import evaluate
 from flawlens.workflows.load import load
 
@@ -67,13 +67,13 @@ def _row(runs: Mapping[int, Path], pictures: Sequence[Pixels], data: PathLike, s
 def _evaluation(run: Path, card: Card, data: PathLike) -> Evaluation:
     """The one that training wrote. If that is lost, or another has taken its place, the model is scored again."""
     with suppress(OSError, msgspec.DecodeError):
-        kind = PatchEvaluation if (card.task == "patch_class") else Evaluation
+        kind = SCORING[card.task].evaluation
         if (stored := msgspec.json.decode((run / EVALUATION).read_bytes(), type=kind)).for_card() == card.scores:
             return stored
     return evaluate(data, run, split="val")
 
 
-def _latency(detector: Detector, pictures: Sequence[Pixels]) -> float:
+def _latency(detector: Model, pictures: Sequence[Pixels]) -> float:
     def seconds(pixels: Pixels) -> float:
         started = time.perf_counter()
         detector(pixels)

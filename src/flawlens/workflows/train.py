@@ -12,7 +12,7 @@ from pathlib import Path
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, make_folder
 from flawlens.core.folder_lock import writing_in
-from flawlens.core.model_card import Card, OptionValue, check_scale
+from flawlens.core.model_card import Card, OptionValue, TaskName, check_scale
 from flawlens.core.overwrite_guard import foreign_file
 from flawlens.core.parallel import is_first_process
 from flawlens.core.run_folder import CHECKPOINT, CURVES, HISTORY, MODEL, WEIGHTS
@@ -22,8 +22,8 @@ from flawlens.datasets.fingerprints import fingerprint, marks_of
 from flawlens.datasets.formats import classes, read_dataset
 from flawlens.datasets.problems import refuse_fatal, summarise
 from flawlens.datasets.split import train_and_val
+from flawlens.evaluation.by_task import SCORING
 from flawlens.evaluation.metrics import Evaluation
-from flawlens.evaluation.patch_metrics import PatchEvaluation
 from flawlens.media.corruptions import conditions_named
 from flawlens.reporting.progress import Progress
 from flawlens.runtime.model_file import read_model
@@ -107,11 +107,11 @@ def train(
     )
     checkpoint = folder / CHECKPOINT if resume else None
     trained_on = marks_of(train_and_val(dataset)[0])  # the photos, even if patches are cut from them
-    patches, place = task_of(starting.architecture_for(request, checkpoint)) == "patch_class", choose_device(device)
+    task, place = task_of(starting.architecture_for(request, checkpoint)), choose_device(device)
     with (
         team.joined(place),
-        _writing_run(folder, resume, patches),
-        data_for(patches, dataset, by_photo(dataset)) as dataset,
+        _writing_run(folder, resume, task),
+        data_for(task, dataset, by_photo(dataset)) as dataset,
     ):
         training, val = _splits(dataset, reporter)
         data_fingerprint = fingerprint([training, val], dataset.classes)
@@ -123,7 +123,7 @@ def train(
         reporter.say(plan.framing.describe())
         evaluation = carry_out(plan, state, learner, training, val, make_folder(folder), started, reporter)
         card = team.leaders(load(folder / MODEL).card if evaluation else None, Card)
-        return Run(folder, card, team.leaders(evaluation, PatchEvaluation if patches else Evaluation))
+        return Run(folder, card, team.leaders(evaluation, SCORING[task].evaluation))
 
 
 def check_budget(epochs: int | None, minutes: float | None, seed: int | None) -> None:
@@ -191,15 +191,13 @@ def _check_run_folder(folder: Path, resume: bool) -> None:
 
 
 @contextmanager
-def _writing_run(folder: Path, resume: bool, patches: bool) -> Iterator[None]:
+def _writing_run(folder: Path, resume: bool, task: TaskName) -> Iterator[None]:
     """Of the processes of one run, only the first writes."""
     from flawlens.reporting.evaluation import evaluation_files
 
     if not is_first_process():
         yield
         return
-    with writing_in(
-        folder, [WEIGHTS, HISTORY, CURVES, *evaluation_files(patches=patches, gate=True, robustness=False)]
-    ):
+    with writing_in(folder, [WEIGHTS, HISTORY, CURVES, *evaluation_files(task, gate=True, robustness=False)]):
         _check_run_folder(folder, resume)  # another run may have come and gone while the data was checked
         yield

@@ -5,10 +5,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, filling
+from flawlens.core.model_card import TaskName
 from flawlens.datasets import patches
 from flawlens.datasets.audit import audit
 from flawlens.datasets.dataset import UNSPLIT, Dataset, Sample
@@ -34,11 +36,16 @@ def write_patches(data: PathLike, out: PathLike) -> dict[str, dict[str, int]]:
 
 
 @contextmanager
-def data_for(classifier: bool, dataset: Dataset, splits: Mapping[str, list[Sample]]) -> Iterator[Dataset]:
-    """The data set as a model takes it. A classifier gets the patches of `splits`, while the block lasts."""
-    if not classifier or dataset.format == classes.FORMAT:
-        yield dataset if classifier else require_boxes(dataset)
+def data_for(task: TaskName, dataset: Dataset, splits: Mapping[str, list[Sample]]) -> Iterator[Dataset]:
+    """The `dataset` as a model of this `task` takes it, while the block lasts. Patches are cut from `splits`."""
+    if task == "boxes":
+        yield require_boxes(dataset)
         return
+    if dataset.format == classes.FORMAT:
+        yield dataset
+        return
+    unreadable = set(chain(*dataset.unreadable.values()))
+    splits = {name: [each for each in samples if each not in unreadable] for name, samples in splits.items()}
     with tempfile.TemporaryDirectory() as scratch:
         yield replace(_cut(dataset, splits, Path(scratch)), root=dataset.root, problems=dataset.problems)
 

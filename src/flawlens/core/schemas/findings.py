@@ -19,11 +19,6 @@ Verdict = Literal["confirmed", "rejected", "merged"]  # an inspector's, on a fin
 GateVerdict = Literal["pass", "fail", "check"]
 
 
-def status_of(has_findings: bool, *, conclusive: bool) -> Status:
-    """Of an input that was wholly looked at."""
-    return "findings" if has_findings else "clear" if conclusive else "not_assessable"
-
-
 class Position(msgspec.Struct, frozen=True):
     """Of the camera, in degrees and in metres above the sea."""
 

@@ -11,7 +11,7 @@ from flawlens.inspection.association.camera_motion import Pose
 from flawlens.inspection.association.registration import carry
 from flawlens.inspection.association.track import Glimpse, Track, corners, likeness_at
 from flawlens.media.video import Frame
-from flawlens.runtime.prediction import Assessment
+from flawlens.runtime.prediction import Result
 
 # These two are shares of the frame's long side.
 SLACK = 0.01  # the error allowed in where a defect is expected
@@ -27,18 +27,18 @@ MOST_REMEMBERED = 2000  # tracks that can still be continued
 
 
 class Tracker:
-    def __init__(self, keep: Callable[[Pixels, Glimpse], None]) -> None:
-        """`keep` is called with each view of a defect that is its best so far."""
+    def __init__(self) -> None:
         self.tracks: list[Track] = []
-        self._keep = keep
         self._open: dict[Track, None] = {}  # the most recently seen last
 
-    def update(self, frame: Frame, pose: Pose, seen: Assessment) -> None:
+    def update(self, frame: Frame, pose: Pose, seen: Result) -> list[Glimpse]:
+        """Returns each view of a defect that is its best so far."""
+        best = []
         if pose.bridge:
             for track in self._open:
                 if track.pose.map == pose.bridge[0]:
                     track.move_to(pose, pose.bridge[1])
-        found, window, side = seen.found, np.array(seen.survey.window, float), max(frame.pixels.shape[:2])
+        found, window, side = seen, np.array(seen.window, float), max(frame.pixels.shape[:2])
         slack, inner = SLACK * side * OUTWARDS, window - EDGE * side * OUTWARDS
         tracks, expected = self._expected(pose, frame.time, window + slack)
         same_class = found.class_id[:, None] == np.array([track.class_id for track in tracks], int)
@@ -63,7 +63,8 @@ class Tracker:
             track.votes[int(found.class_id[row])] += glimpse.confidence
             track.claim({found.names[found.class_id[row]]: glimpse.confidence, **seen.other_classes[row]})
             track.confidence, track.seen = max(track.confidence, glimpse.confidence), track.seen + 1
-            self._consider(track, frame, sound=not seen.doubtful[row], whole=whole)
+            if self._consider(track, frame, sound=not seen.doubtful[row], whole=whole):
+                best.append(glimpse)
             self._open[track] = self._open.pop(track, None)
 
         for column in set(range(len(tracks))).difference(owners.values()):
@@ -71,6 +72,7 @@ class Tracker:
                 self._missed(tracks[column], frame, pose, assessed=seen.quality.fault != "not_assessable")
         while len(self._open) > MOST_REMEMBERED:
             del self._open[next(iter(self._open))]
+        return best
 
     def finish(self) -> list[Track]:
         """The tracks, without those that turned out to be pieces of a surer one."""
@@ -106,13 +108,14 @@ class Tracker:
         elif frame.time - track.changed_since >= GONE:
             del self._open[track]
 
-    def _consider(self, track: Track, frame: Frame, *, sound: bool, whole: bool) -> None:
+    def _consider(self, track: Track, frame: Frame, *, sound: bool, whole: bool) -> bool:
         if (sound, whole) < track.rank[:2]:
-            return
+            return False
         sharpness = _sharpness(frame.pixels, track.last.box)
         if (sound, whole, sharpness / SHARPER) > track.rank:
             track.best, track.rank = track.last, (sound, whole, sharpness)
-            self._keep(frame.pixels, track.last)
+            return True
+        return False
 
 
 def _assign(

@@ -8,10 +8,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from flawlens.core.boxes import iou
-from flawlens.core.schemas.findings import Finding, Input, Inspection, Proposal, Sighting, status_of
+from flawlens.core.schemas.findings import Finding, Input, Inspection, Proposal, Sighting
 from flawlens.core.schemas.review import Decision, PictureReview, Review
 from flawlens.inspection.measure import measure
 from flawlens.inspection.rules import grade
+from flawlens.runtime.status import Quality
 
 SAME_FINDING = 0.5  # IoU
 SAME_REJECTED = 0.7  # stricter, since a rejection that lands on another defect would hide it
@@ -47,7 +48,7 @@ def with_review(inspection: Inspection, review: Review) -> Inspection:
             own = _decided(own, picture, entry, inspection)
         entry = replace(entry, fully_reviewed=bool(picture and picture.finished) and all(each.review for each in own))
         if entry.status in ("findings", "clear") or not entry.conclusive:
-            entry = replace(entry, status=status_of(any(each.stands for each in own), conclusive=entry.conclusive))
+            entry = replace(entry, status=Quality(conclusive=entry.conclusive).status(any(each.stands for each in own)))
         inputs.append(entry)
         findings += own
     used = set(map(id, pictures.values()))

@@ -10,25 +10,28 @@ from typing import BinaryIO
 import msgspec
 
 from flawlens.core.errors import UnreadablePictureError
-from flawlens.inspection.inputs import Outcome
+from flawlens.inspection.sightings import Outcome
 from flawlens.media.file_digest import digest_of
 
 JOURNAL = ".flawlens-progress.jsonl"
 
 
 class Journal:
+    """Appends outcomes to `file`, and gives back those that an earlier run has `done`, by their names."""
+
     def __init__(self, file: BinaryIO, done: dict[str, Outcome]) -> None:
         self.resumed = len(done)
         self._file, self._done, self._writing = file, done, threading.Lock()
 
     def recall(self, path: Path, name: str) -> Outcome | None:
+        """The earlier outcome of the input `name`, unless its file at `path` has changed since."""
         if outcome := self._done.pop(name, None):
             with suppress(UnreadablePictureError):
                 return outcome if outcome.input.digest == digest_of(path) else None
         return None
 
     def record(self, outcomes: list[Outcome]) -> list[Outcome]:
-        """One that could not be read gets another try."""
+        """Append the `outcomes`, and return them. An input that could not be read is left out, for another try."""
         lines = b"".join(b"\n" + msgspec.json.encode(each) for each in outcomes if each.input.width)
         with self._writing:
             self._file.write(lines)

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flawlens.core.model_card import Spread
-from flawlens.runtime.model import Detector
-from flawlens.runtime.views import within_bars
+from flawlens.runtime.black_bars import within_bars
+from flawlens.runtime.model import Model
 from tests.scenes import RED, TrueBoxes, surface
 from tests.support import BlobEngine, make_card
 
@@ -27,7 +27,7 @@ def framed(pixels, rows, columns, grey=0):
 def test_a_shrunk_picture_is_seen_at_the_scale_of_training(share):
     pixels = textured(600, 300)
     pixels[100:110, 200:210] = 255  # five input pixels, of which the engine needs three
-    found = Detector(BlobEngine(make_card(**ON_CROPS)))(cv2.resize(pixels, None, fx=share, fy=share))
+    found = Model(BlobEngine(make_card(**ON_CROPS)))(cv2.resize(pixels, None, fx=share, fy=share))
     assert (found.status, len(found)) == ("findings", 1)
     assert found.xyxy[0] == pytest.approx(share * np.array([200, 100, 210, 110]), abs=2)
 
@@ -37,7 +37,7 @@ def test_a_shrunk_picture_is_seen_at_the_scale_of_training(share):
     [((150, 100), {}, "too small"), ((600, 300), {"tile": "off"}, "2.3 times smaller")],
 )
 def test_what_cannot_be_seen_at_that_scale_is_found_or_refused(size, options, cause):
-    detector, pixels = Detector(BlobEngine(make_card(**ON_CROPS))), textured(*size)
+    detector, pixels = Model(BlobEngine(make_card(**ON_CROPS))), textured(*size)
     nothing = detector(pixels, **options)
     assert (nothing.status, cause in nothing.reason) == ("not_assessable", True)
     pixels[20:60, 20:60] = 255
@@ -45,7 +45,7 @@ def test_what_cannot_be_seen_at_that_scale_is_found_or_refused(size, options, ca
 
 
 def test_with_its_scale_a_small_picture_may_be_clear():
-    detector = Detector(BlobEngine(make_card(**ON_CROPS, mm_per_px=0.1)))
+    detector = Model(BlobEngine(make_card(**ON_CROPS, mm_per_px=0.1)))
     assert detector(textured(150, 100), mm_per_px=0.1).status == "clear"
 
 
@@ -57,7 +57,7 @@ def test_bars_are_left_out_and_boxes_stay_in_place(rows, columns, grey, compress
     if compressed:
         pixels = cv2.imdecode(cv2.imencode(".jpg", pixels)[1], cv2.IMREAD_COLOR)
     assert within_bars(pixels) == (columns, rows, columns + 128, rows + 96)
-    found = Detector(TrueBoxes(128))(pixels)
+    found = Model(TrueBoxes(128))(pixels)
     assert found.status == "findings"
     assert found.xyxy.ravel() == pytest.approx([columns + 60, rows + 30, columns + 90, rows + 50], abs=1.5)
 
@@ -75,22 +75,22 @@ def test_a_small_region_is_seen_with_its_surroundings_and_judged_alone():
     engine, pixels = BlobEngine(make_card(**ON_CROPS)), textured(600, 300)
     pixels[100:120, 200:220] = pixels[100:120, 260:280] = 255
     pixels[200:260, 400:460] = 0
-    found = Detector(engine)(pixels, roi=(190, 90, 230, 130))
+    found = Model(engine)(pixels, roi=(190, 90, 230, 130))
     assert (engine.shapes, found.xyxy.tolist()) == ([(128, 128)], [[200, 100, 220, 120]])
-    beside = Detector(engine)(pixels, roi=(200, 150, 240, 190))
+    beside = Model(engine)(pixels, roi=(200, 150, 240, 190))
     assert (beside.status, beside.score) == ("clear", 0)
-    assert Detector(engine)(pixels, roi=(405, 205, 455, 255)).status == "not_assessable"
+    assert Model(engine)(pixels, roi=(405, 205, 455, 255)).status == "not_assessable"
 
 
 def test_a_long_defect_across_a_narrow_region_is_found():
     pixels = textured(600, 300)
     pixels[20:280, 300:310] = 255
-    found = Detector(BlobEngine(make_card(**ON_CROPS)))(pixels, roi=(0, 140, 600, 156))
+    found = Model(BlobEngine(make_card(**ON_CROPS)))(pixels, roi=(0, 140, 600, 156))
     assert found.xyxy.tolist() == [[300, 140, 310, 156]]
 
 
 def test_bars_over_most_of_a_part_are_not_clear():
-    detector = Detector(BlobEngine(make_card(**ON_CROPS)))
+    detector = Model(BlobEngine(make_card(**ON_CROPS)))
     added, painted = (detector(framed(textured(width, 300), (0, 0), (170, 170))) for width in (600, 260))
     assert (added.status, "bars" in added.reason) == ("clear", True)
     assert (painted.status, "may hide" in painted.reason) == ("not_assessable", True)

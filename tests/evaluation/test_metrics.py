@@ -13,8 +13,8 @@ from flawlens.evaluation.default_thresholds import fit_thresholds
 from flawlens.evaluation.gate import gate_point
 from flawlens.evaluation.metrics import match_classes, score
 from flawlens.evaluation.operating_point import operating_point
-from flawlens.runtime.nms import decide
-from tests.support import make_card, make_found, make_sample, surveyed
+from flawlens.runtime.nms import apply_thresholds
+from tests.support import make_card, make_found, make_sample, predicted
 
 A, B, C = [0, 0, 20, 20], [50, 50, 90, 90], [100, 0, 150, 30]
 LEFT = IgnoredRegion(np.array([0, 0, 45, 200], np.float32))  # it holds A, and not B
@@ -22,7 +22,7 @@ LEFT = IgnoredRegion(np.array([0, 0, 45, 200], np.float32))  # it holds A, and n
 
 def scored(samples, found, classes):
     """At thresholds of 0.5."""
-    return score(samples, surveyed(found), list(classes), make_card(classes=list(classes)), "val")
+    return score(samples, predicted(found), list(classes), make_card(classes=list(classes)), "val")
 
 
 def random_case(seed):
@@ -36,7 +36,7 @@ def random_case(seed):
         guesses = boxes[rows] + rng.normal(0, 0.08, (len(rows), 4)) * np.tile(boxes[rows, 2:] - boxes[rows, :2], 2)
         guessed = np.where(rng.random(len(rows)) < 0.8, class_id[rows], rng.integers(0, 4, len(rows)))
         guess = make_found([*guesses, [5, 5, 50, 50]], rng.random(len(rows) + 1), [*guessed, 0], "abcd")
-        found.append(decide(guess, np.zeros(4)))
+        found.append(apply_thresholds(guess, np.zeros(4)))
     return samples, found
 
 
@@ -123,7 +123,7 @@ def test_finding_nothing_scores_zero():
 def test_classes_are_matched_by_name():
     [sample], classes = match_classes([make_sample([A, B], [0, 2])], ["b", "unused", "new"], ["a", "b"])
     assert (classes, sample.labels.class_id.tolist()) == (["a", "b", "new"], [1, 2])
-    result = score([sample], surveyed([make_found([A], [0.9], [1])]), classes, make_card(classes=["a", "b"]), "val")
+    result = score([sample], predicted([make_found([A], [0.9], [1])]), classes, make_card(classes=["a", "b"]), "val")
     assert (result.unknown_to_model, result.map50) == (["new"], pytest.approx(0.5))
     with pytest.raises(FlawlensError, match="share no class"):
         match_classes([make_sample([A])], ["x"], ["a"])
@@ -173,7 +173,7 @@ def test_a_picture_with_only_an_ignored_region_is_neither_good_nor_defective():
     assert [each.defective for each in result.inputs] == [True, False, None, None]
     assert (result.pictures.defective, result.pictures.clean, result.pictures.clean_flagged) == (1, 1, 0)
     assert result.confusion == [[1, 0, 0], [0, 0, 0], [0, 0, 1]]
-    gate = gate_point(samples, surveyed(found), None, 0.1)
-    point = operating_point(samples, surveyed(found), ["a", "b"], np.array([0.5, 0.5]), 0.1)
+    gate = gate_point(samples, predicted(found), None, 0.1)
+    point = operating_point(samples, predicted(found), ["a", "b"], np.array([0.5, 0.5]), 0.1)
     assert gate.threshold == 0.01
     assert [(each.defective_passed.total, each.clean_rejected.total) for each in (gate, point)] == [(1, 1)] * 2

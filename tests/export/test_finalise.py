@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from flawlens.datasets.synthetic import draw_plate
-from flawlens.export.finalise import Trial, choose_precision
+from flawlens.export.finalise import Trial, choose_precision, write_model
 from flawlens.runtime.engines.onnxruntime_engine import OnnxRuntimeEngine
 from flawlens.training.checkpoints import load_weights
-from flawlens.training.to_onnx import TorchEngine, to_onnx, write_model
+from flawlens.training.to_onnx import TorchEngine, to_onnx
 
 
 @pytest.mark.parametrize(("height", "width"), [(96, 96), (64, 192)])
