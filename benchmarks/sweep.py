@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import pkgutil
 from pathlib import Path
 from unittest import mock
 
@@ -16,7 +17,7 @@ def sweep(constants: dict[str, dict[str, tuple]], trials: dict, only: str) -> No
     """
     defaults = {}
     for module_name, rows in constants.items():
-        module = importlib.import_module(f"flawlens.{module_name}")
+        module = pkgutil.resolve_name(f"flawlens.{module_name}")
         for name, (trial_names, *values) in rows.items():
             if only not in f"{module_name}.{name}":
                 continue
