@@ -48,7 +48,7 @@ def tally(model: str, pictures: Iterable[Labelled]) -> tuple[float, int, int]:
     def count(picture: Labelled) -> list[int]:
         pixels, sample = picture
         seen = assess(pixels)
-        extra = match(sample, seen) == UNMATCHED
+        extra = match(sample.labels, seen) == UNMATCHED
         return [len(sample.labels), (~extra).sum(), extra.sum(), (extra & seen.doubtful).sum()]
 
     labels, hits, extra, doubtful = np.sum(list(map_in_order(count, pictures, cores(), 2)), axis=0).tolist()

@@ -40,7 +40,7 @@ CONSTANTS = {
         "BAR_LEVEL": ("bars", 8, 60, -1),
         "BAR_NOISE": ("bars covered", 0, 12, NEVER),
         "RINGING_ROWS": ("bars", 4, 32),
-        "RINGING_LEVEL": ("bars", 40, 255),
+        "RINGING_LEVEL": ("bars val covered", 40, 255),
         "LIT_SHARE": ("bars", 0.1, 0.7),
     },
     "runtime.nms": {
@@ -55,7 +55,7 @@ CONSTANTS = {
         "PIECE_INSIDE": ("large cracks", 0.1, 0.7),
         "CORNER_INSIDE": ("large cracks", 0.7, 1.01),
         "WRONG_CLASS_IOU": ("large", 0.4, 0.8, NEVER),
-        "CRACK_PIECE": ("large cracks", 0.3, 0.9, NEVER),
+        "CRACK_PIECE": ("large cracks", 0, 0.9, NEVER),
         "CRACK_LENGTH": ("large cracks", 1.6, 0),
         "CRACK_GAP": ("large cracks", 0.15, 0),
         "CRACK_DEVIATION": ("large cracks", 0.1, 0.4),
@@ -66,11 +66,11 @@ CONSTANTS = {
         "FINER_SPAN": ("large zoomed", 0.7, 0),
     },
     "runtime.quality": {
-        "BLACK": ("covered", 8, 50, 0),
-        "WHITE": ("covered", 225, 255),
-        "NEARLY_ALL": ("covered sky", 0.9, 1),
-        "PLAIN": ("sky foreign", 1, 8, -1),
-        "LEAST_CONTRAST": ("blurred sky val", 300, 0),
+        "BLACK": ("covered unlit", 8, 50, 0),
+        "WHITE": ("covered unlit", 225, 255),
+        "NEARLY_ALL": ("covered unlit sky", 0.9, 1),
+        "PLAIN": ("sky zoomed unlit", 1, 8, -1),
+        "LEAST_CONTRAST": ("blurred sky val large zoomed", 300, 0),
     },
     "runtime.ood": {
         "IN_DISTRIBUTION_SHARE": ("large foreign", 0.1, 0.7),
@@ -81,8 +81,8 @@ CONSTANTS = {
     "runtime.status": {
         "SAME_PLACE": ("large sky", 0.2, 0.9),
         "MOST_SHRINKING": ("forced", 1.1, 2, NEVER),
-        "LEAST_WITHIN_BARS": ("bars covered", 0.6, 0),
-        "LEAST_WITHIN_BARS_IF_SMALL": ("bars covered", 0.8, 0),
+        "LEAST_WITHIN_BARS": ("covered framed", 0.6, 0),
+        "LEAST_WITHIN_BARS_IF_SMALL": ("covered framed", 0.8, 0),
     },
 }
 
@@ -134,7 +134,7 @@ def tally(cases: list[Case]) -> dict[str, int]:
         counts.update(escapes=clear and not good, rejects=good and not clear, doubtful=int(result.doubtful.sum()))
         counts.update(refused=result.status in ("partial", "not_assessable"))
         if case.sample and case.boxes_fit:
-            found = int((match(case.sample, result) != UNMATCHED).sum())
+            found = int((match(case.sample.labels, result) != UNMATCHED).sum())
             counts.update(found=found, extra=len(result) - found)
     return {"pictures": len(cases), **counts}
 
@@ -189,6 +189,22 @@ def trials(data: Path) -> dict[str, Callable[[], dict[str, int]]]:
                 part[:] = np.minimum(gain * part + offset, 255)
             yield Case(model, pixels, sample, boxes_fit=False)
 
+    def unlit() -> Iterator[Case]:
+        """A large photo with its labelled part black or blown out."""
+        for row, (pixels, sample) in enumerate(enlarged(val["blade"][::4], 3)):
+            left, top, right, bottom = sample.labels.xyxy[0].astype(int).tolist()
+            part = pixels[max(top - 400, 0) : bottom + 400, max(left - 400, 0) : right + 400]
+            part[:] = 0.02 * part + (3, 250.5)[row % 2]
+            yield Case(models["blade"], pixels, sample, boxes_fit=False)
+
+    def framed() -> Iterator[Case]:
+        """Black bars painted over all four edges."""
+        for row, (model, sample) in enumerate(some(60)):
+            pixels, share = sample.read(), (0.12, 0.17, 0.21)[row % 3]
+            rows, columns = int(share * sample.height), int(share * sample.width)
+            inner = pixels[rows:-rows, columns:-columns]
+            yield Case(model, np.pad(inner, [(rows, rows), (columns, columns), (0, 0)]), sample, boxes_fit=False)
+
     def foreign() -> Iterator[Case]:
         for own, sample in some(20):
             yield from (Case(model, sample.read(), None) for model in models.values() if model is not own)
@@ -198,8 +214,10 @@ def trials(data: Path) -> dict[str, Callable[[], dict[str, int]]]:
         yield from (Case(models["blade"], *each) for each in enlarged(val["blade"][3::13], 3))
 
     def forced() -> Iterator[Case]:
-        for sample in val["screw"][::3]:
-            yield from (Case(models["screw"], sample.read(), sample, {"tile": tile}) for tile in (360, 480, "off"))
+        for sample in val["screw"][::2]:
+            yield from (
+                Case(models["screw"], sample.read(), sample, {"tile": tile}) for tile in (340, 400, 460, 600, "off")
+            )
 
     def cracks() -> Iterator[Case]:
         """The masks of real cracks, twice their size, on noise."""
@@ -215,7 +233,10 @@ def trials(data: Path) -> dict[str, Callable[[], dict[str, int]]]:
         "shrunk": lambda: changed("shrunk"),
         "blurred": lambda: changed("blur"),
         "bars": lambda: changed("bars"),
-        **{each.__name__: each for each in (large, zoomed, scaled, tiny, roi, covered, foreign, sky, forced, cracks)},
+        **{
+            each.__name__: each
+            for each in (large, zoomed, scaled, tiny, roi, covered, unlit, framed, foreign, sky, forced, cracks)
+        },
     }
     cases = functools.lru_cache(4)(lambda name: list(makers[name]()))
     return {name: lambda name=name: tally(cases(name)) for name in makers}

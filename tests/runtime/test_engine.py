@@ -122,7 +122,7 @@ def test_the_cache_keeps_few_and_removes_only_its_own(tmp_path, monkeypatch):
     monkeypatch.setenv("FLAWLENS_CACHE", str(tmp_path))
     (tmp_path / "notes.txt").touch()
     for key in range(2 * compile_cache.MOST_KEPT):
-        compile_cache.remember(key, b"x")
+        compile_cache.store(key, b"x")
     assert len(list(tmp_path.iterdir())) == compile_cache.MOST_KEPT + 1 and (tmp_path / "notes.txt").exists()
 
 

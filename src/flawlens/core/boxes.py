@@ -15,32 +15,34 @@ OUTWARDS = np.array([-1, -1, 1, 1])  # added to a box, it moves every edge out b
 
 
 def sides(boxes: Floats) -> Floats:
-    """Width and height, 0 for an empty box."""
+    """The width and the height [..., 2] of `boxes` [..., 4]; 0 for an empty box."""
     return np.maximum(boxes[..., 2:] - boxes[..., :2], 0)
 
 
 def xywh(boxes: Floats) -> Floats:
-    """Left, top, width and height, as COCO and OpenCV take a box."""
+    """`boxes` [..., 4] as left, top, width and height, as COCO and OpenCV take them."""
     return np.concatenate([boxes[..., :2], sides(boxes)], axis=-1)
 
 
 def area(boxes: Floats) -> Floats:
+    """The area [...] of `boxes` [..., 4], in square pixels."""
     extent = sides(boxes)
     return extent[..., 0] * extent[..., 1]
 
 
 def intersect(a: Floats, b: Floats) -> Floats:
-    """The box that both cover. Its area is 0 when they are apart."""
+    """The boxes [..., 4] that both `a` and `b` cover. The area is 0 where they are apart."""
     return np.concatenate([np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:], b[..., 2:])], axis=-1)
 
 
 def clip(boxes: Floats, width: int, height: int) -> Floats:
-    """Cut to a picture of this size."""
+    """`boxes` [..., 4], cut to a picture of `width` x `height` pixels."""
     return np.minimum(np.maximum(boxes, 0), np.array([width, height] * 2, np.float32))
 
 
 def iou(a: Floats, b: Floats) -> Floats:
     # Axis by axis: NumPy is slow on the short last axis that `intersect` would make for every pair.
+    """The intersection over union [...] of the boxes `a` and `b` [..., 4], from 0 to 1."""
     across, down = (np.minimum(a[..., i + 2], b[..., i + 2]) - np.maximum(a[..., i], b[..., i]) for i in (0, 1))
     shared = np.maximum(across, 0) * np.maximum(down, 0)
     return shared / np.maximum(area(a) + area(b) - shared, 1e-9)
@@ -63,6 +65,8 @@ def enclose(points: Floats) -> Floats:
 
 
 class BoxIndex:
+    """Finds which of `boxes` [N, 4] lie near a box, by a grid of `cell` pixels. Its time does not grow with N."""
+
     def __init__(self, boxes: Floats, cell: float) -> None:
         self._cell = cell
         self._rows: dict[tuple[int, ...], list[int]] = defaultdict(list)

@@ -10,6 +10,7 @@ _ONE_AT_A_TIME = threading.RLock()  # or a second thread would take the first on
 
 @contextmanager
 def temporary_variable(name: str, value: str) -> Iterator[None]:
+    """Set the environment variable `name` to `value` while the block lasts."""
     with _ONE_AT_A_TIME:
         before = os.environ.get(name)
         os.environ[name] = value

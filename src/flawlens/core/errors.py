@@ -13,6 +13,7 @@ class FileKeptError(FlawlensError):
 
     @classmethod
     def held(cls, path: Path, error: OSError) -> Self:
+        """The error for a file at `path` that another program holds, as `error` showed."""
         return cls(
             f"{path} could not be replaced, and is out of date: {error.strerror}. "
             "If it is open in another program, such as Excel, close it there."

@@ -1,4 +1,4 @@
-"""Writing files so that none is ever left half written."""
+"""Paths, and writing files so that none is ever left half written."""
 
 import errno
 import os
@@ -40,7 +40,10 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def filling(path: Path, *, beside: Path) -> Iterator[Path]:
-    """Yield a temporary folder, which becomes `path` once the block has succeeded. Nothing is overwritten."""
+    """Yield a temporary folder, which becomes `path` once the block has succeeded.
+
+    `path` must be new or empty, and outside the input folder `beside`.
+    """
     if path.resolve().is_relative_to(beside.resolve()):
         raise FlawlensError(f"{path} is inside {beside}, which Flawlens never changes. Choose another --out.")
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
@@ -62,7 +65,7 @@ def _draft_in(folder: Path) -> Path:
 
 
 def write_bytes(path: Path, content: bytes, *, durable: bool = False) -> None:
-    """A durable file also outlasts a power cut. That is slow, and for what cannot be made again."""
+    """Write `content` at `path`, whole or not at all. A `durable` file outlasts a power cut, but is slow."""
     with replacing(path) as draft, draft.open("wb") as file:
         file.write(content)
         if durable:
@@ -71,6 +74,7 @@ def write_bytes(path: Path, content: bytes, *, durable: bool = False) -> None:
 
 
 def to_json(value: object) -> bytes:
+    """`value` as indented JSON, in UTF-8."""
     return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"
 
 
@@ -95,12 +99,12 @@ def common_folder(folders: Iterable[Path]) -> Path:
 
 
 def path_in(root: Path, path: Path) -> Path:
-    """Relative to `root`, which `common_folder` gave; or absolute, if it found none."""
+    """`path` relative to `root`, which `common_folder` gave; or absolute, if that found none."""
     return path.relative_to(root) if root.parts else path
 
 
 def make_folder(path: PathLike) -> Path:
-    """An output folder, checked before the work is done rather than after."""
+    """Make the output folder `path` and return it. Raises FlawlensError, before the work, if it cannot be written."""
     folder = Path(path)
     try:
         folder.mkdir(parents=True, exist_ok=True)

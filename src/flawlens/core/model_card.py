@@ -24,6 +24,7 @@ Positive = Annotated[float, msgspec.Meta(gt=0)]
 
 
 def check_scale(mm_per_px: float | None) -> None:
+    """Raise FlawlensError unless `mm_per_px` is None or a number above 0."""
     if mm_per_px is not None and not 0 < mm_per_px < math.inf:
         raise FlawlensError(f"The millimetres to a pixel must be a number above 0, not {mm_per_px}.")
 
@@ -70,6 +71,7 @@ class Scores(msgspec.Struct, frozen=True):
 
     @property
     def defective_pictures(self) -> int:
+        """How many of the pictures have labelled defects."""
         return self.pictures - self.clean_pictures
 
     @property
@@ -92,6 +94,8 @@ class _Format1(msgspec.Struct):
 
 
 class Card(msgspec.Struct, frozen=True, kw_only=True):
+    """What is known of a model. It is JSON in the metadata of model.onnx; `core/model_card.py` explains each field."""
+
     format: int = CARD_FORMAT
     architecture: str
     options: Options = {}  # those that were given
@@ -133,6 +137,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def blindness(self) -> str | None:
+        """Why the model never says clear, if it missed most defective pictures in validation; otherwise None."""
         return self.scores.blindness if self.scores else None
 
     @property
@@ -141,10 +146,12 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
         return not (self.scores and self.scores.defective_pictures)
 
     def to_json(self) -> str:
+        """The card as JSON text."""
         return msgspec.json.encode(self).decode()
 
     @classmethod
     def from_json(cls, text: str | None, source: object) -> Self:
+        """The card in `text`, migrated to the present format. Raises a FlawlensError that names `source`."""
         if text is None:
             raise FlawlensError(f"{source} has no Flawlens card. Use a model.onnx written by `flawlens train`.")
         try:
@@ -158,6 +165,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def pairs_of(options: Iterable[str]) -> Options:
+    """An architecture's `options`, from text such as `hfm=off`. The values stay text."""
     pairs = [text.partition("=") for text in options]
     if malformed := [key for key, sign, _ in pairs if not sign]:
         raise FlawlensError(f"An option is KEY=VALUE, such as hfm=off, not {malformed[0]!r}.")
@@ -165,6 +173,7 @@ def pairs_of(options: Iterable[str]) -> Options:
 
 
 def as_typed(options: Options) -> list[str]:
+    """An architecture's `options` as they are typed, such as `hfm=off`."""
     return [
         f"{key.replace('_', '-')}={('on' if value else 'off') if isinstance(value, bool) else value}"
         for key, value in options.items()

@@ -38,6 +38,7 @@ OPENINGS = {
 
 
 def is_own(path: Path) -> bool:
+    """Whether `path` is a file that begins as Flawlens writes one of that name."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -46,6 +47,7 @@ def is_own(path: Path) -> bool:
 
 
 def foreign_file(path: Path) -> FileKeptError:
+    """The error for a file at `path` that is in the way, and is not Flawlens's."""
     return FileKeptError(
         f"{path} is in the way: Flawlens did not write it, or another program has changed it. It is left as it is. "
         "Move or rename it, or write to another folder."
@@ -53,7 +55,7 @@ def foreign_file(path: Path) -> FileKeptError:
 
 
 def refuse_foreign(paths: Iterable[Path]) -> None:
-    """Before the work starts. A file that cannot be read now is looked at again when it is to be replaced."""
+    """Raise FileKeptError if a file among `paths` is not Flawlens's. One that cannot be read now is checked later."""
     for path in paths:
         with suppress(OSError):
             _check(path)
@@ -71,11 +73,13 @@ def replacing_own(path: Path) -> Iterator[Path]:
 
 
 def write_json(path: Path, value: object) -> None:
+    """Write `value` as JSON at `path`, unless a file is there that is not Flawlens's."""
     with replacing_own(path) as draft:
         draft.write_bytes(to_json(value))
 
 
 def remove_own(path: Path) -> None:
+    """Delete the file at `path`, if Flawlens wrote it."""
     try:
         if is_own(path):
             path.unlink()

@@ -27,7 +27,7 @@ def cores() -> int:
 
 @contextmanager
 def limited_to(threads: int | None) -> Iterator[None]:
-    """Lowers `cores()` for this thread and its `map_in_order`. The program's other threads keep their own count."""
+    """Lower `cores()` to `threads` in this block, for this thread and its `map_in_order`. None sets no limit."""
     if threads is not None and not (threads >= 1 and threads % 1 == 0):
         raise FlawlensError(f"--threads must be a whole number above 0, not {threads}.")
     token = _THREAD_LIMIT.set(threads and int(threads))
@@ -38,14 +38,14 @@ def limited_to(threads: int | None) -> Iterator[None]:
 
 
 def is_first_process() -> bool:
-    """Of those that `torchrun` has started, if any."""
+    """Whether this is the first of the processes that `torchrun` has started, or the only process."""
     return os.environ.get("RANK", "0") == "0" or "MASTER_ADDR" not in os.environ
 
 
 def map_in_order(
     work: Callable[[Item], Result], items: Iterable[Item], workers: int, ahead: int = 0
 ) -> Iterator[Result]:
-    """Like `map`, on threads. Only a few results, or `ahead`, wait at a time, so memory does not grow with `items`."""
+    """Like `map(work, items)`, on `workers` threads. Few results wait, or `ahead`, so memory stays bounded."""
     pool = ThreadPoolExecutor(workers, initializer=_THREAD_LIMIT.set, initargs=(_THREAD_LIMIT.get(),))
     waiting: deque[Future[Result]] = deque()
     try:
@@ -61,7 +61,7 @@ def map_in_order(
 
 @cache
 def cpu_quota(root: Path = Path("/")) -> int | None:
-    """In cores, rounded up. None if there is no limit."""
+    """The cores that Linux's control groups allow, as `docker run --cpus` sets them, rounded up. None if no limit."""
     quotas = []
     for folder in _groups(root):
         with suppress(OSError, ValueError):  # no limit is a missing file, "max" in v2, or -1 in v1

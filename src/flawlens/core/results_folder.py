@@ -18,6 +18,7 @@ THUMBNAIL_NAME = re.compile(r"[0-9a-f]{20}\.jpg")  # of the files in PICTURES
 
 
 def read_inspection(folder: Path) -> Inspection:
+    """The findings.json in `folder`. Raises FlawlensError if it is missing, damaged or newer."""
     if not (folder / FINDINGS).is_file():
         raise FlawlensError(f"There is no {FINDINGS} in {folder}. Name a folder that `flawlens inspect` wrote.")
     inspection = _read(folder / FINDINGS, Inspection, FINDINGS_FORMAT)
@@ -25,7 +26,7 @@ def read_inspection(folder: Path) -> Inspection:
 
 
 def write_inspection(inspection: Inspection, folder: Path) -> None:
-    """An input or a finding to a line, so that the whole text is never in memory."""
+    """Write findings.json in `folder`: one input or finding on each line, so the whole text is never in memory."""
     fields = msgspec.structs.asdict(inspection)
     verdict, lists = fields.pop("verdict"), {name: fields.pop(name) for name in ("inputs", "findings")}
     with replacing_own(folder / FINDINGS) as draft, draft.open("wb") as file:
@@ -58,7 +59,7 @@ def withdraw_verdict(folder: Path) -> None:
 
 
 def stored_verdict(folder: Path) -> GateVerdict | None:
-    """The one in the first line of findings.json, if it is there."""
+    """The verdict in the first line of the findings.json in `folder`, if it is there."""
     if not (folder / FINDINGS).is_file():
         return None
     with (folder / FINDINGS).open("rb") as file:
@@ -71,6 +72,7 @@ def _opening(verdict: GateVerdict) -> bytes:
 
 
 def read_review(folder: Path) -> Review:
+    """The review.json in `folder`, or an empty review. Raises FlawlensError if it is damaged or newer."""
     return _read(folder / REVIEW, Review, REVIEW_FORMAT) if (folder / REVIEW).exists() else Review()
 
 

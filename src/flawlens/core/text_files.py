@@ -30,6 +30,7 @@ class _TextLoader(yaml.BaseLoader):
 
 
 def read_yaml(path: Path) -> Any:
+    """The content of the YAML file at `path`, with every value as text. Raises FlawlensError."""
     with reading(path, yaml.YAMLError):
         content = yaml.load(read_text(path, LARGEST_YAML).replace("\N{NO-BREAK SPACE}", " "), _TextLoader)
         waiting, count = [(content, 0)], 0
@@ -43,20 +44,24 @@ def read_yaml(path: Path) -> Any:
 
 
 def read_xml(path: Path) -> Element:
+    """The root element of the XML file at `path`. Raises FlawlensError."""
     with reading(path, ParseError, LookupError):
         return ElementTree.fromstring(read_limited(path).lstrip())
 
 
 def read_text(path: Path, limit: int = LARGEST_TEXT) -> str:
+    """The UTF-8 file at `path`, without its BOM. Raises FlawlensError, also if it has more than `limit` bytes."""
     with reading(path):
         return read_limited(path, limit).decode("utf-8-sig")
 
 
 def read_lines(path: Path) -> list[str]:
+    """The lines of the text file at `path` that are not blank, stripped. Raises FlawlensError."""
     return [line.strip() for line in read_text(path).splitlines() if line.strip()]
 
 
 def read_limited(path: Path, limit: int = LARGEST_TEXT) -> bytes:
+    """The bytes of the file at `path`. Raises FlawlensError, also if there are more than `limit`."""
     with reading(path):
         if path.stat().st_size > limit:
             raise ValueError(f"it is larger than {limit // MEGABYTE:,} MB")
@@ -65,7 +70,7 @@ def read_limited(path: Path, limit: int = LARGEST_TEXT) -> bytes:
 
 @contextmanager
 def reading(place: object, *errors: type[Exception]) -> Iterator[None]:
-    """Turn a parser's complaint into a refusal that names the file."""
+    """Turn a parser's usual errors, and these `errors`, into a FlawlensError that names the file `place`."""
     complaints: tuple[type[Exception], ...] = (ValueError, ArithmeticError, msgspec.MsgspecError, *errors)
     try:
         yield

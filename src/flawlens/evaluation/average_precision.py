@@ -19,19 +19,23 @@ MOST_DETECTIONS = 100  # of one class in one picture, as COCO has it; more where
 
 @dataclass(frozen=True, eq=False)
 class Precision:
+    """COCO's table of precision at each IoU, recall, class and size."""
+
     table: Floats  # [10 IoUs from 0.5 to 0.95, RECALLS, classes, SIZES]; -1 where there are no labels
 
     def average(self, *, iou50: bool, class_id: int | None = None, size: str = "all") -> float | None:
+        """The AP from 0 to 1, at IoU 0.5 or else over 0.5 to 0.95, of one class or all. None without labels."""
         classes = slice(None) if class_id is None else class_id
         values = self.table[: 1 if iou50 else None, :, classes, SIZES.index(size)]
         return float(values[values >= 0].mean()) if (values >= 0).any() else None
 
     def curve(self, class_id: int) -> list[float]:
-        """Precision at each of RECALLS, at IoU 0.5."""
+        """The precision of one class at each of RECALLS, at IoU 0.5."""
         return self.table[0, :, class_id, 0].tolist()
 
 
 def coco_precision(samples: Sequence[Sample], found: Sequence[Detections], classes: int) -> Precision:
+    """Score what was `found` in each of the `samples` against its labels. `classes` is their number."""
     labels = [
         row for index, sample in enumerate(samples) for row in _rows(index, sample.labels.xyxy, sample.labels.class_id)
     ]

@@ -16,9 +16,12 @@ EVEN_ODDS = 0.5
 
 
 def fit_thresholds(samples: Sequence[Sample], found: Sequence[Detections], classes: Sequence[str]) -> dict[str, float]:
+    """The threshold of each of the `classes` with about the best F2, for what was `found` in each of the `samples`."""
     found = list(map(drop_ignored, samples, found))
     labelled = np.bincount(np.concatenate([sample.labels.class_id for sample in samples]), minlength=len(classes))
-    correct = np.concatenate([match(sample, each) != UNMATCHED for sample, each in zip(samples, found, strict=True)])
+    correct = np.concatenate(
+        [match(sample.labels, each) != UNMATCHED for sample, each in zip(samples, found, strict=True)]
+    )
     confidence = np.concatenate([each.confidence for each in found])
     class_id = np.concatenate([each.class_id for each in found])
 

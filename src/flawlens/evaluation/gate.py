@@ -53,6 +53,7 @@ class GatePoint(msgspec.Struct, frozen=True):
 def count_pictures(
     samples: Sequence[Sample], predictions: Sequence[Prediction], statuses: Sequence[Status], flagged: Flags
 ) -> Pictures:
+    """Count escapes and rejects among the `samples`, given the status of each and whether it has findings."""
     known, defective = _truth(samples)
     status, scores, flagged = np.array(statuses)[known], _gate_scores(predictions)[known], flagged[known]
     bad, good = np.sort(scores[defective]), np.sort(scores[~defective])
@@ -76,7 +77,7 @@ def count_pictures(
 def gate_point(
     samples: Sequence[Sample], predictions: Sequence[Prediction], max_escape: float | None, max_reject: float | None
 ) -> GatePoint:
-    """One threshold for all classes, for whichever of the two shares is given."""
+    """One threshold for all classes that keeps to `max_escape` or to `max_reject`, which are shares from 0 to 1."""
     known, defective = _truth(samples)
     scores = _gate_scores(predictions)[known]
     if max_escape is not None:

@@ -14,19 +14,19 @@ MATCHING_IOU = 0.5
 UNMATCHED = -1
 
 
-def match(sample: Sample, found: Detections, *, any_class: bool = False) -> Ints:
-    """For each box of `found`, the row of the label that it finds, or UNMATCHED. The most confident chooses first.
+def match(labels: Detections, found: Detections, *, any_class: bool = False) -> Ints:
+    """For each box of `found`, the row of `labels` that it finds, or UNMATCHED. The most confident chooses first.
 
     Unless `any_class`, both must have the same class.
     """
-    overlap = iou(found.xyxy[:, None], sample.labels.xyxy)
+    overlap = iou(found.xyxy[:, None], labels.xyxy)
     if not any_class:
-        overlap *= found.class_id[:, None] == sample.labels.class_id
+        overlap *= found.class_id[:, None] == labels.class_id
     confidence = found.confidence.tolist()
     pairs = sorted(best_first(overlap, overlap >= MATCHING_IOU), key=lambda pair: (-confidence[pair[0]], pair[0]))
-    labels, matches = np.full(len(found), UNMATCHED), greedy_match(pairs)
-    labels[list(matches)] = list(matches.values())
-    return labels
+    rows, matches = np.full(len(found), UNMATCHED), greedy_match(pairs)
+    rows[list(matches)] = list(matches.values())
+    return rows
 
 
 def drop_ignored(sample: Sample, found: Detections) -> Detections:
@@ -35,7 +35,7 @@ def drop_ignored(sample: Sample, found: Detections) -> Detections:
         return found
     boxes, class_id = sample.ignored_boxes(found.names)
     inside = lies_in(found.xyxy[:, None], boxes, MATCHING_IOU) & (found.class_id[:, None] == class_id)
-    return found[~inside.any(axis=1) | (match(sample, found) != UNMATCHED)]
+    return found[~inside.any(axis=1) | (match(sample.labels, found) != UNMATCHED)]
 
 
 def confusion(samples: Sequence[Sample], found: Sequence[Detections], classes: int) -> Ints:
@@ -45,12 +45,11 @@ def confusion(samples: Sequence[Sample], found: Sequence[Detections], classes: i
     """
     matrix = np.zeros((classes + 1, classes + 1), np.int64)
     for sample, detections in zip(samples, map(drop_ignored, samples, found), strict=True):
-        labels = match(sample, detections)
+        labels = match(sample.labels, detections)
         # Right answers are paired first, so that the diagonal agrees with each class's recall.
         left = np.setdiff1d(np.arange(len(sample.labels)), labels)
-        rest = Sample(sample.path, sample.width, sample.height, sample.labels[left])
         spare = labels == UNMATCHED
-        labels[spare] = np.append(left, UNMATCHED)[match(rest, detections[spare], any_class=True)]
+        labels[spare] = np.append(left, UNMATCHED)[match(sample.labels[left], detections[spare], any_class=True)]
         np.add.at(matrix, (np.append(sample.labels.class_id, classes)[labels], detections.class_id), 1)
         missed = np.delete(sample.labels.class_id, labels[labels != UNMATCHED])
         matrix[:classes, classes] += np.bincount(missed, minlength=classes)

@@ -1,4 +1,4 @@
-"""A detector's scores on labelled pictures."""
+"""A detector's scores on labelled pictures: the content of evaluation.json."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,6 +27,8 @@ EVALUATION_FORMAT = 1
 
 
 class SizeScore(msgspec.Struct, frozen=True):
+    """The mAP, from 0 to 1, on the labels of one size. None if there are none."""
+
     map50: float | None
     map50_95: float | None
 
@@ -50,8 +52,8 @@ class Picture(msgspec.Struct, frozen=True):
     score: float
 
 
-class Degraded(msgspec.Struct, frozen=True, kw_only=True):
-    """The same pictures, spoilt by one condition at one grade."""
+class RobustnessRow(msgspec.Struct, frozen=True, kw_only=True):
+    """The same pictures, corrupted by one condition at one grade."""
 
     condition: str
     grade: str
@@ -86,7 +88,7 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
     curves: dict[str, list[float]]  # precision at recall 0, 0.01, ... 1
     operating_point: OperatingPoint | None = None  # if a largest share of misses was given
     gate: GatePoint | None = None  # if a largest share of escapes or of rejects was given
-    robustness: list[Degraded] | None = None  # if it was asked for
+    robustness: list[RobustnessRow] | None = None  # if it was asked for
     blind: str | None = None  # why the model never says clear
     inputs: list[Picture] = []
 
@@ -96,6 +98,7 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
         return "mAP50", self.map50
 
     def for_card(self) -> Scores:
+        """The part of it that a model's card keeps."""
         good, missed = self.pictures.clean, self.pictures.defective_missed
         pictures = self.pictures.defective + good
         return Scores(pictures, good, self.map50, self.map50_95, self.classes, defective_missed=missed)
@@ -104,7 +107,10 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
 def match_classes(
     samples: Sequence[Sample], labelled: Sequence[str], model: Sequence[str]
 ) -> tuple[list[Sample], list[str]]:
-    """Renumber the labels by name. The model's classes come first, then those that only the labels have."""
+    """The `samples` with their labels renumbered from the names `labelled` to those of the `model`, and the classes.
+
+    The model's classes come first, then those that only the labels have.
+    """
     spelt = {composed(name): name for name in [*labelled, *model]}
     labelled = [spelt[composed(name)] for name in labelled]
     present = [labelled[index] for index in sorted({i for sample in samples for i in sample.labels.class_id.tolist()})]
@@ -122,7 +128,10 @@ def match_classes(
 def score(
     samples: Sequence[Sample], predictions: Sequence[Prediction], classes: Sequence[str], card: Card, split: str
 ) -> Evaluation:
-    """At the card's thresholds. `classes` are the card's, and then those that only the labels have."""
+    """Score the `predictions` of the `samples` at the thresholds on the `card`. `split` is the name of the samples.
+
+    `classes` are the card's, and then those that only the labels have.
+    """
     found, thresholds = [each.found for each in predictions], card.thresholds
     limits = np.array([thresholds.get(name, 1.0) for name in classes])
     reported = [apply_thresholds(each, limits) for each in found]

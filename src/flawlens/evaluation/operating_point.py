@@ -29,6 +29,8 @@ class Rate(msgspec.Struct, frozen=True):
 
 
 class ClassPoint(msgspec.Struct, frozen=True):
+    """One class's threshold, and the share of its labels that is then missed."""
+
     name: str
     threshold: float
     reachable: bool | None  # None without labels; the model's own threshold then stays
@@ -47,6 +49,7 @@ class OperatingPoint(msgspec.Struct, frozen=True):
 
 
 def rate(count: int, total: int) -> Rate | None:
+    """`count` among `total`, with its interval. None if `total` is 0."""
     if not total:
         return None
     middle = (count + Z**2 / 2) / (total + Z**2)
@@ -67,7 +70,10 @@ def conformal_rank(count: int, share: float) -> int:
 def operating_point(
     samples: Sequence[Sample], predictions: Sequence[Prediction], classes: Sequence[str], own: Floats, max_miss: float
 ) -> OperatingPoint:
-    """`own` are the model's thresholds, for the first of `classes`. The rest are classes that it lacks."""
+    """The thresholds at which the `predictions` miss at most the share `max_miss` of each class in the `samples`.
+
+    `own` are the model's thresholds, for the first of `classes`. The rest are classes that it lacks.
+    """
     own = np.append(own, np.ones(len(classes) - len(own)))
     found = [each.found[each.found.confidence >= LOWEST_THRESHOLD] for each in predictions]
     class_id = np.concatenate([sample.labels.class_id for sample in samples])
@@ -100,7 +106,7 @@ def operating_point(
         elif max_miss * (count + 1) < 1:
             notes.append(f"{name}: {count} labels are too few to show so low a share of misses.")
     if not clean.any():
-        notes.append("There are no clean images, so the share of sound parts rejected is unknown.")
+        notes.append("There are no clean images, so the share of good parts rejected is unknown.")
     passed, wrongly_rejected = (
         rate((defective & ~rejected).sum(), defective.sum()),
         rate(rejected[clean].sum(), clean.sum()),
@@ -111,7 +117,7 @@ def operating_point(
 def _found_at(sample: Sample, found: Detections, thresholds: Floats) -> Floats:
     """For each label, the confidence of the finding on it, or 0."""
     reported = apply_thresholds(found, thresholds)
-    labels, confidence = match(sample, reported), np.zeros(len(sample.labels))
+    labels, confidence = match(sample.labels, reported), np.zeros(len(sample.labels))
     confidence[labels[labels != UNMATCHED]] = reported.confidence[labels != UNMATCHED]
     return confidence
 

@@ -34,6 +34,7 @@ class PatchEvaluation(Evaluation, frozen=True, kw_only=True):
 def score_patches(
     samples: Sequence[Sample], predictions: Sequence[Prediction], classes: Sequence[str], card: Card, split: str
 ) -> PatchEvaluation:
+    """A patch classifier's scores. The arguments are those of `metrics.score`."""
     as_boxes = score(samples, predictions, classes, card, split)
     matrix = np.array(as_boxes.confusion)
     present = matrix.sum(axis=1) > 0

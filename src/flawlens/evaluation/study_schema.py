@@ -29,17 +29,22 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class OverSeeds(msgspec.Struct, frozen=True):
+    """One figure of a model's runs, one run for each seed."""
+
     mean: float | None  # None if no run has the figure
     spread: float | None  # the sample standard deviation; None with one run
     runs: list[float | None]
 
     @classmethod
     def of(cls, runs: Sequence[float | None]) -> Self:
+        """From the figure of each of the `runs`."""
         known = [each for each in runs if each is not None]
         return cls(statistics.fmean(known) if known else None, statistics.stdev(known) if known[1:] else None, [*runs])
 
 
 class Row(msgspec.Struct, frozen=True, kw_only=True):
+    """One architecture with its options, over all its seeds."""
+
     name: str
     seeds: list[int]
     epochs: float  # the mean of those done
@@ -52,6 +57,8 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Study(msgspec.Struct, frozen=True, kw_only=True):
+    """The content of study.json."""
+
     format: int = STUDY_FORMAT
     settings: Settings
     machine: str

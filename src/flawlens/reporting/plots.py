@@ -14,7 +14,7 @@ from flawlens.core.overwrite_guard import replacing_own, warning_if_kept
 from flawlens.evaluation.average_precision import RECALLS
 from flawlens.evaluation.metrics import Evaluation
 from flawlens.evaluation.patch_metrics import PatchEvaluation
-from flawlens.evaluation.robustness import UNSPOILT
+from flawlens.evaluation.robustness import UNCHANGED
 from flawlens.media.corruptions import CONDITIONS
 
 Curves = Mapping[str, Sequence[tuple[float, float]]]  # points by the name of their line
@@ -105,7 +105,7 @@ def plot_robustness(evaluation: Evaluation, path: Path) -> None:
     with figure_in(path, 10, 4) as figure:
         scores, refusals = figure.subplots(1, 2, sharey=True)
         for condition in CONDITIONS:
-            trials = [each for each in evaluation.robustness or [] if each.condition in (UNSPOILT, condition)]
+            trials = [each for each in evaluation.robustness or [] if each.condition in (UNCHANGED, condition)]
             grades = [each.grade for each in trials]
             scores.plot(grades, [each.score for each in trials], marker=".", label=condition)
             refusals.plot(grades, [each.not_wholly_assessed / pictures for each in trials], marker=".")

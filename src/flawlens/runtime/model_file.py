@@ -1,4 +1,4 @@
-"""The network and the card of a model.onnx, apart. The base install has no ONNX library, so this reads protobuf."""
+"""Reading and writing the card inside a model.onnx. The base install has no ONNX library, so this reads protobuf."""
 
 import hashlib
 import itertools
@@ -15,7 +15,7 @@ SIZED = 2  # the wire type of all ModelProto's own fields but its integers
 
 
 def read_model(path: Path) -> tuple[bytes, Card]:
-    """The file and its card, once it is known to be whole: damaged weights would still run."""
+    """The bytes of the model at `path`, and its card. Raises FlawlensError if it is damaged, as it would still run."""
     if path.stat().st_size > LARGEST_MODEL or not (digest := network_digest(content := path.read_bytes())):
         raise DamagedModelError(path)
     try:
@@ -29,12 +29,13 @@ def read_model(path: Path) -> tuple[bytes, Card]:
 
 
 def with_card(model: bytes, card: Card) -> bytes:
+    """The bytes of a `model`, with `card` in place of any that it had."""
     kept = (whole for number, whole, value in _fields(model) if not (number == METADATA and value.startswith(_KEY)))
     return b"".join(kept) + _sized(METADATA, _KEY + _sized(2, card.to_json().encode()))
 
 
 def network_digest(model: bytes) -> str:
-    """Empty for bytes that are no model."""
+    """The SHA-256 of the graph in the bytes of a `model`. Empty if they are no model."""
     try:
         graph = [value for number, _, value in _fields(model) if number == GRAPH]
     except ValueError:

@@ -54,19 +54,30 @@ def evaluate(
     robustness: bool = False,
     progress: bool = False,
 ) -> Evaluation:
-    """Score `split`; by default `val`, or the only split there is. With `out`, write the scores and plots there.
+    """Score a model on labelled pictures, as `flawlens evaluate` does.
 
-    One of three shares adds the thresholds that keep to it: `max_miss` of the defects are missed, `max_escape` of the
-    defective pictures pass, or `max_reject` of the good ones are stopped. `write_model` is a new file for the model,
-    with those thresholds and with its scores on these pictures.
-    `robustness` adds the scores on blurred, badly lit, noisy and compressed copies of the pictures.
+    Args:
+        data: a labelled folder, in any format that `train` reads.
+        model: a bundled model's name, a run folder or an .onnx file.
+        split: by default `val`, or the only split there is.
+        out: a folder for evaluation.json and the plots. By default nothing is written.
+        tile, verify, mm_per_px: as in `inspect`.
+        max_miss: adds the thresholds that miss at most this share of each class, from 0 to 1.
+        max_escape: or the threshold that passes at most this share of the defective pictures.
+        max_reject: or the threshold that stops at most this share of the good pictures.
+        write_model: a new file for the model, with those thresholds and with its scores on these pictures.
+        robustness: adds the scores on blurred, badly lit, noisy and compressed copies of the pictures.
+        progress: whether to show progress on standard error.
+
+    Returns:
+        The content of evaluation.json. Its scores are shares from 0 to 1.
     """
     _check_targets({"--max-miss": max_miss, "--max-escape": max_escape, "--max-reject": max_reject}, write_model)
     check_scale(mm_per_px)
     tiling, given = parse_tiling(tile), survey_dataset(data)
     refuse_fatal([each for each in given.problems if each.kind != "unreadable_picture" or not given.splits])
-    detector = load(model, verify=verify, streams=cores())
-    card, reporter = detector.card, Progress(progress)
+    loaded = load(model, verify=verify, streams=cores())
+    card, reporter = loaded.card, Progress(progress)
     if _trainable(given):  # to find the pictures that leak
         given = audit(given)
     name, samples = _choose_split(_with_unreadable(given), split, card)
@@ -82,7 +93,7 @@ def evaluate(
             both_kinds = len({bool(len(sample.labels)) for sample in samples}) == 2
             files = evaluation_files(card.task, gate=both_kinds, robustness=robustness)
             stack.enter_context(writing_in(out, files))
-        predict = partial(predict_samples, detector, samples, tiling, mm_per_px)
+        predict = partial(predict_samples, loaded, samples, tiling, mm_per_px)
         predictions = list(reporter.track("Evaluating", predict(), len(samples)))
         evaluation = score_model(samples, predictions, classes, card, name)
         if robustness:
@@ -91,10 +102,10 @@ def evaluate(
                 return score_model(samples, list(predict(change)), classes, card, name)
 
             trial = partial(score_corrupted, changed, statistics.median(sample.long_side for sample in samples))
-            degraded = reporter.track("Spoiling the pictures", starmap(trial, TRIALS), len(TRIALS))
-            evaluation = replace(evaluation, robustness=[as_row(evaluation), *degraded])
+            rows = reporter.track("Corrupting the pictures", starmap(trial, TRIALS), len(TRIALS))
+            evaluation = replace(evaluation, robustness=[as_row(evaluation), *rows])
         if max_miss is not None:
-            point = operating_point(samples, predictions, classes, detector.thresholds(), max_miss)
+            point = operating_point(samples, predictions, classes, loaded.thresholds(), max_miss)
             evaluation = replace(evaluation, operating_point=point)
         elif max_escape is not None or max_reject is not None:
             evaluation = replace(evaluation, gate=gate_point(samples, predictions, max_escape, max_reject))

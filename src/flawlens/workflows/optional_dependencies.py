@@ -12,6 +12,7 @@ EXTRAS = {
 
 
 def require_extra(name: str) -> None:
+    """Raise a FlawlensError that says how to install the extra `name`, unless it is installed."""
     library, modules = EXTRAS[name]
     if not all(map(find_spec, modules)):
         raise FlawlensError(

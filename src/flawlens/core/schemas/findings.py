@@ -28,6 +28,8 @@ class Position(msgspec.Struct, frozen=True):
 
 
 class Input(msgspec.Struct, frozen=True):
+    """One photo or video, and its status."""
+
     path: str  # relative to Inspection.root
     status: Status
     reason: str | None = None
@@ -93,10 +95,12 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def stands(self) -> bool:
+        """Whether it counts: no inspector has rejected it, or merged it into another."""
         return self.review not in ("rejected", "merged")
 
     @property
     def in_doubt(self) -> bool:
+        """Whether it is doubtful, and no inspector has confirmed it."""
         return self.doubtful and self.review != "confirmed"
 
     @property
@@ -106,6 +110,8 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class ModelUsed(msgspec.Struct, frozen=True):
+    """The model of an inspection, as its report describes it."""
+
     name: str
     thresholds: dict[str, float]
     not_reliably_checked: list[str]
@@ -118,6 +124,8 @@ class ModelUsed(msgspec.Struct, frozen=True):
 
 
 class Inspection(msgspec.Struct, frozen=True, kw_only=True):
+    """The content of findings.json: the `verdict`, each input with its status, and the `findings`, the worst first."""
+
     verdict: GateVerdict | None = None  # None only until `judged` has set it
     format: int = FINDINGS_FORMAT
     id: str  # of this run
@@ -134,9 +142,11 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
     findings: list[Finding]
 
     def file_of(self, entry: Input) -> Path:
+        """The file of `entry`, which is one of the inputs."""
         return from_printable(self.root, entry.path.removesuffix(f"#{entry.page}" * (entry.page > 1)))
 
     def count(self, status: Status) -> int:
+        """How many inputs have this `status`."""
         return sum(entry.status == status for entry in self.inputs)
 
     @property
@@ -160,13 +170,13 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
         return self.verdict == "check" and self.judged().verdict != "check"
 
     def judged(self) -> Self:
-        """With the verdict that follows from its findings and statuses."""
+        """A copy with the verdict that follows from its findings and statuses."""
         verdict = "fail" if self.failing(self.fail_on or "any") else "pass" if self.complete else "check"
         return msgspec.structs.replace(self, verdict=verdict)
 
 
 def parse_gate(gate: str | int, has_rules: bool) -> int:
-    """The least severity that fails."""
+    """The least severity that fails `gate`, which is `any` or 1 to 5. Without `has_rules`, only `any` is allowed."""
     if gate == "any":
         return 1
     if str(gate) not in ("1", "2", "3", "4", "5"):

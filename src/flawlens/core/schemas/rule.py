@@ -25,10 +25,11 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
 
     @property
     def names(self) -> list[str]:
+        """The classes that it names; none if it is for every class."""
         return [self.classes] if isinstance(self.classes, str) else self.classes or []
 
     def covers(self, class_name: str, pixels: float, millimetres: float | None) -> bool | None:
-        """None if that depends on millimetres, and they are unknown."""
+        """Whether it covers a defect of this class and length. None if that needs `millimetres`, and there are none."""
         if (self.classes is not None and class_name not in self.names) or not (
             self.min_px <= pixels and _below(pixels, self.max_px)
         ):

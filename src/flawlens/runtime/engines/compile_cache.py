@@ -13,8 +13,8 @@ from flawlens.core.files import write_bytes
 MOST_KEPT, SUFFIX, DIGEST = 24, ".flawlens-program", 32
 
 
-def recall(key: object) -> bytes | None:
-    """None if it is not there, or is damaged."""
+def load(key: object) -> bytes | None:
+    """The compiled model that was stored under `key`. None if it is not there, or is damaged."""
     with suppress(OSError):
         stored = (path := _place(key)).read_bytes()
         if stored[:DIGEST] == hashlib.sha256(program := stored[DIGEST:]).digest():
@@ -24,8 +24,8 @@ def recall(key: object) -> bytes | None:
     return None
 
 
-def remember(key: object, program: bytes) -> None:
-    """Those longest unused make room. A folder that cannot be written only costs time."""
+def store(key: object, program: bytes) -> None:
+    """Store a compiled `program` under `key`. Those longest unused make room. A failure only costs time."""
     with suppress(OSError, FlawlensError):
         (path := _place(key)).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_bytes(path, hashlib.sha256(program).digest() + program)

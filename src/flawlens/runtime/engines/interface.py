@@ -17,6 +17,8 @@ class Outputs(NamedTuple):
 
 
 class Engine(Protocol):
+    """A loaded network, with its card."""
+
     card: Card
 
     def __call__(self, pixels: Pixels) -> Outputs:
@@ -24,5 +26,7 @@ class Engine(Protocol):
 
 
 class DamagedModelError(FlawlensError):
+    """A file that is not a whole ONNX model."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(f"{path} is damaged, or is not an ONNX model.")

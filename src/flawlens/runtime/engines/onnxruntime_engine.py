@@ -16,6 +16,8 @@ CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
 
 class OnnxRuntimeEngine:
+    """An `Engine` for the model at `path`, which `streams` threads will call. `provider` is CPU or CUDA."""
+
     def __init__(self, path: Path, streams: int, provider: str = CPU) -> None:
         onnxruntime = import_onnxruntime()
         options = onnxruntime.SessionOptions()

@@ -15,7 +15,7 @@ from flawlens.core.array_types import Pixels
 from flawlens.core.cpu_info import describe_machine
 from flawlens.core.errors import FlawlensError
 from flawlens.core.parallel import cores
-from flawlens.runtime.engines.compile_cache import recall, remember
+from flawlens.runtime.engines.compile_cache import load, store
 from flawlens.runtime.engines.interface import Outputs
 from flawlens.runtime.model_file import read_model
 
@@ -55,6 +55,8 @@ class _Program:
 
 
 class OpenVinoEngine:
+    """An `Engine` for the model at `path`, which `streams` threads will call."""
+
     def __init__(self, path: Path, streams: int) -> None:
         self._path, self._streams, self._threads_each = path, streams, cores() // streams
         self._content, self.card = read_model(path)
@@ -90,7 +92,7 @@ class OpenVinoEngine:
             return self._core.import_model(io.BytesIO(stored or b""), "CPU", settings)
 
         with suppress(RuntimeError):
-            if stored := recall(key):
+            if stored := load(key):
                 return _Program(copy(), copy, self._streams)
         try:
             model = self._core.read_model(self._content)
@@ -99,7 +101,7 @@ class OpenVinoEngine:
             compiled = self._core.compile_model(model, "CPU", settings)
             stored = compiled.export_model().getvalue()
             if self.card.scores:  # one without is a trial, which training throws away
-                remember(key, stored)
+                store(key, stored)
             return _Program(compiled, copy, self._streams)
         except RuntimeError as error:
             advice = "Set FLAWLENS_ENGINE=onnxruntime."

@@ -21,6 +21,7 @@ ENGINES: dict[str, Callable[[Path, int], Engine]] = {
 
 
 def engine_name() -> str:
+    """The engine that FLAWLENS_ENGINE names, or else the fastest one installed. Raises FlawlensError."""
     installed = [name for name in ENGINES if name != "openvino" or find_spec(name)]
     if (name := os.environ.get("FLAWLENS_ENGINE") or installed[0]) not in installed:
         raise FlawlensError(f"FLAWLENS_ENGINE is {name!r}. The engines here are: {', '.join(installed)}.")
@@ -31,7 +32,7 @@ def engine_name() -> str:
 
 
 def open_engine(path: Path, streams: int = 1) -> Engine:
-    """An engine that divides the cores among `streams` pictures at a time."""
+    """An engine for the model at `path`, which divides the cores among `streams` threads."""
     return _open(engine_name(), path, min(streams, cores()), cores(), read_model(path)[1].to_json())
 
 

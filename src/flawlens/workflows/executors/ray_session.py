@@ -26,7 +26,7 @@ _TOKEN = secrets.token_hex(32)  # one for the process, since Ray reads it once
 
 @contextmanager
 def ray_session(address: str) -> Iterator[None]:
-    """A connection that the calling program has already made is used as it is."""
+    """Stay connected to the cluster at `address`, or `local`, in this block. An existing connection is used."""
     with ExitStack() as stack:
         if address == "local":
             stack.enter_context(kept_private())
