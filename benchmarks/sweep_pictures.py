@@ -4,7 +4,7 @@ import functools
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,27 +55,24 @@ CONSTANTS = {
         "PIECE_INSIDE": ("large cracks", 0.1, 0.7),
         "CORNER_INSIDE": ("large cracks", 0.7, 1.01),
         "WRONG_CLASS_IOU": ("large", 0.4, 0.8, NEVER),
-        "CRACK_PIECE": ("large cracks", 0, 0.9, NEVER),
-        "CRACK_LENGTH": ("large cracks", 1.6, 0),
-        "CRACK_GAP": ("large cracks", 0.15, 0),
+        "CRACK_LENGTH": ("large cracks", 0, 1.6, NEVER),
         "CRACK_DEVIATION": ("large cracks", 0.1, 0.4),
         "UNSUITED_WEIGHT": ("large zoomed", 0, 0.6, 1),
-        "CROSS_SCALE_IOU": ("large zoomed", 0.15, NEVER),
         "CROSS_SCALE_OVERLAP": ("large zoomed", 0.4, 0.8, NEVER),
         "FINER_WINS": ("large zoomed", 0.4, 1),
         "FINER_SPAN": ("large zoomed", 0.7, 0),
     },
     "runtime.quality": {
-        "BLACK": ("covered unlit", 8, 50, 0),
-        "WHITE": ("covered unlit", 225, 255),
+        "BLACK": ("covered unlit backdrop", 8, 50, 0),
+        "WHITE": ("covered unlit backdrop", 225, 255),
         "NEARLY_ALL": ("covered unlit sky", 0.9, 1),
-        "PLAIN": ("sky zoomed unlit", 1, 8, -1),
+        "PLAIN": ("sky backdrop unlit foreign", 1, 8, -1),
         "LEAST_CONTRAST": ("blurred sky val large zoomed", 300, 0),
     },
     "runtime.ood": {
         "IN_DISTRIBUTION_SHARE": ("large foreign", 0.1, 0.7),
         "CLEARLY_IN": ("large foreign val", 0.6, 1),
-        "MANY_TILES": ("val foreign", 2, 12),
+        "MANY_TILES": ("wide foreign", 12, 2),
         "CLEARLY_OUT": ("val covered", 2.5, 1),
     },
     "runtime.status": {
@@ -125,14 +122,13 @@ def boxes_in(mask: np.ndarray) -> np.ndarray:
 
 
 def tally(cases: list[Case]) -> dict[str, int]:
-    """Labels found at IoU 0.5, extra findings, doubtful ones, defective or foreign pictures that are clear, good
-    pictures that are not, and pictures that were not wholly assessed."""
-    counts = Counter(dict.fromkeys(["found", "extra", "doubtful", "escapes", "rejects", "refused"], 0))
+    """The counts that docs/tuning.md explains."""
+    counts = Counter(dict.fromkeys(["findings", "found", "extra", "doubtful", "escapes", "rejects", "refused"], 0))
     for case in cases:
         result = case.model(case.pixels, **case.options or {})
         good, clear = bool(case.sample and case.sample.is_clean), result.status == "clear"
         counts.update(escapes=clear and not good, rejects=good and not clear, doubtful=int(result.doubtful.sum()))
-        counts.update(refused=result.status in ("partial", "not_assessable"))
+        counts.update(findings=len(result), refused=result.status in ("partial", "not_assessable"))
         if case.sample and case.boxes_fit:
             found = int((match(case.sample.labels, result) != UNMATCHED).sum())
             counts.update(found=found, extra=len(result) - found)
@@ -169,6 +165,11 @@ def trials(data: Path) -> dict[str, Callable[[], dict[str, int]]]:
         for row, sample in enumerate(val["steel"][::2]):
             yield Case(Model(engine), sample.read(), sample, {"mm_per_px": 1.05 + row % 4 / 10})
 
+    def wide() -> Iterator[Case]:
+        """Two tiles of steel: a strip, and part of the next."""
+        for first, second in pairwise(val["steel"]):
+            yield Case(models["steel"], np.hstack([first.read(), second.read()[:, :120]]), first, boxes_fit=False)
+
     def tiny() -> Iterator[Case]:
         for model, sample in some(30):
             pixels = cv2.resize(sample.read(), None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
@@ -179,6 +180,7 @@ def trials(data: Path) -> dict[str, Callable[[], dict[str, int]]]:
             box = sample.labels.xyxy[0] if len(sample.labels) else np.array([100, 100, 160, 160])
             edges = np.maximum(box + ROI_MARGIN * np.array([-1, -1, 1, 1]), 0).round().astype(int).tolist()
             yield Case(model, sample.read(), sample, {"roi": edges})
+            yield Case(model, sample.read(), sample, {"roi": "20%,30%,70%,45%"}, boxes_fit=False)
 
     def covered() -> Iterator[Case]:
         """Deep shadow, glare or flat black over both ends of the picture."""
@@ -196,6 +198,15 @@ def trials(data: Path) -> dict[str, Callable[[], dict[str, int]]]:
             part = pixels[max(top - 400, 0) : bottom + 400, max(left - 400, 0) : right + 400]
             part[:] = 0.02 * part + (3, 250.5)[row % 2]
             yield Case(models["blade"], pixels, sample, boxes_fit=False)
+
+    def backdrop() -> Iterator[Case]:
+        """Steel strips on a grey backdrop with a camera's noise. In every second picture, one strip is unlit."""
+        rng = np.random.default_rng(0)
+        for row, (pixels, sample) in enumerate(islice(canvases(val["steel"], 4, 3, 0), 12)):
+            if row % 2:
+                pixels[300:600, 300:600] = (4, 253)[row // 2 % 2]
+            noisy = np.clip(pixels + rng.normal(0, 1, (*pixels.shape[:2], 1)), 0, 255).astype(np.uint8)
+            yield Case(models["steel"], noisy, sample)
 
     def framed() -> Iterator[Case]:
         """Black bars painted over all four edges."""
@@ -235,7 +246,22 @@ def trials(data: Path) -> dict[str, Callable[[], dict[str, int]]]:
         "bars": lambda: changed("bars"),
         **{
             each.__name__: each
-            for each in (large, zoomed, scaled, tiny, roi, covered, unlit, framed, foreign, sky, forced, cracks)
+            for each in (
+                large,
+                zoomed,
+                scaled,
+                wide,
+                tiny,
+                roi,
+                covered,
+                unlit,
+                backdrop,
+                framed,
+                foreign,
+                sky,
+                forced,
+                cracks,
+            )
         },
     }
     cases = functools.lru_cache(4)(lambda name: list(makers[name]()))

@@ -94,3 +94,9 @@ def test_bars_over_most_of_a_part_are_not_clear():
     added, painted = (detector(framed(textured(width, 300), (0, 0), (170, 170))) for width in (600, 260))
     assert (added.status, "bars" in added.reason) == ("clear", True)
     assert (painted.status, "may hide" in painted.reason) == ("not_assessable", True)
+
+
+def test_a_bright_defect_in_a_thin_dark_margin_is_not_cut_off_as_a_bar():
+    pixels = framed(textured(128, 96), (14, 14), (0, 0))
+    pixels[4:10, 60:66] = 255
+    assert Model(BlobEngine(make_card()))(pixels).xyxy.tolist() == [[60, 4, 66, 10]]

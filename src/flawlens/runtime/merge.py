@@ -20,14 +20,11 @@ CORNER_INSIDE = 0.9  # of a lone cut piece that lies in a finding of its class, 
 WRONG_CLASS_IOU = 0.6  # a weak cut piece that fills the visible part of another class's finding so well is that finding
 
 # The pieces of a slanting crack form a staircase, and meet only at the corners. These are in tile sides.
-CRACK_PIECE = 0.6  # the least length of a piece that a crack can start from
 CRACK_LENGTH = 1.2  # the least length of the joined crack; a shorter defect is joined by its overlap alone
-CRACK_GAP = 0.05  # that may lie before a piece, if a seam cut it
 CRACK_DEVIATION = 0.2  # of a piece's ends from the line
 
 UNSUITED_WEIGHT = 0.3  # what a confidence is multiplied by at a scale that does not suit the model
-CROSS_SCALE_IOU = 0.3  # for the boxes of two scales to be one defect
-CROSS_SCALE_OVERLAP = 0.6  # or this share of the smaller box
+CROSS_SCALE_OVERLAP = 0.6  # of the smaller box, for the boxes of two scales to be one defect
 FINER_WINS = 0.7  # with this share of the coarser box's confidence, since it tells near defects apart
 FINER_SPAN = 0.4  # of a coarser box that finer ones must span to stand for it
 
@@ -136,18 +133,17 @@ def _is_piece_of(piece: Detections, stronger: Detections, window: Floats) -> boo
 def _join_cracks(found: Detections, cut: Flags, tile_side: float) -> Detections:
     """`found` starts with the most confident, and `cut` says which of it reached a seam."""
     boxes, kept, index = found.xyxy.copy(), np.ones(len(found), bool), BoxIndex(found.xyxy, tile_side)
-    reach = CRACK_GAP * tile_side * OUTWARDS
 
     def next_piece(row: int) -> int | None:
-        near = index.near(boxes[row] + reach)
+        near = index.near(boxes[row])
         near = near[kept[near] & (near != row) & (found.class_id[near] == found.class_id[row])]
         share = found.confidence[near] / found.confidence[row]
-        touching = area(intersect(boxes[near], boxes[row] + reach * cut[near, None])) > 0
+        touching = area(intersect(boxes[near], boxes[row])) > 0
         inside = lies_in(boxes[near], boxes[row], 1)  # a weak one may add nothing
         near = near[touching & (share <= 1 / PIECE_SHARE) & ((share >= PIECE_SHARE) | inside)]
         return next((other for other in near.tolist() if _in_line(boxes[[row, other]], tile_side)), None)
 
-    long_enough = sides(boxes).max(axis=1) >= CRACK_PIECE * tile_side
+    long_enough = sides(boxes).max(axis=1) >= CRACK_LENGTH * tile_side / 2
     for row in np.flatnonzero(cut & long_enough).tolist():
         while kept[row] and (other := next_piece(row)) is not None:
             row, other = sorted((row, other))
@@ -175,7 +171,7 @@ def _merge_scales(fine: Detections, coarse: Detections, coarse_pixel: float, cel
         box, own = coarse.xyxy[row], coarse.confidence[row]
         rows = index.near(box)
         rows = rows[kept[rows] & (fine.class_id[rows] == coarse.class_id[row])]
-        rows = rows[overlap_by(padded[rows], box, CROSS_SCALE_OVERLAP) | (iou(padded[rows], box) >= CROSS_SCALE_IOU)]
+        rows = rows[overlap_by(padded[rows], box, CROSS_SCALE_OVERLAP)]
         strong = rows[fine.confidence[rows] >= FINER_WINS * own]
         best = strong[fine.confidence[strong].argmax()] if len(strong) else None
         if best is not None and (confidence[best] >= own or lies_in(box, enclose(fine.xyxy[strong]), FINER_SPAN)):

@@ -11,7 +11,7 @@ from flawlens.core.detections import Detections
 from flawlens.core.errors import FlawlensError
 from flawlens.core.schemas.findings import Box
 
-LEAST_REACH = 2  # pixels. A box belongs to a region if it reaches so far into it, or lies wholly in it
+LEAST_REACH = 2  # pixels that a box must reach into a region, unless it lies wholly in it; see docs/tuning.md
 
 
 @dataclass(frozen=True)
