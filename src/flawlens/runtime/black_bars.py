@@ -42,4 +42,4 @@ def _top_bar(pixels: Pixels, lit: Ints) -> int:
     ringing_starts = max(rows - RINGING_ROWS, 0)
     far, near = pixels[:ringing_starts], pixels[ringing_starts:rows]
     flat = not far.size or int(far.max()) - int(far.min()) <= BAR_NOISE
-    return rows if flat and near.max() <= RINGING_LEVEL else 0
+    return rows if flat and near.max() <= RINGING_LEVEL else 0  # anything brighter may be a defect
