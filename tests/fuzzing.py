@@ -17,8 +17,8 @@ from pathlib import Path
 
 from flawlens.core.errors import FlawlensError
 from flawlens.core.model_card import Card
-from flawlens.datasets.formats import survey_dataset
-from flawlens.datasets.stats import take_census
+from flawlens.datasets.formats import read_dataset_leniently
+from flawlens.datasets.stats import compute_stats
 from flawlens.inspection.rules import read_rules
 from flawlens.media.decoding import pages_of, read_image
 from flawlens.media.metadata import read_metadata
@@ -50,7 +50,7 @@ def labels(name, folder):
     files = [path for path in sorted(WRITERS[name](folder, drawn_plates(2, 1)).rglob("*.*")) if path.suffix != ".png"]
     for path in files[::2]:
         write(path, path.read_text().replace(*MORE_SHAPES[name], 1))
-    return files, lambda: take_census(survey_dataset(folder))
+    return files, lambda: compute_stats(read_dataset_leniently(folder))
 
 
 def rules(folder):

@@ -164,7 +164,7 @@ def test_masks_are_left_out_with_a_note_and_a_clean_folder_counts(tmp_path):
     write_voc(tmp_path, PLATES)
     shutil.copytree(tmp_path / "JPEGImages", tmp_path / "SegmentationClass")
     shutil.rmtree(tmp_path / "ImageSets")
-    save(tmp_path / "good" / "sound.png", GREY)
+    save(tmp_path / "good" / "good.png", GREY)
     dataset = read_dataset(tmp_path)
     assert {sample.path.parent.name for sample in dataset.split("all")} == {"JPEGImages", "good"}
     assert [problem.kind for problem in dataset.problems].count("left_out") == 8

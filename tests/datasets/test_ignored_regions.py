@@ -105,9 +105,9 @@ def test_coco_keeps_the_regions(tmp_path):
 
 @pytest.mark.parametrize("to", ["yolo", "voc"])
 def test_other_formats_report_the_loss_and_gain_no_clean_picture(tmp_path, to):
-    census = flawlens.convert_data(mixed_set(tmp_path / "in"), to, tmp_path / "out")
+    stats = flawlens.convert_data(mixed_set(tmp_path / "in"), to, tmp_path / "out")
     assert summary(read_dataset(tmp_path / "out")) == {"both": ([PIT], []), "clean": ([], [])}
-    assert (census.images, [each.kind for each in census.problems]) == (2, ["ignored_region", "left_out", "left_out"])
+    assert (stats.images, [each.kind for each in stats.problems]) == (2, ["ignored_region", "left_out", "left_out"])
 
 
 def test_a_split_copy_keeps_the_regions(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 import flawlens
 from flawlens.core.errors import FlawlensError
 from flawlens.datasets.audit import audit
-from flawlens.datasets.fingerprints import marks_of
+from flawlens.datasets.fingerprints import picture_fingerprints
 from flawlens.datasets.formats import read_dataset
 from flawlens.datasets.split import train_and_val
 from flawlens.datasets.synthetic import draw_plate
@@ -125,7 +125,7 @@ def test_training_pictures_are_not_scored_after_the_data_has_changed(tmp_path):
     for seed in range(10):
         add(f"{seed}.png", seed)
     train, val = train_and_val(read_dataset(tmp_path))
-    card = make_card(trained_on=marks_of(train))
+    card = make_card(trained_on=picture_fingerprints(train))
     add("new.png", 10)
     add("test/copy.png", int(train[0].path.stem))
     add("test/other.png", 11)

@@ -26,8 +26,8 @@ from tests.support import (
 )
 
 
-def kinds(census):
-    return Counter(problem.kind for problem in census.problems)
+def kinds(stats):
+    return Counter(problem.kind for problem in stats.problems)
 
 
 def content(dataset):
@@ -93,9 +93,9 @@ def test_check_lists_every_problem_and_training_stops(tmp_path):
 def test_labels_in_no_split_stop_training_and_a_misspelt_class_is_noticed(tmp_path):
     plates = drawn_plates(8, 4)
     plates["new"] = {"late": replace(draw_plate(["scratches"], 1), labels=[("Scratchs", [1, 1, 9, 9])])}
-    census = flawlens.check_data(write_labelme(tmp_path, plates))
-    assert [each.kind for each in census.problems if each.fatal] == ["left_out"]
-    assert kinds(census)["similar_classes"] == 1
+    stats = flawlens.check_data(write_labelme(tmp_path, plates))
+    assert [each.kind for each in stats.problems if each.fatal] == ["left_out"]
+    assert kinds(stats)["similar_classes"] == 1
 
 
 @pytest.fixture
@@ -125,9 +125,9 @@ def test_leaks_are_found_and_never_scored(leaky):
 def test_split_is_stratified_and_keeps_copies_and_groups_together(leaky, tmp_path):
     done = run_flawlens("data", "split", leaky, "--out", tmp_path / "a", "--val", "0.25", "--test", "0.25")
     assert done.returncode == 0, done.stderr
-    census = flawlens.check_data(tmp_path / "a")
-    assert (census.images, census.label_format, kinds(census)["leak"]) == (44, "yolo", 0)
-    assert all(2 <= each.boxes[split] <= 4 for each in census.by_class for split in ("val", "test"))
+    stats = flawlens.check_data(tmp_path / "a")
+    assert (stats.images, stats.label_format, kinds(stats)["leak"]) == (44, "yolo", 0)
+    assert all(2 <= each.boxes[split] <= 4 for each in stats.by_class for split in ("val", "test"))
     shutil.rmtree(leaky / "val")
     write(leaky / "data.yaml", "train: train\nnames: [a, b, c]")
     flawlens.split_data(leaky, tmp_path / "b", group_by=r"_(\d\d)\d")
@@ -142,12 +142,12 @@ def test_split_is_stratified_and_keeps_copies_and_groups_together(leaky, tmp_pat
     ("name", "fewest", "most"), [("as-found/blades-leaky", 60, 65), ("steel", 0, 5), ("blades", 0, 2), ("screws", 0, 2)]
 )
 def test_leaks_in_the_public_sets(name, fewest, most):
-    census = flawlens.check_data(REAL_DATA / name)
-    assert fewest <= kinds(census)["leak"] <= most
-    assert not any(each.fatal for each in census.problems)
+    stats = flawlens.check_data(REAL_DATA / name)
+    assert fewest <= kinds(stats)["leak"] <= most
+    assert not any(each.fatal for each in stats.problems)
     if name == "steel":
-        assert any("patches_101" in each.message and "patches_105" in each.message for each in census.problems)
-        assert kinds(census)["doubled_box"] >= 3
+        assert any("patches_101" in each.message and "patches_105" in each.message for each in stats.problems)
+        assert kinds(stats)["doubled_box"] >= 3
 
 
 @needs_real_data

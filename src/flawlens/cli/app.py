@@ -23,7 +23,7 @@ from flawlens.cli.shared import REFUSED
 from flawlens.cli.study import study
 from flawlens.cli.train import train
 from flawlens.core.errors import FlawlensError
-from flawlens.media.quiet import silence_decoders
+from flawlens.media.silence_decoders import silence_decoders
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (demo, inspect, review, compare, train, evaluate, explain, models, benchmark, study, serve):

@@ -10,7 +10,7 @@ from flawlens.core.files import printable, to_json
 from flawlens.core.schemas.findings import Inspection
 
 if TYPE_CHECKING:
-    from flawlens.datasets.stats import Census
+    from flawlens.datasets.stats import DatasetStats
 
 REASONS_SHOWN = 5
 
@@ -59,8 +59,8 @@ def print_inspection(inspection: Inspection, out: str, report: bool) -> None:
     print(f"Report: {printable(folder / 'report.html')}" if report else f"Results: {printable(folder)}")
 
 
-def print_census(census: "Census") -> None:
-    from flawlens.datasets.problems import summarise
+def print_census(census: "DatasetStats") -> None:
+    from flawlens.datasets.problem_log import summarise
 
     print(f"{census.images} pictures with {census.boxes} boxes, read as {census.label_format}.\n")
     splits = census.splits.values()

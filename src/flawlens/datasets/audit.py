@@ -13,7 +13,7 @@ from flawlens.datasets.dataset import Dataset, Sample
 from flawlens.datasets.embedded_images import is_embedded
 from flawlens.datasets.near_duplicates import Signature, find_copies, signature
 from flawlens.datasets.patches import is_cut
-from flawlens.datasets.problems import Problems
+from flawlens.datasets.problem_log import Problems
 
 FEW = 10  # boxes of a class
 SAME_BOX = 0.95  # IoU

@@ -13,8 +13,8 @@ from flawlens.core.boxes import area
 from flawlens.core.detections import Detections
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
 from flawlens.datasets.embedded_images import picture_file
-from flawlens.datasets.problems import DataError, Problem, Problems
-from flawlens.datasets.unicode_names import composed
+from flawlens.datasets.problem_log import DataError, Problem, Problems
+from flawlens.datasets.unicode_names import nfc
 from flawlens.media.decoding import header, pages_of, picture_size, read_image
 
 UNSPLIT = "all"  # the split of pictures that belong to none
@@ -42,7 +42,7 @@ class IgnoredRegion:
     class_name: str | None = None  # None for every class
 
     def covers_class(self, name: str) -> bool:
-        return self.class_name is None or composed(self.class_name) == composed(name)
+        return self.class_name is None or nfc(self.class_name) == nfc(name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,8 +135,8 @@ def assemble(
     names = [name for name in [*(classes or []), *named] if name and name != IGNORE]
     spelt: dict[str, str] = {}
     for name in names:
-        spelt.setdefault(composed(name), name)
-    ids = {name: list(spelt).index(composed(name)) for name in names}
+        spelt.setdefault(nfc(name), name)
+    ids = {name: list(spelt).index(nfc(name)) for name in names}
     names = list(spelt.values())
     splits: dict[str, list[Sample]] = {}
     unreadable: dict[str, list[Sample]] = {}

@@ -12,22 +12,22 @@ from flawlens.media.file_digest import digest_of
 MARK = 6  # bytes of each file's digest
 
 
-def marks_of(samples: Iterable[Sample]) -> bytes:
+def picture_fingerprints(samples: Iterable[Sample]) -> bytes:
     return b"".join(map(_mark_of, samples))
 
 
-def united(*marks: bytes) -> bytes:
+def merge_fingerprints(*marks: bytes) -> bytes:
     return b"".join(sorted(_apart(b"".join(marks))))
 
 
-def marked(samples: Iterable[Sample], marks: bytes) -> list[Sample]:
+def matching_samples(samples: Iterable[Sample], marks: bytes) -> list[Sample]:
     known = _apart(marks)
-    return [sample for sample in samples if marks_of([sample]) in known]
+    return [sample for sample in samples if picture_fingerprints([sample]) in known]
 
 
 def fingerprint(splits: Iterable[Sequence[Sample]], classes: Sequence[str]) -> str:
     """Changes if pictures or labels are added, removed, edited or put in another split, but not if all of them move."""
-    described = [(marks_of(split), list(map(_labels_of, split))) for split in splits]
+    described = [(picture_fingerprints(split), list(map(_labels_of, split))) for split in splits]
     return hashlib.sha256(msgspec.json.encode([classes, described])).hexdigest()
 
 

@@ -14,7 +14,7 @@ from flawlens.core.files import write_bytes
 from flawlens.core.parallel import cores, map_in_order
 from flawlens.core.patches import windows_around
 from flawlens.datasets.dataset import Sample
-from flawlens.datasets.folder import CLEAN_FOLDERS
+from flawlens.datasets.picture_lookup import CLEAN_FOLDERS
 from flawlens.media.image_ops import cut_patch
 
 NORMAL = "normal"

@@ -25,20 +25,20 @@ def train_and_val(dataset: Dataset) -> tuple[list[Sample], list[Sample]]:
     given = dataset.splits.get("val", [])
     validated = {sample.path for sample in given}
     train = [sample for sample in train if sample.path not in validated]
-    val = unleaked(given, train, dataset.copies)
+    val = without_leaks(given, train, dataset.copies)
     if train and 2 * len(val) > len(given):
         return train, val
-    parts = divide([*train, *given], dataset.copies, {"val": HELD_OUT})
+    parts = stratified_split([*train, *given], dataset.copies, {"val": HELD_OUT})
     return parts["train"], parts["val"]
 
 
-def unleaked(samples: Sequence[Sample], train: Sequence[Sample], copies: Iterable[Link]) -> list[Sample]:
+def without_leaks(samples: Sequence[Sample], train: Sequence[Sample], copies: Iterable[Link]) -> list[Sample]:
     trained = {sample.path for sample in train}
     leaked = trained | {one for pair in copies for one, other in (pair, pair[::-1]) if other in trained}
     return [sample for sample in samples if sample.path not in leaked]
 
 
-def divide(
+def stratified_split(
     samples: Sequence[Sample], links: Iterable[Link], shares: Mapping[str, float], seed: int = 0
 ) -> dict[str, list[Sample]]:
     """`train` and the other splits. Linked pictures stay together, and each group is stratified by its rarest class.

@@ -6,7 +6,7 @@ import numpy as np
 from flawlens.core.boxes import sides
 from flawlens.core.files import printable
 from flawlens.datasets.dataset import Dataset
-from flawlens.datasets.problems import Problem
+from flawlens.datasets.problem_log import Problem
 
 CHECK_FORMAT = 1
 
@@ -23,7 +23,7 @@ class ClassCount(msgspec.Struct, frozen=True):
     length: list[int] | None  # the 5th, 50th and 95th percentiles of its boxes' longer sides, in pixels
 
 
-class Census(msgspec.Struct, frozen=True, kw_only=True):
+class DatasetStats(msgspec.Struct, frozen=True, kw_only=True):
     format: int = CHECK_FORMAT
     root: str
     label_format: str
@@ -35,7 +35,7 @@ class Census(msgspec.Struct, frozen=True, kw_only=True):
     problems: list[Problem]  # the fatal ones first
 
 
-def take_census(dataset: Dataset) -> Census:
+def compute_stats(dataset: Dataset) -> DatasetStats:
     boxes = np.concatenate([np.zeros((0, 4)), *(sample.labels.xyxy for sample in dataset.samples)])
     class_id = np.concatenate([np.zeros(0, int), *(sample.labels.class_id for sample in dataset.samples)])
     in_split = {
@@ -47,7 +47,7 @@ def take_census(dataset: Dataset) -> Census:
         lengths = sides(boxes[class_id == index]).max(axis=1)
         spread = np.percentile(lengths, [5, 50, 95]).round().astype(int).tolist() if len(lengths) else None
         by_class.append(ClassCount(name, {split: int(counts[index]) for split, counts in in_split.items()}, spread))
-    return Census(
+    return DatasetStats(
         root=printable(dataset.root),
         label_format=dataset.format,
         images=len(dataset.samples),

@@ -5,13 +5,13 @@ from pathlib import Path
 from unicodedata import normalize
 
 
-def composed(name: str) -> str:
+def nfc(name: str) -> str:
     """The one spelling by which names are compared."""
     return normalize("NFC", name)
 
 
 def spellings(name: str) -> list[str]:
-    return list(dict.fromkeys([name, composed(name), normalize("NFD", name)]))
+    return list(dict.fromkeys([name, nfc(name), normalize("NFD", name)]))
 
 
 def on_disk(path: Path) -> Path | None:

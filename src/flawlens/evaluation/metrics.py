@@ -15,7 +15,7 @@ from flawlens.core.files import common_folder, path_in, printable
 from flawlens.core.model_card import Card, ClassScore, Scores, TaskName
 from flawlens.core.schemas.findings import Status
 from flawlens.datasets.dataset import Sample
-from flawlens.datasets.unicode_names import composed
+from flawlens.datasets.unicode_names import nfc
 from flawlens.evaluation.average_precision import SIZES, coco_precision
 from flawlens.evaluation.gate import GatePoint, Pictures, count_pictures
 from flawlens.evaluation.label_matching import confusion
@@ -111,8 +111,8 @@ def match_classes(
 
     The model's classes come first, then those that only the labels have.
     """
-    spelt = {composed(name): name for name in [*labelled, *model]}
-    labelled = [spelt[composed(name)] for name in labelled]
+    spelt = {nfc(name): name for name in [*labelled, *model]}
+    labelled = [spelt[nfc(name)] for name in labelled]
     present = [labelled[index] for index in sorted({i for sample in samples for i in sample.labels.class_id.tolist()})]
     if present and not set(present) & set(model):
         raise FlawlensError(

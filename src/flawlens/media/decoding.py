@@ -19,15 +19,15 @@ from PIL.TiffImagePlugin import TiffImageFile
 
 from flawlens.core.array_types import Pixels
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
-from flawlens.media.completeness import fault_of
 from flawlens.media.exif import ON_ITS_SIDE, as_stored, orientation_of, upright
 from flawlens.media.file_types import PICTURE_FORMATS, START_BYTES, format_of, is_named_jpeg, start_of
+from flawlens.media.image_damage import fault_of
 from flawlens.media.image_ops import as_rgb
-from flawlens.media.jpeg import END_MARKER, decode_strictly, read_layout, with_end_marker
-from flawlens.media.jpeg_trailer import has_more_pictures
 from flawlens.media.out_of_memory import within_memory
-from flawlens.media.pillow_limit import MOST_PIXELS, OVER_THE_LIMIT, up_to_most_pixels
-from flawlens.media.tiff import is_thumbnail
+from flawlens.media.parsers.jpeg import END_MARKER, decode_strictly, read_layout, with_end_marker
+from flawlens.media.parsers.jpeg_trailer import has_more_pictures
+from flawlens.media.parsers.tiff import is_thumbnail
+from flawlens.media.pixel_limit import MOST_PIXELS, OVER_THE_LIMIT, up_to_most_pixels
 
 _PICTURES = ".jpg .jpeg .jpe .jfif .mpo .png .bmp .dib .tif .tiff .webp .pgm .ppm .pnm .heic .heif"
 PICTURE_SUFFIXES = frozenset(_PICTURES.split())

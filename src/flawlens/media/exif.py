@@ -11,7 +11,7 @@ from PIL.ImageFile import ImageFile
 from PIL.TiffImagePlugin import TiffImageFile
 
 from flawlens.core.array_types import Pixels
-from flawlens.media import png
+from flawlens.media.parsers import png
 
 ON_ITS_SIDE = (5, 6, 7, 8)
 

@@ -21,11 +21,11 @@ import numpy as np
 from flawlens.core.array_types import Pixels
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
 from flawlens.media import live_capture
-from flawlens.media.container import Container, names_other_files, read_container
 from flawlens.media.decoding import REFUSED_SUFFIXES
 from flawlens.media.file_digest import digest_of
 from flawlens.media.file_types import format_of, is_named_jpeg, start_of
-from flawlens.media.quiet import QUIET_ENVIRONMENT
+from flawlens.media.silence_decoders import QUIET_ENVIRONMENT
+from flawlens.media.video_container import Container, names_other_files, read_container
 from flawlens.media.video_damage import capturing, find_damage
 
 _VIDEOS = """

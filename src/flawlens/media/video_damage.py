@@ -9,10 +9,10 @@ from typing import BinaryIO
 
 import cv2
 
-from flawlens.media import isobmff, mpeg
-from flawlens.media.container import Container
-from flawlens.media.jpeg import decode_strictly
-from flawlens.media.zeros import SECTOR, Content, has_zero_run, zero_runs
+from flawlens.media.parsers import mp4_heif, mpeg
+from flawlens.media.parsers.jpeg import decode_strictly
+from flawlens.media.parsers.zero_runs import SECTOR, Content, has_zero_run, zero_runs
+from flawlens.media.video_container import Container
 
 CUT_SHORT = "The video is cut short or damaged: the file ends in the middle of its data."
 HOLE = "The video is damaged: a stretch of it is filled with zeros, as after an interrupted copy."
@@ -72,7 +72,7 @@ def find_damage(file: BinaryIO, content: Content, container: Container) -> str |
         content, size
     ) > container.video_tracks:
         return "Another video stream starts later in the file, and only the first was inspected. Save each alone."
-    if container.format == "MPEG-4" and isobmff.is_joined(content):
+    if container.format == "MPEG-4" and mp4_heif.is_joined(content):
         return "The file is several videos joined end to end, and only the first was inspected. Save each alone."
     return None
 
@@ -82,7 +82,7 @@ def _has_hole_between_packets(content: Content, container: Container) -> bool:
     if container.format in (*_TRANSPORT_STREAMS, "Ogg"):
         return has_zero_run(content)
     if container.format == "MPEG-4":
-        return isobmff.has_lost_fragments(content)
+        return mp4_heif.has_lost_fragments(content)
     if container.format == "MXF":
         return _has_lost_klv(content)
     if container.format == "Windows Media":  # its packets are padded with zeros, to a size that its header states

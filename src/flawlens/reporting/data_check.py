@@ -8,7 +8,7 @@ from pathlib import Path
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import printable
 from flawlens.datasets.dataset import Dataset
-from flawlens.datasets.stats import Census
+from flawlens.datasets.stats import DatasetStats
 from flawlens.inspection.thumbnails import cut_jpeg
 from flawlens.reporting.pages import data_uri, write_page
 
@@ -16,7 +16,7 @@ SAMPLES, SIDE = 6, 360  # of each class; pixels
 MOST_CLASSES = 60
 
 
-def write_check(census: Census, dataset: Dataset, path: Path) -> None:
+def write_check(census: DatasetStats, dataset: Dataset, path: Path) -> None:
     showing = defaultdict(list)
     for sample in dataset.samples:
         for index in set(sample.labels.class_id.tolist()) or ([-1] if sample.is_clean else []):

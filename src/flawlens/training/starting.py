@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from flawlens.core.errors import FlawlensError
 from flawlens.core.model_card import Options
 from flawlens.datasets.dataset import Sample
-from flawlens.datasets.fingerprints import united
+from flawlens.datasets.fingerprints import merge_fingerprints
 from flawlens.models.architectures import ARCHITECTURES, build, default_options, parse_options, task_of
 from flawlens.models.seeding import seeded
 from flawlens.training import team
@@ -102,7 +102,7 @@ def begin(
         minutes=request.minutes,
         seed=request.seed or 0,
         data_fingerprint=data_fingerprint,
-        trained_on=united(trained_on),
+        trained_on=merge_fingerprints(trained_on),
         mm_per_px=request.mm_per_px,
         credit=request.credit,
         licence=request.licence,

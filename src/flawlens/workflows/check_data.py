@@ -4,19 +4,19 @@ from flawlens.core.files import PathLike
 from flawlens.core.folder_lock import writing_in
 from flawlens.core.overwrite_guard import remove_own
 from flawlens.datasets.audit import audit
-from flawlens.datasets.formats import survey_dataset
-from flawlens.datasets.stats import Census, take_census
+from flawlens.datasets.formats import read_dataset_leniently
+from flawlens.datasets.stats import DatasetStats, compute_stats
 from flawlens.reporting.data_check import write_check
 
 PAGE = "check.html"
 
 
-def check_data(data: PathLike, out: PathLike | None = None) -> Census:
+def check_data(data: PathLike, out: PathLike | None = None) -> DatasetStats:
     """Count a data set and list its problems. With `out`, also write check.html there."""
     if out is None:
-        return take_census(audit(survey_dataset(data)))
+        return compute_stats(audit(read_dataset_leniently(data)))
     with writing_in(out, [PAGE]) as folder:
         remove_own(folder / PAGE)  # or a check that stops would leave an earlier "Ready to train"
-        dataset = audit(survey_dataset(data))
-        write_check(census := take_census(dataset), dataset, folder / PAGE)
-    return census
+        dataset = audit(read_dataset_leniently(data))
+        write_check(stats := compute_stats(dataset), dataset, folder / PAGE)
+    return stats

@@ -17,10 +17,10 @@ from flawlens.core.model_card import Card, check_scale
 from flawlens.core.parallel import cores
 from flawlens.datasets.audit import audit
 from flawlens.datasets.dataset import UNSPLIT, Dataset, Sample, split_named
-from flawlens.datasets.fingerprints import marked
-from flawlens.datasets.formats import survey_dataset
-from flawlens.datasets.problems import refuse_fatal, summarise
-from flawlens.datasets.split import train_and_val, unleaked
+from flawlens.datasets.fingerprints import matching_samples
+from flawlens.datasets.formats import read_dataset_leniently
+from flawlens.datasets.problem_log import refuse_fatal, summarise
+from flawlens.datasets.split import train_and_val, without_leaks
 from flawlens.evaluation.by_task import score_model
 from flawlens.evaluation.gate import gate_point
 from flawlens.evaluation.metrics import Evaluation, match_classes
@@ -74,7 +74,7 @@ def evaluate(
     """
     _check_targets({"--max-miss": max_miss, "--max-escape": max_escape, "--max-reject": max_reject}, write_model)
     check_scale(mm_per_px)
-    tiling, given = parse_tiling(tile), survey_dataset(data)
+    tiling, given = parse_tiling(tile), read_dataset_leniently(data)
     refuse_fatal([each for each in given.problems if each.kind != "unreadable_picture" or not given.splits])
     loaded = load(model, verify=verify, streams=cores())
     card, reporter = loaded.card, Progress(progress)
@@ -187,7 +187,7 @@ def _with_unreadable(dataset: Dataset) -> Dataset:
 def _choose_split(dataset: Dataset, name: str | None, card: Card) -> tuple[str, list[Sample]]:
     """Unless their split is named, neither the model's own training pictures nor their copies are scored."""
     splits, name = dataset.splits, name and (split_named(name) or name)
-    seen = marked(dataset.samples, card.trained_on)
+    seen = matching_samples(dataset.samples, card.trained_on)
     if name is None:
         usual = "val" if seen and _trainable(dataset) else next(iter(splits))
         name = next((each for each in ("val", "test") if each in splits), usual)
@@ -196,9 +196,9 @@ def _choose_split(dataset: Dataset, name: str | None, card: Card) -> tuple[str, 
     if name == "val" and "val" not in splits and not seen and _trainable(dataset):
         return name, train_and_val(dataset)[1]
     own = splits.get(name, []) if name == "val" and seen else dataset.split(name)
-    samples = unleaked(own, seen or _trainable(dataset), dataset.copies)
+    samples = without_leaks(own, seen or _trainable(dataset), dataset.copies)
     if name == "val" and seen and 2 * len(samples) <= len(own):  # training made a split of its own
-        samples = unleaked(list(dict.fromkeys([*_trainable(dataset), *own])), seen, dataset.copies)
+        samples = without_leaks(list(dict.fromkeys([*_trainable(dataset), *own])), seen, dataset.copies)
     if not samples:
         raise FlawlensError(
             f"Every picture that could be scored as {name} is a training picture, or a copy of one. Add others, or "

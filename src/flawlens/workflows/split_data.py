@@ -6,9 +6,9 @@ from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike
 from flawlens.datasets.audit import audit
 from flawlens.datasets.formats import WRITERS, read_dataset, require_boxes
-from flawlens.datasets.problems import refuse_fatal
-from flawlens.datasets.split import HELD_OUT, divide, links_by_name
-from flawlens.datasets.stats import Census
+from flawlens.datasets.problem_log import refuse_fatal
+from flawlens.datasets.split import HELD_OUT, links_by_name, stratified_split
+from flawlens.datasets.stats import DatasetStats
 from flawlens.workflows.convert_data import write_copy
 
 
@@ -21,14 +21,16 @@ def split_data(
     group_by: str | None = None,
     seed: int = 0,
     to: str | None = None,
-) -> Census:
+) -> DatasetStats:
     """Pool all the splits, divide them again, and write a copy in `out`: in its own format if it can, else as COCO."""
     if not (val > 0 and test >= 0 and val + test < 1):
         raise FlawlensError("--val and --test are shares, such as 0.2, that leave some pictures for training.")
     dataset = require_boxes(read_dataset(data))
     by_name = links_by_name(dataset, group_by) if group_by else []
     refuse_fatal((dataset := audit(dataset)).problems)
-    splits = divide(dataset.samples, [*dataset.copies, *by_name], {"val": val} | ({"test": test} if test else {}), seed)
+    splits = stratified_split(
+        dataset.samples, [*dataset.copies, *by_name], {"val": val} | ({"test": test} if test else {}), seed
+    )
     if empty := [name for name, samples in splits.items() if not samples]:
         advice = " --group-by should match what tells one part's pictures from another's." if by_name else ""
         raise FlawlensError(f"There are too few pictures, or groups of them, to have any in {empty[0]}.{advice}")

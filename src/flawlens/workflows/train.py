@@ -18,9 +18,9 @@ from flawlens.core.parallel import is_first_process
 from flawlens.core.run_folder import CHECKPOINT, CURVES, HISTORY, MODEL, WEIGHTS
 from flawlens.datasets.audit import audit
 from flawlens.datasets.dataset import Dataset, Sample
-from flawlens.datasets.fingerprints import fingerprint, marks_of
-from flawlens.datasets.formats import classes, read_dataset
-from flawlens.datasets.problems import refuse_fatal, summarise
+from flawlens.datasets.fingerprints import fingerprint, picture_fingerprints
+from flawlens.datasets.formats import class_folders, read_dataset
+from flawlens.datasets.problem_log import refuse_fatal, summarise
 from flawlens.datasets.split import train_and_val
 from flawlens.evaluation.by_task import SCORING
 from flawlens.evaluation.metrics import Evaluation
@@ -106,7 +106,7 @@ def train(
         limits=list(limits),
     )
     checkpoint = folder / CHECKPOINT if resume else None
-    trained_on = marks_of(train_and_val(dataset)[0])  # the photos, even if patches are cut from them
+    trained_on = picture_fingerprints(train_and_val(dataset)[0])  # the photos, even if patches are cut from them
     task, place = task_of(starting.architecture_for(request, checkpoint)), choose_device(device)
     with (
         team.joined(place),
@@ -150,7 +150,7 @@ def _splits(dataset: Dataset, reporter: Progress) -> tuple[list[Sample], list[Sa
         reporter.say(f"{name.capitalize()}: {len(samples)} pictures ({clean} clean), {boxes} defects{held_out}")
     counts = Counter(index for sample in training for index in sample.labels.class_id.tolist())
     reporter.say("Classes: " + ", ".join(f"{name} ({counts[index]})" for index, name in enumerate(dataset.classes)))
-    if dataset.format == classes.FORMAT and all(len(each.labels) for each in training):
+    if dataset.format == class_folders.NAME and all(len(each.labels) for each in training):
         reporter.say("Every class is taken for a defect. If one is the sound parts, rename its folder to `normal`.")
     if kept_apart := dataset.splits.get("test"):
         reporter.say(f"Test: {len(kept_apart)} pictures, left for `flawlens evaluate --split test`")

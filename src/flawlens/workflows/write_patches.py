@@ -14,16 +14,16 @@ from flawlens.core.model_card import TaskName
 from flawlens.datasets import patches
 from flawlens.datasets.audit import audit
 from flawlens.datasets.dataset import UNSPLIT, Dataset, Sample
-from flawlens.datasets.folder import Folder
-from flawlens.datasets.formats import classes, read_dataset, require_boxes
-from flawlens.datasets.problems import refuse_fatal
-from flawlens.datasets.split import train_and_val, unleaked
+from flawlens.datasets.formats import class_folders, read_dataset, require_boxes
+from flawlens.datasets.picture_lookup import Folder
+from flawlens.datasets.problem_log import refuse_fatal
+from flawlens.datasets.split import train_and_val, without_leaks
 
 
 def write_patches(data: PathLike, out: PathLike) -> dict[str, dict[str, int]]:
     """Write `out`/SPLIT/CLASS/*.png, and return how many there are of each. `out` must be new or empty."""
     dataset = read_dataset(data)
-    if dataset.format == classes.FORMAT:
+    if dataset.format == class_folders.NAME:
         raise FlawlensError(f"{data} is a folder for each class already. `train --arch ed-net` takes it as it is.")
     refuse_fatal((dataset := audit(dataset)).problems)
     with filling(Path(out), beside=dataset.root) as draft:
@@ -41,7 +41,7 @@ def data_for(task: TaskName, dataset: Dataset, splits: Mapping[str, list[Sample]
     if task == "boxes":
         yield require_boxes(dataset)
         return
-    if dataset.format == classes.FORMAT:
+    if dataset.format == class_folders.NAME:
         yield dataset
         return
     unreadable = set(chain(*dataset.unreadable.values()))
@@ -55,13 +55,13 @@ def by_photo(dataset: Dataset) -> dict[str, list[Sample]]:
     splits = {name: samples for name, samples in dataset.splits.items() if name != UNSPLIT}
     if {"train", UNSPLIT} & set(dataset.splits):
         splits["train"], splits["val"] = train_and_val(dataset)
-        splits["test"] = unleaked(splits.get("test", []), splits["train"], dataset.copies)
+        splits["test"] = without_leaks(splits.get("test", []), splits["train"], dataset.copies)
     return {name: samples for name, samples in splits.items() if samples}
 
 
 def _cut(dataset: Dataset, splits: Mapping[str, Sequence[Sample]], folder: Path) -> Dataset:
     patches.write_patches(splits, dataset.classes, folder)
-    if not (written := classes.read(Folder(folder))):
+    if not (written := class_folders.read(Folder(folder))):
         raise FlawlensError(
             f"{dataset.root} gives patches of only one kind or none. It needs labelled defects, and either a second "
             "class or some background beside them."

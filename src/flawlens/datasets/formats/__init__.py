@@ -9,10 +9,10 @@ from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike
 from flawlens.core.results_folder import FINDINGS, REVIEW
 from flawlens.datasets.dataset import UNSPLIT, Dataset
-from flawlens.datasets.folder import Folder, holds_labels
-from flawlens.datasets.formats import classes, coco, cvat, label_studio, labelme, reviewed, voc, yolo
-from flawlens.datasets.problems import refuse_fatal
-from flawlens.datasets.unicode_names import composed
+from flawlens.datasets.formats import class_folders, coco, cvat, label_studio, labelme, reviewed_results, voc, yolo
+from flawlens.datasets.picture_lookup import Folder, holds_labels
+from flawlens.datasets.problem_log import refuse_fatal
+from flawlens.datasets.unicode_names import nfc
 from flawlens.media.find_inputs import is_picture, walk
 
 WRITERS: dict[str, Callable[[Dataset, Path], None]] = {"coco": coco.write, "yolo": yolo.write, "voc": voc.write}
@@ -21,18 +21,18 @@ _OWN_SUFFIX = {"yolo": ".txt", "voc": ".xml", "labelme": ".json"}
 
 def read_dataset(data: PathLike) -> Dataset:
     """Read a folder or its index file, and refuse it if labels would be lost."""
-    dataset = survey_dataset(data)
+    dataset = read_dataset_leniently(data)
     refuse_fatal(dataset.problems)
     return dataset
 
 
-def survey_dataset(data: PathLike) -> Dataset:
+def read_dataset_leniently(data: PathLike) -> Dataset:
     """As much of it as can be read, with the problems of the rest."""
     path = Path(os.path.abspath(data))  # noqa: PTH100  (resolve() would leave the folder of a linked index)
     if not path.exists():
         raise FlawlensError(f"There is no file or folder {data}.")
     if (path / REVIEW).is_file() or ((path / FINDINGS).is_file() and not any(map(is_picture, walk(path)))):
-        return reviewed.read(path)
+        return reviewed_results.read(path)
     dataset, folder = _from_index(path) if path.is_file() else _from_folder(path)
     _note_other_labels(dataset, folder)
     if path.is_dir():
@@ -41,7 +41,7 @@ def survey_dataset(data: PathLike) -> Dataset:
 
 
 def require_boxes(dataset: Dataset) -> Dataset:
-    if dataset.format == classes.FORMAT:
+    if dataset.format == class_folders.NAME:
         raise FlawlensError(
             f"No labels were found in {dataset.root}, and this needs boxes. If each of its folders is a class, an "
             "ed-net model can use it as it is."
@@ -64,7 +64,7 @@ def _from_folder(path: Path) -> tuple[Dataset, Folder]:
     """A folder that was converted holds two formats. An index states the splits, so it comes first."""
     folder = Folder(path)
     readers: list[Callable[[Folder], Dataset | None]] = [yolo.read_indexed, label_studio.read, coco.read, cvat.read]
-    for read in [*readers, voc.read, labelme.read, yolo.read_bare, classes.read]:
+    for read in [*readers, voc.read, labelme.read, yolo.read_bare, class_folders.read]:
         if dataset := read(folder):
             return dataset, folder
     refuse_fatal(folder.problems)
@@ -77,9 +77,9 @@ def _from_folder(path: Path) -> tuple[Dataset, Folder]:
 def _note_other_labels(dataset: Dataset, folder: Folder) -> None:
     """Labelling tools change format at a click. A picture labelled in the other one must not pass for clean."""
     clean = {sample.path for sample in dataset.samples if not len(sample.labels)}
-    stems = {composed(path.stem) for path in clean}
+    stems = {nfc(path.stem) for path in clean}
     for path in folder.files:
-        if composed(path.stem) in stems and path.suffix.lower() != _OWN_SUFFIX.get(dataset.format):
+        if nfc(path.stem) in stems and path.suffix.lower() != _OWN_SUFFIX.get(dataset.format):
             with folder.problems.noting(path, "second_format"):
                 if holds_labels(path) and (picture := folder.find_picture(f"{path.stem}.jpg", path)) in clean:
                     raise FlawlensError(

@@ -13,10 +13,10 @@ from flawlens.core.boxes import xywh
 from flawlens.core.errors import FlawlensError
 from flawlens.core.text_files import read_limited, read_text, reading
 from flawlens.datasets.dataset import Dataset, Label, Record, assemble, is_stored_size
-from flawlens.datasets.folder import Folder, one_each
 from flawlens.datasets.formats.label_studio import find_upload
-from flawlens.datasets.shapes import around_points, around_rectangle
-from flawlens.datasets.writing import copy_pictures
+from flawlens.datasets.picture_lookup import Folder, one_each
+from flawlens.datasets.shapes_to_boxes import around_points, around_rectangle
+from flawlens.datasets.writer_helpers import copy_pictures
 
 Id = int | str  # compared as text, since one file may write both 1 and "1"
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]

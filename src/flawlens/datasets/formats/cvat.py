@@ -5,9 +5,9 @@ from xml.etree.ElementTree import Element
 
 from flawlens.core.text_files import read_xml, reading
 from flawlens.datasets.dataset import Dataset, Label, Record, assemble, split_named
-from flawlens.datasets.folder import Folder, defect_tags, one_each
-from flawlens.datasets.problems import DataError
-from flawlens.datasets.shapes import around_ellipse, around_points, around_rectangle, join_groups, number
+from flawlens.datasets.picture_lookup import Folder, defect_tags, one_each
+from flawlens.datasets.problem_log import DataError
+from flawlens.datasets.shapes_to_boxes import around_ellipse, around_points, around_rectangle, join_groups, number
 
 
 def is_index(path: Path) -> bool:

@@ -10,8 +10,8 @@ import msgspec
 
 from flawlens.core.text_files import read_limited, read_text, reading
 from flawlens.datasets.dataset import Dataset, Label, Record, assemble
-from flawlens.datasets.folder import Folder, defect_tags, one_each
-from flawlens.datasets.shapes import around_ellipse, around_points, around_rectangle, middle_after_turning
+from flawlens.datasets.picture_lookup import Folder, defect_tags, one_each
+from flawlens.datasets.shapes_to_boxes import around_ellipse, around_points, around_rectangle, middle_after_turning
 from flawlens.media.find_inputs import is_picture
 
 _PLACES = frozenset({"x", "points", "rle", "vertices", "imageDataURL"})  # a result with one of these is a shape

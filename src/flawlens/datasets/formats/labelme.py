@@ -10,8 +10,8 @@ from flawlens.core.boxes import enclose
 from flawlens.core.errors import FlawlensError
 from flawlens.core.text_files import read_limited, read_text, reading
 from flawlens.datasets.dataset import Dataset, Label, Record, assemble
-from flawlens.datasets.folder import Folder, defect_tags, is_clean_tag
-from flawlens.datasets.shapes import join_groups
+from flawlens.datasets.picture_lookup import Folder, defect_tags, is_clean_tag
+from flawlens.datasets.shapes_to_boxes import join_groups
 
 _BACKGROUND = "_background_"  # such a shape cuts a hole in another
 

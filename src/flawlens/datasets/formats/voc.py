@@ -9,9 +9,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from flawlens.core.errors import FlawlensError
 from flawlens.core.text_files import read_lines, read_xml, reading
 from flawlens.datasets.dataset import UNSPLIT, Dataset, Label, Record, assemble, split_named
-from flawlens.datasets.folder import Folder, holds_labels
-from flawlens.datasets.shapes import around_points, around_rectangle, number
-from flawlens.datasets.writing import copy_pictures, lines_of
+from flawlens.datasets.picture_lookup import Folder, holds_labels
+from flawlens.datasets.shapes_to_boxes import around_points, around_rectangle, number
+from flawlens.datasets.writer_helpers import copy_pictures, lines_of
 
 CLASS_LIST = "ImageSets/classes.txt"  # keeps their order, and those without a box
 

@@ -13,10 +13,10 @@ import yaml
 from flawlens.core.errors import FlawlensError
 from flawlens.core.text_files import read_limited, read_lines, read_text, read_yaml, reading
 from flawlens.datasets.dataset import UNSPLIT, Dataset, Record, assemble, split_named
-from flawlens.datasets.folder import PICTURE_FOLDERS, Folder, holds_labels
-from flawlens.datasets.formats.yolo_lines import LabelReader
-from flawlens.datasets.unicode_names import composed, on_disk
-from flawlens.datasets.writing import copy_pictures, lines_of
+from flawlens.datasets.formats.yolo_label_lines import LabelReader
+from flawlens.datasets.picture_lookup import PICTURE_FOLDERS, Folder, holds_labels
+from flawlens.datasets.unicode_names import nfc, on_disk
+from flawlens.datasets.writer_helpers import copy_pictures, lines_of
 from flawlens.media.find_inputs import is_picture, walk
 
 INDEX_SUFFIXES = (".yaml", ".yml")
@@ -100,7 +100,7 @@ def _listed_names(folder: Folder) -> dict[int, str]:
     names: dict[int, tuple[str, Path]] = {}
     for path in (path for path in folder.files if path.name.lower() in _CLASS_LISTS):
         for index, name in enumerate(map(str.strip, read_text(path).splitlines())):
-            if name and composed(names.setdefault(index, (name, path))[0]) != composed(name):
+            if name and nfc(names.setdefault(index, (name, path))[0]) != nfc(name):
                 raise FlawlensError(
                     f"Class {index} is {names[index][0]!r} in {names[index][1]} and {name!r} in {path}. "
                     "Give all labels one class list."
@@ -134,9 +134,9 @@ def _assemble(folder: Folder, records: list[Record], names: dict[int, str]) -> D
         return dataset
     homes = {record.source.parent: record.picture.parent for record in records if record.source}
     unlabelled = [record.picture for record in records if not record.source]
-    by_stem, by_home = {composed(path.stem): path for path in unlabelled}, {path.parent: path for path in unlabelled}
+    by_stem, by_home = {nfc(path.stem): path for path in unlabelled}, {path.parent: path for path in unlabelled}
     for stray in strays:
-        if picture := by_stem.get(composed(stray.stem)) or by_home.get(homes.get(stray.parent, stray.parent)):
+        if picture := by_stem.get(nfc(stray.stem)) or by_home.get(homes.get(stray.parent, stray.parent)):
             message = (
                 f"{stray} has no picture, and {picture} has no label file and would count as clean. Give each "
                 "picture's label file its name and place, or remove those without a picture."

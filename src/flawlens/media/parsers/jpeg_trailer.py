@@ -13,9 +13,9 @@ from PIL.ExifTags import Base
 from PIL.JpegImagePlugin import JpegImageFile
 
 from flawlens.media.file_types import START_BYTES, format_of
-from flawlens.media.jpeg import end_of_picture
-from flawlens.media.pillow_limit import up_to_most_pixels
-from flawlens.media.tiff import is_reduced_size
+from flawlens.media.parsers.jpeg import end_of_picture
+from flawlens.media.parsers.tiff import is_reduced_size
+from flawlens.media.pixel_limit import up_to_most_pixels
 
 _START = re.compile(rb"\xff\xd8\xff[\xc0-\xc4\xdb\xdd\xe0-\xef\xfe\xff]")
 _PADDING = re.compile(rb"[\0\r\n]*")

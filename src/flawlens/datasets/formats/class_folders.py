@@ -7,9 +7,9 @@ from urllib.parse import unquote
 
 from flawlens.core.errors import FlawlensError
 from flawlens.datasets.dataset import UNSPLIT, Dataset, Record, assemble
-from flawlens.datasets.folder import CLEAN_FOLDERS, Folder, split_of_folder
+from flawlens.datasets.picture_lookup import CLEAN_FOLDERS, Folder, split_of_folder
 
-FORMAT = "class folders"
+NAME = "class folders"
 _NO_CLASS = frozenset({"images", "jpegimages", "img", "imgs", "mask", "masks"})
 
 
@@ -36,7 +36,7 @@ def read(folder: Folder) -> Dataset | None:
         name = unquote(names[-1])
         labels = [] if name.lower() in CLEAN_FOLDERS else [(name, (0, 0, 1, 1))]
         records.append(Record(picture, split, labels, picture, normalised=True))
-    return assemble(folder.root, FORMAT, records, None, folder.problems)
+    return assemble(folder.root, NAME, records, None, folder.problems)
 
 
 def _place(picture: Path) -> tuple[str, tuple[str, ...]]:

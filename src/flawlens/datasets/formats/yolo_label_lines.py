@@ -11,9 +11,9 @@ import numpy as np
 from flawlens.core.errors import FlawlensError
 from flawlens.core.text_files import read_text, reading
 from flawlens.datasets.dataset import Label
-from flawlens.datasets.folder import Folder, holds_labels
-from flawlens.datasets.problems import DataError
-from flawlens.datasets.shapes import around_points, around_rectangle, number
+from flawlens.datasets.picture_lookup import Folder, holds_labels
+from flawlens.datasets.problem_log import DataError
+from flawlens.datasets.shapes_to_boxes import around_points, around_rectangle, number
 
 _LARGEST_FRACTION = 1.5  # boxes may overhang the picture a little; far more means that they are in pixels
 _EDGES = (0, 1)

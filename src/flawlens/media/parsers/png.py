@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from flawlens.media.zeros import Content
+from flawlens.media.parsers.zero_runs import Content
 
 
 def chunks(content: Content) -> Iterator[tuple[bytes, int, int]]:

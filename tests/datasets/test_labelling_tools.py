@@ -11,7 +11,7 @@ from pycocotools import mask as coco_mask
 
 import flawlens
 from flawlens.core.errors import FlawlensError
-from flawlens.datasets.fingerprints import marks_of
+from flawlens.datasets.fingerprints import picture_fingerprints
 from flawlens.datasets.formats import read_dataset
 from flawlens.datasets.synthetic import draw_plate
 from flawlens.evaluation.metrics import match_classes
@@ -143,7 +143,7 @@ def test_a_picture_inside_its_labelme_file_is_read_scored_and_converted(tmp_path
     ]
     flawlens.convert_data(tmp_path / "in", "coco", tmp_path / "out")
     assert (tmp_path / "out" / "val" / "a.png").read_bytes() == original.read_bytes()
-    assert marks_of([sample]) == marks_of(read_dataset(tmp_path / "out").samples)
+    assert picture_fingerprints([sample]) == picture_fingerprints(read_dataset(tmp_path / "out").samples)
     assert [path.name for path in (tmp_path / "in" / "val").iterdir()] == ["a.json"]
 
 

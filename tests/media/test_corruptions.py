@@ -7,14 +7,14 @@ from flawlens.media.corruptions import CONDITIONS, conditions_named, corrupt, co
 
 
 @pytest.mark.parametrize("name", CONDITIONS)
-def test_each_grade_spoils_more_and_the_picture_stays_grey_and_unchanged(name):
+def test_each_grade_corrupts_more_and_the_picture_stays_grey_and_unchanged(name):
     pixels = draw_plate(["scratches", "patches"], 1, columns=2).pixels
     before = pixels.copy()
-    spoilt = [corrupt(pixels, name, grade, np.random.default_rng(0)) for grade in range(4)]
-    errors = [np.square(each - before.astype(float)).mean() for each in spoilt]
+    corrupted = [corrupt(pixels, name, grade, np.random.default_rng(0)) for grade in range(4)]
+    errors = [np.square(each - before.astype(float)).mean() for each in corrupted]
     assert errors == sorted(set(errors)) and errors[0] < errors[1] / 2
     assert all(
-        each.shape == pixels.shape and each.dtype == np.uint8 and not np.ptp(each, axis=2).any() for each in spoilt
+        each.shape == pixels.shape and each.dtype == np.uint8 and not np.ptp(each, axis=2).any() for each in corrupted
     )
     assert np.array_equal(pixels, before)
 

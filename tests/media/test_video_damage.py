@@ -28,11 +28,11 @@ KINDS = {
 }
 
 
-def write(path, codec="mpeg4", options=None, *, tracks=1, rate=RATE, first=0, sound=0, pixel=None):
-    """`first` is the first frame's number, and `sound` the seconds of audio."""
+def write(path, codec="mpeg4", options=None, *, tracks=1, rate=RATE, first=0, audio_seconds=0, pixel=None):
+    """`first` is the first frame's number, and `audio_seconds` the length of the audio track."""
     with av.open(str(path), "w", options=options) as container:
         streams = [container.add_stream(codec, rate=rate, width=128, height=96) for _ in range(tracks)]
-        audio = container.add_stream("aac", rate=8000, layout="mono") if sound else None
+        audio = container.add_stream("aac", rate=8000, layout="mono") if audio_seconds else None
         for stream in streams:
             stream.codec_context.gop_size, stream.bit_rate, stream.thread_count = 10, 1_000_000, 1
             if pixel:
@@ -45,7 +45,7 @@ def write(path, codec="mpeg4", options=None, *, tracks=1, rate=RATE, first=0, so
         for stream in streams:
             container.mux(stream.encode())
         if audio:
-            silence = av.AudioFrame.from_ndarray(np.zeros((1, 8000 * sound), np.float32), "fltp", "mono")
+            silence = av.AudioFrame.from_ndarray(np.zeros((1, 8000 * audio_seconds), np.float32), "fltp", "mono")
             silence.sample_rate, silence.pts = 8000, 0
             container.mux([*audio.encode(silence), *audio.encode()])
     return path
@@ -101,7 +101,7 @@ def test_a_trimmed_mp4_is_whole(tmp_path):
 
 @pytest.mark.parametrize("name", ["a.mkv", "a.mp4", "a.flv"])
 def test_a_video_with_longer_audio_is_whole(tmp_path, name):
-    frames, fault = played(write(tmp_path / name, "libx264", sound=3))
+    frames, fault = played(write(tmp_path / name, "libx264", audio_seconds=3))
     assert (len(frames), fault) == (FRAMES, None)
 
 

@@ -9,8 +9,8 @@ from pathlib import Path, PureWindowsPath
 from flawlens.core.errors import FlawlensError
 from flawlens.core.text_files import read_limited
 from flawlens.datasets.dataset import UNSPLIT, Record, split_named
-from flawlens.datasets.problems import DataError, Problems
-from flawlens.datasets.unicode_names import composed, spellings
+from flawlens.datasets.problem_log import DataError, Problems
+from flawlens.datasets.unicode_names import nfc, spellings
 from flawlens.media.find_inputs import UNDECODED_SUFFIXES, is_picture, walk
 
 MANY_NAMESAKES = 16
@@ -41,10 +41,10 @@ class Folder:
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         for picture in self.pictures:
             *folders, _ = self._parts(picture)
-            self._by_stem[stem := composed(picture.stem).casefold()].append(picture)
+            self._by_stem[stem := nfc(picture.stem).casefold()].append(picture)
             for name in folders:
                 self._by_stem[f"{name}/{stem}"].append(picture)
-        self._homes = {composed(picture.parent.name) for picture in self.pictures if picture.parent != root}
+        self._homes = {nfc(picture.parent.name) for picture in self.pictures if picture.parent != root}
         self._kinds = {(path.parent, path.suffix.lower()) for path in self.files}
 
     @cached_property
@@ -57,7 +57,7 @@ class Folder:
         }
 
     def _parts(self, path: Path) -> list[str]:
-        return [composed(part) for part in path.relative_to(self.root).parts]
+        return [nfc(part) for part in path.relative_to(self.root).parts]
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
         return [path for path in self.files if path.suffix.lower() in suffixes]
@@ -84,7 +84,7 @@ class Folder:
         Names often carry the folders of another computer, or the wrong extension, so the stem decides. Among
         pictures with one stem, the one whose folders are most like those of the name and of the label file wins.
         """
-        named = PureWindowsPath(composed(name))  # takes both kinds of slash
+        named = PureWindowsPath(nfc(name))  # takes both kinds of slash
         stem = (named.stem if is_picture(Path(named.name)) else named.name).casefold()
         candidates = self._by_stem.get(stem, [])
         if len(candidates) > MANY_NAMESAKES:  # part1/top.jpg, part2/top.jpg and so on: keep the search linear
@@ -108,7 +108,7 @@ class Folder:
             folders = set(self._parts(picture)[:-1])
             beside = set(self._parts(near)[:-1])
             same_split = self.split_of(picture) == (split_in(near.stem) or split)
-            same_name = composed(picture.name) == named.name
+            same_name = nfc(picture.name) == named.name
             usual_place = any(name.lower() in PICTURE_FOLDERS for name in folders)  # and not that of its mask
             shared = len(folders & set(named.parts)), len(folders & beside)
             return same_split, *shared, same_name, usual_place, -len(folders - beside)
@@ -129,7 +129,7 @@ class Folder:
 
     def picture_of(self, label_file: Path, stated_name: str) -> Path:
         """The picture of a label file. The name stated inside goes stale on renaming, so its own comes first."""
-        agree = composed(PureWindowsPath(stated_name).stem) == composed(label_file.stem)
+        agree = nfc(PureWindowsPath(stated_name).stem) == nfc(label_file.stem)
         own_name = stated_name if agree and is_picture(Path(stated_name)) else f"{label_file.stem}.jpg"
         found = (self.find_picture(name, label_file) for name in (own_name, f"{label_file.stem}.jpg"))
         picture = next(filter(None, found), None) or self.require_picture(label_file, stated_name or own_name)

@@ -2,7 +2,7 @@
 
 import re
 
-from flawlens.media.zeros import SECTOR, Content
+from flawlens.media.parsers.zero_runs import SECTOR, Content
 
 TS_PACKET = 188  # bytes
 DISK_BLOCK = 4096  # bytes

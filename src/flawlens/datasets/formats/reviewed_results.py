@@ -6,7 +6,7 @@ from pathlib import Path
 from flawlens.core.errors import FlawlensError
 from flawlens.core.results_folder import FINDINGS, read_inspection
 from flawlens.datasets.dataset import UNSPLIT, Dataset, Record, assemble
-from flawlens.datasets.problems import Problems
+from flawlens.datasets.problem_log import Problems
 from flawlens.media.file_digest import unchanged_file
 
 

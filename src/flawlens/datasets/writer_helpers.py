@@ -9,7 +9,7 @@ from flawlens.core.errors import FlawlensError
 from flawlens.core.files import printable
 from flawlens.datasets.dataset import Dataset, Sample
 from flawlens.datasets.embedded_images import picture_file
-from flawlens.datasets.problems import Problems
+from flawlens.datasets.problem_log import Problems
 
 
 def copy_pictures(dataset: Dataset, place: str, folder: Path) -> Iterator[tuple[str, Sample, Path]]:

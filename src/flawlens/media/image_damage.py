@@ -11,9 +11,9 @@ from PIL.ExifTags import Base
 from PIL.ImageFile import ImageFile
 from PIL.TiffImagePlugin import TiffImageFile
 
-from flawlens.media import isobmff, png, tiff
 from flawlens.media.file_types import PICTURE_FORMATS, START_BYTES, format_of
-from flawlens.media.zeros import Content, has_hole_in_rows, has_zero_run
+from flawlens.media.parsers import mp4_heif, png, tiff
+from flawlens.media.parsers.zero_runs import Content, has_hole_in_rows, has_zero_run
 
 ANIMATION = "The file is an animation. Save it as a video, or each frame alone."
 SEVERAL = "The file holds several pictures. Save each alone."
@@ -127,12 +127,12 @@ def _has_another_tiff(content: Content, start: int) -> bool:
 
 
 def _heif_fault(content: Content) -> str | None:
-    boxes = list(isobmff.boxes(content))
+    boxes = list(mp4_heif.boxes(content))
     if any(kind == b"moov" for kind, _, _ in boxes):
         return "The file holds an image sequence. Save it as a video, or each frame alone."
-    if isobmff.is_joined(content) or any(format_of(content[end : end + 32]) in PICTURE_FORMATS for _, _, end in boxes):
+    if mp4_heif.is_joined(content) or any(format_of(content[end : end + 32]) in PICTURE_FORMATS for _, _, end in boxes):
         return SEVERAL
-    for start, end in isobmff.coded_ranges(content):
+    for start, end in mp4_heif.coded_ranges(content):
         if end > len(content):
             return "The file is damaged or cut short."
         if has_zero_run(content, start, end, shortest=16):  # H.265 never has three in a row, outside a length

@@ -9,7 +9,7 @@ import numpy as np
 
 from flawlens.core.boxes import enclose
 from flawlens.datasets.dataset import IGNORE, Label
-from flawlens.datasets.unicode_names import composed
+from flawlens.datasets.unicode_names import nfc
 
 
 def number(text: str | None) -> float:
@@ -41,7 +41,7 @@ def join_groups(labels: Sequence[Label], groups: Sequence[object]) -> list[Label
     """Shapes with one class and one group are parts of one defect. A group of None is no group."""
     members: dict[object, list[Label]] = defaultdict(list)
     for place, (label, group) in enumerate(zip(labels, groups, strict=True)):
-        members[place if group is None or label[0] == IGNORE else (composed(label[0]), group)].append(label)
+        members[place if group is None or label[0] == IGNORE else (nfc(label[0]), group)].append(label)
     return [(parts[0][0], around_points([box for _, box in parts])) for parts in members.values()]
 
 

@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Iterator
 
-from flawlens.media.zeros import Content
+from flawlens.media.parsers.zero_runs import Content
 
 # A box `alis` after its size; or a compressed header, which could hide one.
 _ALIAS = re.compile(rb"\0(?!\0\0[\0\x0c])...alis|cmov....dcom", re.DOTALL)

@@ -4,8 +4,8 @@ import json
 import re
 from typing import Any, BinaryIO, NamedTuple
 
-from flawlens.media import h264, isobmff
-from flawlens.media.zeros import Content
+from flawlens.media.parsers import h264, mp4_heif
+from flawlens.media.parsers.zero_runs import Content
 
 Fields = dict[str, Any]  # of one track, by MediaInfo's names
 
@@ -29,7 +29,7 @@ def names_other_files(content: Content) -> bool:
     """Whether a MOV or an MXF says that some of its tracks lie elsewhere."""
     if content[:4] == b"\x06\x0e\x2b\x34":
         return any(content.find(key) >= 0 for key in _MXF_LOCATORS)
-    return content[4:8].isalpha() and isobmff.has_alias(content)
+    return content[4:8].isalpha() and mp4_heif.has_alias(content)
 
 
 def read_container(file: BinaryIO) -> Container:

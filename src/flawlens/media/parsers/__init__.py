@@ -1,0 +1,1 @@
+"""Byte-level parsers of image and video formats, for what the decoders do not report."""
