@@ -1,1 +1,1 @@
-"""Labelled pictures, read where they lie."""
+"""Labelled data sets: reading, checking, splitting and writing them."""

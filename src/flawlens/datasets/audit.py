@@ -1,4 +1,4 @@
-"""What only the whole data set, or its pixels, can show: damaged pictures, copies, leaks and doubtful labels."""
+"""Checks of a whole data set: damaged pictures, duplicates, leaks between splits, and suspicious labels."""
 
 import difflib
 from collections import Counter, defaultdict
@@ -12,40 +12,41 @@ from flawlens.core.parallel import cores, map_in_order
 from flawlens.datasets.dataset import Dataset, Sample
 from flawlens.datasets.embedded_images import is_embedded
 from flawlens.datasets.near_duplicates import Signature, find_copies, signature
-from flawlens.datasets.patches import is_cut
+from flawlens.datasets.patches import is_patch
 from flawlens.datasets.problem_log import Problems
 
-FEW = 10  # boxes of a class
-SAME_BOX = 0.95  # IoU
+FEW_BOXES = 10  # a class with fewer is rare
+DOUBLED_BOX_IOU = 0.95
 
 
 def audit(dataset: Dataset) -> Dataset:
-    """The data set with these problems added, and with its `copies`. Every picture is decoded."""
+    """Decode every picture of `dataset`. Returns it with the problems found, and with its `copies` filled in."""
     problems = Problems(dataset.problems)
-
-    def sign(sample: Sample) -> tuple[Signature | None, Problems]:
-        own = Problems()
-        with own.noting(sample.path, "unreadable_picture"):
-            return signature(sample.read()), own
-        return None, own
-
     samples, signatures = [], []
-    for sample, (signed, own) in zip(dataset.samples, map_in_order(sign, dataset.samples, cores()), strict=True):
+    results = map_in_order(_signature_of, dataset.samples, cores())
+    for sample, (signed, own) in zip(dataset.samples, results, strict=True):
         problems += own
         # Patches were split by their photos, and plain ones are alike without being copies.
-        if signed is not None and not is_cut(sample):
+        if signed is not None and not is_patch(sample):
             samples.append(sample)
             signatures.append(signed)
-    side_of = {sample.path: name for name, members in dataset.splits.items() for sample in members}
-    found = find_copies(signatures, lambda row: samples[row].read(), [side_of[each.path] for each in samples])
+    split_of = {sample.path: name for name, members in dataset.splits.items() for sample in members}
+    found = find_copies(signatures, lambda row: samples[row].read(), [split_of[each.path] for each in samples])
     copies = [(samples[first].path, samples[second].path) for first, second in found]
-    _note_copies(dataset, copies, problems)
-    _note_renamed([(samples[first], samples[second]) for first, second in found], problems)
-    _note_labels(dataset, problems)
+    _check_leaks(dataset, copies, problems)
+    _check_renamed([(samples[first], samples[second]) for first, second in found], problems)
+    _check_labels(dataset, problems)
     return replace(dataset, problems=problems, copies=copies)
 
 
-def _note_copies(dataset: Dataset, copies: list[tuple[Path, Path]], problems: Problems) -> None:
+def _signature_of(sample: Sample) -> tuple[Signature | None, Problems]:
+    problems = Problems()
+    with problems.catching(sample.path, "unreadable_picture"):
+        return signature(sample.read()), problems
+    return None, problems
+
+
+def _check_leaks(dataset: Dataset, copies: list[tuple[Path, Path]], problems: Problems) -> None:
     """One problem for each picture that has a copy in an earlier split, or earlier in its own."""
     order = sorted(dataset.splits, key=lambda name: (name != "train", name != "val"))
     splits_of = defaultdict(list)
@@ -54,47 +55,47 @@ def _note_copies(dataset: Dataset, copies: list[tuple[Path, Path]], problems: Pr
             splits_of[sample.path].append(name)
     for path, names in splits_of.items():
         if len(set(names)) > 1:
-            problems.note("leak", path, f"{path} is listed in both {names[0]} and {names[-1]}. Keep it in one.")
+            problems.add("leak", path, f"{path} is listed in both {names[0]} and {names[-1]}. Keep it in one.")
+    rank = {path: order.index(names[0]) for path, names in splits_of.items()}
     originals: dict[Path, Path] = {}
     for pair in copies:
-        first, second = sorted(pair, key=lambda path: order.index(splits_of[path][0]))
-        originals[second] = min(originals.get(second, first), first, key=lambda path: order.index(splits_of[path][0]))
+        first, second = sorted(pair, key=rank.__getitem__)
+        originals[second] = min(originals.get(second, first), first, key=rank.__getitem__)
     for path, original in originals.items():
         own, other = splits_of[path][0], splits_of[original][0]
         if own == other:
-            problems.note(
-                "duplicate", path, f"{path} is very like {original}. That is harmless while both are in {own}."
-            )
+            message = f"{path} is very like {original}. That is harmless while both are in {own}."
+            problems.add("duplicate", path, message)
         else:
             effect = "It is not scored" if other == "train" else "Scores on the two are not independent"
             message = f"{path} in {own} is a copy of {original} in {other}. {effect}; `flawlens data split` mends this."
-            problems.note("leak", path, message)
+            problems.add("leak", path, message)
 
 
-def _note_renamed(copies: list[tuple[Sample, Sample]], problems: Problems) -> None:
+def _check_renamed(copies: list[tuple[Sample, Sample]], problems: Problems) -> None:
     """A LabelMe file still holds its picture when that is renamed, and the renamed file would count as clean."""
-    for held, other in (order for pair in copies for order in (pair, pair[::-1])):
-        if is_embedded(held.path) and held.defective and other.is_clean and not is_embedded(other.path):
-            message = f"{other.path} has no defects, but is a copy of the picture in {held.path}, which has. "
-            problems.note("labelled_twice", other.path, message + "Give both one name, or remove one.", fatal=True)
+    for embedded, other in (order for pair in copies for order in (pair, pair[::-1])):
+        if is_embedded(embedded.path) and embedded.defective and other.is_clean and not is_embedded(other.path):
+            message = f"{other.path} has no defects, but is a copy of the picture in {embedded.path}, which has. "
+            problems.add("labelled_twice", other.path, message + "Give both one name, or remove one.", fatal=True)
 
 
-def _note_labels(dataset: Dataset, problems: Problems) -> None:
+def _check_labels(dataset: Dataset, problems: Problems) -> None:
     for sample in dataset.samples:
         boxes = sample.labels.xyxy[:1000]
-        if len(boxes) > 1 and np.triu(iou(boxes[:, None], boxes) >= SAME_BOX, 1).any():
-            problems.note("doubled_box", sample.path, f"{sample.path} has two labels on one box. Remove one.")
+        if len(boxes) > 1 and np.triu(iou(boxes[:, None], boxes) >= DOUBLED_BOX_IOU, 1).any():
+            problems.add("doubled_box", sample.path, f"{sample.path} has two labels on one box. Remove one.")
     counts = Counter(dataset.classes[index] for sample in dataset.samples for index in sample.labels.class_id.tolist())
     if not counts and not any(problem.fatal for problem in problems):
         message = f"The pictures of {dataset.root} have no labelled defects. Check where the format expects the labels."
-        problems.note("no_labels", dataset.root, message, fatal=True)
+        problems.add("no_labels", dataset.root, message, fatal=True)
     common = {name.casefold(): name for name, _ in reversed(counts.most_common(200))}
     for name in dataset.classes if counts else []:
         commoner = [key for key, other in common.items() if counts[other] >= counts[name] and other != name]
-        alike = difflib.get_close_matches(name.casefold(), commoner, 1, 0.8 if counts[name] < FEW else 1)
+        alike = difflib.get_close_matches(name.casefold(), commoner, 1, 0.8 if counts[name] < FEW_BOXES else 1)
         if counts[name] and alike:
             message = f"The class {name!r} may be a misspelling of {common[alike[0]]!r}. If so, correct its labels."
-            problems.note("similar_classes", dataset.root, message)
-        elif counts[name] < FEW:
+            problems.add("similar_classes", dataset.root, message)
+        elif counts[name] < FEW_BOXES:
             message = f"The class {name!r} has {counts[name]} boxes, too few to learn it from. Label more."
-            problems.note("rare_class", dataset.root, message)
+            problems.add("rare_class", dataset.root, message)

@@ -18,12 +18,13 @@ class _File(msgspec.Struct, rename="camel"):
 
 
 def is_embedded(path: Path) -> bool:
+    """Whether the sample at `path` has its picture inside a LabelMe file."""
     return path.suffix.lower() == ".json"
 
 
 @contextmanager
 def picture_file(path: Path) -> Iterator[Path]:
-    """The picture as a file of its own, while the block lasts."""
+    """The picture at `path` as an image file. An embedded one is unpacked until the block ends."""
     if not is_embedded(path):
         yield path
         return

@@ -1,4 +1,4 @@
-"""Recognising the pictures that a model was trained on, whatever they are called and however they are labelled."""
+"""Content hashes that recognise a model's training pictures and data set, whatever the files are called."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -9,31 +9,34 @@ from flawlens.datasets.dataset import Sample
 from flawlens.datasets.embedded_images import picture_file
 from flawlens.media.file_digest import digest_of
 
-MARK = 6  # bytes of each file's digest
+FINGERPRINT_BYTES = 6  # the start of a file's digest. Cards and checkpoints store these values
 
 
 def picture_fingerprints(samples: Iterable[Sample]) -> bytes:
-    return b"".join(map(_mark_of, samples))
+    """The fingerprint of each picture file in `samples`, joined in order."""
+    return b"".join(map(_of_picture, samples))
 
 
-def merge_fingerprints(*marks: bytes) -> bytes:
-    return b"".join(sorted(_apart(b"".join(marks))))
+def merge_fingerprints(*fingerprints: bytes) -> bytes:
+    """The union of several strings of `fingerprints`, sorted."""
+    return b"".join(sorted(_as_set(b"".join(fingerprints))))
 
 
-def matching_samples(samples: Iterable[Sample], marks: bytes) -> list[Sample]:
-    known = _apart(marks)
+def matching_samples(samples: Iterable[Sample], fingerprints: bytes) -> list[Sample]:
+    """The `samples` whose picture is among `fingerprints`."""
+    known = _as_set(fingerprints)
     return [sample for sample in samples if picture_fingerprints([sample]) in known]
 
 
 def fingerprint(splits: Iterable[Sequence[Sample]], classes: Sequence[str]) -> str:
-    """Changes if pictures or labels are added, removed, edited or put in another split, but not if all of them move."""
+    """A hex digest of the pictures and labels of `splits`, and of `classes`. File names do not count."""
     described = [(picture_fingerprints(split), list(map(_labels_of, split))) for split in splits]
     return hashlib.sha256(msgspec.json.encode([classes, described])).hexdigest()
 
 
-def _mark_of(sample: Sample) -> bytes:
+def _of_picture(sample: Sample) -> bytes:
     with picture_file(sample.path) as file:
-        return bytes.fromhex(digest_of(file))[:MARK]
+        return bytes.fromhex(digest_of(file))[:FINGERPRINT_BYTES]
 
 
 def _labels_of(sample: Sample) -> list[object]:
@@ -41,5 +44,5 @@ def _labels_of(sample: Sample) -> list[object]:
     return [sample.labels.xyxy.tolist(), sample.labels.class_id.tolist(), *ignored]
 
 
-def _apart(marks: bytes) -> set[bytes]:
-    return {marks[start : start + MARK] for start in range(0, len(marks), MARK)}
+def _as_set(fingerprints: bytes) -> set[bytes]:
+    return {fingerprints[start : start + FINGERPRINT_BYTES] for start in range(0, len(fingerprints), FINGERPRINT_BYTES)}

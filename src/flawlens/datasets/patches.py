@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -14,7 +15,7 @@ from flawlens.core.files import write_bytes
 from flawlens.core.parallel import cores, map_in_order
 from flawlens.core.patches import windows_around
 from flawlens.datasets.dataset import Sample
-from flawlens.datasets.picture_lookup import CLEAN_FOLDERS
+from flawlens.datasets.naming_conventions import CLEAN_FOLDERS
 from flawlens.media.image_ops import cut_patch
 
 NORMAL = "normal"
@@ -24,52 +25,51 @@ _PLACE = re.compile(r"@\d+,\d+,([1-9]\d*)x([1-9]\d*)$")  # ends a patch's name
 
 
 def write_patches(splits: Mapping[str, Sequence[Sample]], classes: Sequence[str], folder: Path) -> None:
-    """Write `folder`/SPLIT/CLASS/*.png. A patch stays in the split of its photo."""
+    """Cut the samples of `splits` into `folder`/SPLIT/CLASS/*.png. `classes` names their class ids."""
     labelled = [sample for samples in splits.values() for sample in samples if len(sample.labels)]
     names = {index: _folder_name(classes[index]) for sample in labelled for index in sample.labels.class_id.tolist()}
     names[-1] = NORMAL
     for split, samples in splits.items():
-
-        def cut(job: tuple[int, Sample, Ints, Ints], split: str = split) -> None:
-            number, sample, windows, class_id = job
-            pixels = sample.read()
-            for window, index in zip(windows.tolist(), class_id.tolist(), strict=True):
-                left, top, right, bottom = window
-                place = folder / split / names[index]
-                place.mkdir(parents=True, exist_ok=True)
-                grey = cv2.cvtColor(cut_patch(pixels, window), cv2.COLOR_RGB2GRAY)
-                name = f"{number:05}-{sample.path.stem[:40]}@{left},{top},{right - left}x{bottom - top}.png"
-                write_bytes(place / name, cv2.imencode(".png", grey)[1].tobytes())
-
-        for _ in map_in_order(cut, _choose_windows(samples, labelled), cores()):
-            pass
+        write = partial(_write_windows, {index: folder / split / name for index, name in names.items()})
+        list(map_in_order(write, _choose_windows(samples, labelled), cores()))
 
 
-def is_cut(sample: Sample) -> bool:
+def _write_windows(class_folders: Mapping[int, Path], job: tuple[int, Sample, Ints, Ints]) -> None:
+    number, sample, windows, class_id = job
+    pixels = sample.read()
+    for window, index in zip(windows.tolist(), class_id.tolist(), strict=True):
+        left, top, right, bottom = window
+        class_folders[index].mkdir(parents=True, exist_ok=True)
+        grey = cv2.cvtColor(cut_patch(pixels, window), cv2.COLOR_RGB2GRAY)
+        name = f"{number:05}-{sample.path.stem[:40]}@{left},{top},{right - left}x{bottom - top}.png"
+        write_bytes(class_folders[index] / name, cv2.imencode(".png", grey)[1].tobytes())
+
+
+def is_patch(sample: Sample) -> bool:
+    """Whether `write_patches` cut this `sample`, by its file name."""
     return _PLACE.search(sample.path.stem) is not None
 
 
 def source_side(patch: Sample) -> int:
-    """How long the patch was in its photo, which `write_patches` puts in its name. Else, how long it is."""
+    """The long side in pixels that `patch` had in its photo, if its file name says so. Else its own long side."""
     written = _PLACE.search(patch.path.stem)
     return max(map(int, written.groups())) if written else patch.long_side
 
 
 def _folder_name(name: str) -> str:
     if name.lower() in CLEAN_FOLDERS:
-        raise FlawlensError(f"Patches in a folder called {name!r} would count as sound. Rename that class.")
+        raise FlawlensError(f"Patches in a folder called {name!r} would count as good parts. Rename that class.")
     # What a file system or the reader of folders would not keep is written as in a URL.
     unsafe = re.compile(r'[\x00-\x1f%/\\:*?"<>|]|^[.@_$]|[. ]$')
     return unsafe.sub(lambda found: f"%{ord(found[0]):02X}", name)
 
 
 def _choose_windows(samples: Sequence[Sample], labelled: Sequence[Sample]) -> Iterator[tuple[int, Sample, Ints, Ints]]:
-    """Each photo's number and windows, with their classes; -1 is normal. Those are as large as the defects' are."""
+    """Each photo's number, windows and their class ids. Normal windows have id -1, and the sizes of the defects'."""
     on_defects = [windows_around(sample.labels.xyxy, sample.width, sample.height) for sample in samples]
     lengths = sides(np.concatenate(on_defects).astype(float)).max(axis=1)
-    wanted = NORMAL_FOR_EACH * np.bincount(np.concatenate([sample.labels.class_id for sample in samples])).max(
-        initial=0
-    )
+    per_class = np.bincount(np.concatenate([sample.labels.class_id for sample in samples]))
+    wanted = NORMAL_FOR_EACH * per_class.max(initial=0)
     if labelled and not wanted:  # a split of clean photos takes its sizes from the others
         others = np.concatenate([windows_around(each.labels.xyxy, each.width, each.height) for each in labelled])
         lengths, wanted = sides(others.astype(float)).max(axis=1), NORMAL_FOR_EACH * len(samples)
@@ -82,7 +82,8 @@ def _choose_windows(samples: Sequence[Sample], labelled: Sequence[Sample]) -> It
             extent = np.minimum(length, size)
             corners = rng.integers(0, size - extent + 1, (TRIES, 2))
             tried = np.hstack([corners, corners + extent])
-            normal += tried[~area(intersect(tried[:, None], taken)).any(axis=1)][:1].tolist()
+            overlaps = area(intersect(tried[:, None], taken)).any(axis=1)
+            normal += tried[~overlaps][:1].tolist()
         if len(windows) or normal:
             windows = np.vstack([windows, np.array(normal, int).reshape(-1, 4)])
             yield number, sample, windows, np.append(sample.labels.class_id, np.full(len(normal), -1))

@@ -1,4 +1,4 @@
-"""What is wrong with a data set. Readers note each problem and go on, so that `data check` can list them all."""
+"""The errors and warnings about a data set. Readers log each and go on, so that `data check` can list them all."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,6 +12,8 @@ from flawlens.core.files import printable
 
 
 class Problem(msgspec.Struct, frozen=True):
+    """One error or warning about the file `path`. docs/data.md lists each `kind`."""
+
     kind: str
     path: str
     message: str  # names the file, the cause and the remedy
@@ -19,34 +21,40 @@ class Problem(msgspec.Struct, frozen=True):
 
 
 class DataError(FlawlensError):
+    """A refusal that is logged as a problem of this `kind`."""
+
     def __init__(self, kind: str, message: str) -> None:
         super().__init__(message)
         self.kind = kind
 
 
 class Problems(list[Problem]):
-    def note(self, kind: str, path: Path, message: str, *, fatal: bool = False) -> None:
+    """The problems of one data set, in the order in which they were found."""
+
+    def add(self, kind: str, path: Path, message: str, *, fatal: bool = False) -> None:
+        """Log a problem of this `kind` in the file `path`. A `fatal` one stops training."""
         self.append(Problem(kind, printable(path), printable(message), fatal))
 
     @contextmanager
-    def noting(self, path: Path, kind: str = "unreadable_labels") -> Iterator[None]:
-        """A refusal inside the block becomes a fatal problem."""
+    def catching(self, path: Path, kind: str = "unreadable_labels") -> Iterator[None]:
+        """Log a `FlawlensError` inside the block as a fatal problem of this `kind` in `path`, and go on."""
         try:
             yield
         except UnreadablePictureError as error:
-            self.note("unreadable_picture", Path(error.path), f"{error} Replace or remove it.", fatal=True)
+            self.add("unreadable_picture", Path(error.path), f"{error} Replace or remove it.", fatal=True)
         except FlawlensError as error:
-            self.note(error.kind if isinstance(error, DataError) else kind, path, str(error), fatal=True)
+            self.add(error.kind if isinstance(error, DataError) else kind, path, str(error), fatal=True)
 
 
 def refuse_fatal(problems: Sequence[Problem]) -> None:
+    """Raise a `FlawlensError` if any of `problems` is fatal."""
     if fatal := [problem for problem in problems if problem.fatal]:
         more = f" `flawlens data check` lists this and {len(fatal) - 1} more." if len(fatal) > 1 else ""
         raise FlawlensError(fatal[0].message + more)
 
 
 def summarise(problems: Sequence[Problem]) -> Iterator[str]:
-    """The first of each kind, and how many more there are."""
+    """One line for each kind in `problems`: its first message, and how many more there are."""
     counts = Counter(problem.kind for problem in problems)
     for problem in problems:
         if count := counts.pop(problem.kind, 0):

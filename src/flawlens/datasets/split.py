@@ -1,4 +1,4 @@
-"""Choosing the pictures to train on and those to validate on, with no picture's copy on the other side."""
+"""Train, val and test splits: stratified by class, and with all copies of a picture in one split."""
 
 import random
 import re
@@ -7,17 +7,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from flawlens.core.errors import FlawlensError
-from flawlens.datasets.dataset import UNSPLIT, Dataset, Sample
+from flawlens.datasets.dataset import Dataset, Sample
+from flawlens.datasets.naming_conventions import UNSPLIT
 
-HELD_OUT = 0.2
+VAL_SHARE = 0.2
 
-Link = tuple[Path, Path]  # two pictures that belong on one side
+Link = tuple[Path, Path]  # two pictures that belong in one split
 
 
 def train_and_val(dataset: Dataset) -> tuple[list[Sample], list[Sample]]:
-    """The data set's own splits, without the validation pictures that leak from training.
+    """The training and validation samples of `dataset`, without validation pictures that leak from training.
 
-    Where it has no `val`, or most of that leaks, a fifth of all is held out. The choice depends on the data alone.
+    If it has no `val`, or half of that leaks, VAL_SHARE of all is held out. The choice depends only on the data.
     """
     train = dataset.splits.get("train") or dataset.splits.get(UNSPLIT, [])
     if not (train := [sample for sample in train if not sample.is_wholly_ignored]):
@@ -28,11 +29,12 @@ def train_and_val(dataset: Dataset) -> tuple[list[Sample], list[Sample]]:
     val = without_leaks(given, train, dataset.copies)
     if train and 2 * len(val) > len(given):
         return train, val
-    parts = stratified_split([*train, *given], dataset.copies, {"val": HELD_OUT})
+    parts = stratified_split([*train, *given], dataset.copies, {"val": VAL_SHARE})
     return parts["train"], parts["val"]
 
 
 def without_leaks(samples: Sequence[Sample], train: Sequence[Sample], copies: Iterable[Link]) -> list[Sample]:
+    """The `samples` that are neither in `train` nor, by the pairs in `copies`, a copy of a picture in it."""
     trained = {sample.path for sample in train}
     leaked = trained | {one for pair in copies for one, other in (pair, pair[::-1]) if other in trained}
     return [sample for sample in samples if sample.path not in leaked]
@@ -41,9 +43,10 @@ def without_leaks(samples: Sequence[Sample], train: Sequence[Sample], copies: It
 def stratified_split(
     samples: Sequence[Sample], links: Iterable[Link], shares: Mapping[str, float], seed: int = 0
 ) -> dict[str, list[Sample]]:
-    """`train` and the other splits. Linked pictures stay together, and each group is stratified by its rarest class.
+    """Divide `samples` into the splits of `shares`, such as {"val": 0.2}, and `train` for the rest.
 
-    A class's only group stays in training.
+    Pictures that `links` joins form a group, and stay together. A group is stratified by its rarest class. The only
+    group of a class stays in `train`. `seed` shuffles the groups.
     """
     pictures_with = Counter(class_id for sample in samples for class_id in set(sample.labels.class_id.tolist()))
     strata = defaultdict(list)
@@ -61,27 +64,26 @@ def stratified_split(
                 if len(group) <= 2 * wanted and len(chosen) < len(groups) - 1:  # taking it comes nearer to the share
                     chosen.append(group)
                     wanted -= len(group)
-            chosen = chosen or sorted(groups, key=len)[: share > 0 and len(groups) > 1]
+            if not chosen and share > 0 and len(groups) > 1:
+                chosen = [min(groups, key=len)]
             places |= {sample: split for group in chosen for sample in group}
             groups = [group for group in groups if group[0] not in places]
     return {split: [each for each in samples if places.get(each, "train") == split] for split in ("train", *shares)}
 
 
 def links_by_name(dataset: Dataset, pattern: str) -> list[Link]:
-    """Pictures whose paths give the same match, or the same groups if the pattern has any, belong together."""
+    """Link the pictures of `dataset` whose paths give the same match of `pattern`, or the same captured groups."""
     try:
         expression = re.compile(pattern)
     except re.error as error:
-        raise FlawlensError(
-            f"--group-by takes a regular expression, such as '^[^_]+'. In {pattern!r}: {error}."
-        ) from error
+        message = f"--group-by takes a regular expression, such as '^[^_]+'. In {pattern!r}: {error}."
+        raise FlawlensError(message) from error
     firsts: dict[object, Path] = {}
     links = []
     for path in (sample.path for sample in dataset.samples):
-        if not (found := expression.search(path.name) or expression.search(dataset.name_of(path))):
-            raise FlawlensError(
-                f"--group-by {pattern!r} does not match {dataset.name_of(path)}, so its group is unknown."
-            )
+        name = dataset.name_of(path)
+        if not (found := expression.search(path.name) or expression.search(name)):
+            raise FlawlensError(f"--group-by {pattern!r} does not match {name}, so its group is unknown.")
         links.append((firsts.setdefault(found.groups() or found[0], path), path))
     return links
 

@@ -1,4 +1,4 @@
-"""A data set in figures. These types are the schema of `data check --json`."""
+"""Counts and box sizes of a data set. These types are the schema of `data check --json`."""
 
 import msgspec
 import numpy as np
@@ -8,23 +8,27 @@ from flawlens.core.files import printable
 from flawlens.datasets.dataset import Dataset
 from flawlens.datasets.problem_log import Problem
 
-CHECK_FORMAT = 1
-
 
 class SplitCount(msgspec.Struct, frozen=True):
+    """The pictures, clean pictures and boxes of one split."""
+
     images: int
     clean: int
     boxes: int
 
 
 class ClassCount(msgspec.Struct, frozen=True):
+    """The boxes of one class."""
+
     name: str
     boxes: dict[str, int]  # in each split
     length: list[int] | None  # the 5th, 50th and 95th percentiles of its boxes' longer sides, in pixels
 
 
 class DatasetStats(msgspec.Struct, frozen=True, kw_only=True):
-    format: int = CHECK_FORMAT
+    """The counts and the problems of a whole data set."""
+
+    format: int = 1  # the version of this schema
     root: str
     label_format: str
     images: int
@@ -36,6 +40,7 @@ class DatasetStats(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def compute_stats(dataset: Dataset) -> DatasetStats:
+    """Count the pictures and boxes of `dataset`, by split and by class."""
     boxes = np.concatenate([np.zeros((0, 4)), *(sample.labels.xyxy for sample in dataset.samples)])
     class_id = np.concatenate([np.zeros(0, int), *(sample.labels.class_id for sample in dataset.samples)])
     in_split = {

@@ -1,4 +1,4 @@
-"""Drawn steel plates with known defects, for the demo and for tests. No photo goes into them."""
+"""Synthetic steel plates with known defects, for the demo and for tests. No photo goes into them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,12 +14,14 @@ CELL = 200  # pixels; each defect is drawn in a square of its own, so that none 
 
 @dataclass(frozen=True, eq=False)
 class Plate:
+    """A synthetic RGB picture and its labels."""
+
     pixels: Pixels
     labels: list[tuple[str, list[float]]]  # a class name and its box
 
 
 def draw_plate(defects: Sequence[str], seed: int, columns: int = 1, rows: int = 1) -> Plate:
-    """A plate of columns x rows cells, with these defects in cells chosen at random."""
+    """A plate of `columns` x `rows` cells, with each of `defects` (keys of DEFECTS) in a cell that `seed` picks."""
     rng = np.random.default_rng(seed)
     shape = rows * CELL, columns * CELL
     grain = 2.2 * _noise(shape, 0.7, 0.7, rng) + 1.5 * _noise(shape, 2, 25, rng) + 3 * _noise(shape, 30, 60, rng)
@@ -29,8 +31,8 @@ def draw_plate(defects: Sequence[str], seed: int, columns: int = 1, rows: int = 
         left, top = cell % columns * CELL, cell // columns * CELL
         change = DEFECTS[name](rng)
         grey[top : top + CELL, left : left + CELL] += change
-        marked = np.argwhere(np.abs(change) > 0.2 * np.abs(change).max())[:, ::-1] + np.array([left, top], float)
-        labels.append((name, (enclose(marked) + np.array([-3, -3, 4, 4])).tolist()))
+        changed = np.argwhere(np.abs(change) > 0.2 * np.abs(change).max())[:, ::-1] + np.array([left, top], float)
+        labels.append((name, (enclose(changed) + np.array([-3, -3, 4, 4])).tolist()))
     return Plate(cv2.cvtColor(np.clip(grey, 0, 255).astype(np.uint8), cv2.COLOR_GRAY2RGB), labels)
 
 

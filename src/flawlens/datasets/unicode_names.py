@@ -6,16 +6,17 @@ from unicodedata import normalize
 
 
 def nfc(name: str) -> str:
-    """The one spelling by which names are compared."""
+    """`name` in Unicode's composed form, in which all names are compared."""
     return normalize("NFC", name)
 
 
 def spellings(name: str) -> list[str]:
+    """`name` as given, composed and decomposed, each once."""
     return list(dict.fromkeys([name, nfc(name), normalize("NFD", name)]))
 
 
 def on_disk(path: Path) -> Path | None:
-    """The path as it is spelt on disk, if it exists."""
+    """`path` in the spelling that exists on disk, or None."""
     if os.path.exists(path):  # noqa: PTH110  (Path.exists raises on a name that is too long)
         return path
     if str(path).isascii():

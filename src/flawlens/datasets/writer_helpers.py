@@ -1,4 +1,4 @@
-"""What the writers of all formats share: copying the pictures, under names that do not collide."""
+"""What the writers of all label formats share: copying the pictures, and leaving out what a format cannot hold."""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -13,16 +13,17 @@ from flawlens.datasets.problem_log import Problems
 
 
 def copy_pictures(dataset: Dataset, place: str, folder: Path) -> Iterator[tuple[str, Sample, Path]]:
-    """Each sample with its split and its copy, which is in `folder`/`place`. `place` may hold `{split}`.
+    """Copy the pictures of `dataset` to `folder`/`place`, which may hold `{split}`. Yields split, sample and copy.
 
-    A picture keeps its name unless another has the same stem. Then its folder goes in front, and if need be a number.
+    A picture keeps its name unless another has the same stem. Then its folder goes in front, or else a number behind.
     """
     taken: set[tuple[Path, str]] = set()
     for split, samples in dataset.splits.items():
         (home := folder / place.format(split=split)).mkdir(parents=True, exist_ok=True)
         for sample in samples:
             stem = printable(sample.path.stem).replace("\\", "_").strip()
-            tried = (stem, f"{printable(sample.path.parent.name)}-{stem}".replace("\\", "_"), f"{stem}-{len(taken)}")
+            parent = printable(sample.path.parent.name).replace("\\", "_")
+            tried = (stem, f"{parent}-{stem}", f"{stem}-{len(taken)}")
             name = next(each for each in tried if (home, each.casefold()) not in taken and each.lower() != "classes")
             taken.add((home, name.casefold()))
             with picture_file(sample.path) as file:
@@ -31,14 +32,14 @@ def copy_pictures(dataset: Dataset, place: str, folder: Path) -> Iterator[tuple[
 
 
 def without_ignored(dataset: Dataset, target: str) -> Dataset:
-    """For a format that cannot hold ignored regions. A picture that has nothing else would pass for clean there."""
+    """`dataset` for the format `target`, which has no ignored regions. A picture with nothing else is left out."""
     problems = Problems(each for each in dataset.problems if each.kind not in ("ignored_region", "only_tagged"))
     for sample in (each for each in dataset.samples if each.ignored):
         cause = f"{target} cannot hold the ignored regions or tags of {sample.path}"
         if sample.defective:
-            problems.note("ignored_region", sample.path, f"{cause}, so they are lost. Convert to COCO to keep them.")
+            problems.add("ignored_region", sample.path, f"{cause}, so they are lost. Convert to COCO to keep them.")
         else:
-            problems.note("left_out", sample.path, f"{cause}, so it is left out. Convert to COCO to keep it.")
+            problems.add("left_out", sample.path, f"{cause}, so it is left out. Convert to COCO to keep it.")
     splits = {
         name: [replace(each, ignored=()) for each in samples if each.defective is not None]
         for name, samples in dataset.splits.items()
@@ -46,7 +47,8 @@ def without_ignored(dataset: Dataset, target: str) -> Dataset:
     return replace(dataset, splits={name: kept for name, kept in splits.items() if kept}, problems=problems)
 
 
-def lines_of(names: Sequence[str], target: str) -> bytes:
+def encode_lines(names: Sequence[str], target: str) -> bytes:
+    """`names` as UTF-8 lines for a file of the format `target`. A name with a line break is refused."""
     if broken := [name for name in names if len(name.splitlines()) > 1]:
         raise FlawlensError(f"{target} cannot hold the name {broken[0]!r}, which has a line break. Convert to COCO.")
     return "".join(f"{name}\n" for name in names).encode()

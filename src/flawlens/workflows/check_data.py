@@ -1,4 +1,4 @@
-"""Checking a labelled data set."""
+"""`flawlens data check`: the counts and the problems of a labelled data set."""
 
 from flawlens.core.files import PathLike
 from flawlens.core.folder_lock import writing_in
@@ -12,7 +12,10 @@ PAGE = "check.html"
 
 
 def check_data(data: PathLike, out: PathLike | None = None) -> DatasetStats:
-    """Count a data set and list its problems. With `out`, also write check.html there."""
+    """Decode every picture of the data set `data`, a folder or an index file. Returns its counts and problems.
+
+    With a folder `out`, it also writes check.html there.
+    """
     if out is None:
         return compute_stats(audit(read_dataset_leniently(data)))
     with writing_in(out, [PAGE]) as folder:

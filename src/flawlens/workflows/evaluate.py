@@ -16,9 +16,10 @@ from flawlens.core.folder_lock import writing_in
 from flawlens.core.model_card import Card, check_scale
 from flawlens.core.parallel import cores
 from flawlens.datasets.audit import audit
-from flawlens.datasets.dataset import UNSPLIT, Dataset, Sample, split_named
+from flawlens.datasets.dataset import Dataset, Sample
 from flawlens.datasets.fingerprints import matching_samples
 from flawlens.datasets.formats import read_dataset_leniently
+from flawlens.datasets.naming_conventions import UNSPLIT, split_named
 from flawlens.datasets.problem_log import refuse_fatal, summarise
 from flawlens.datasets.split import train_and_val, without_leaks
 from flawlens.evaluation.by_task import score_model

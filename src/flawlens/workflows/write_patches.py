@@ -1,4 +1,4 @@
-"""Writing a detection data set as patches, in a folder for each class."""
+"""`flawlens data patches`: a detection data set as patches, in a folder for each class."""
 
 import tempfile
 from collections import Counter
@@ -13,19 +13,24 @@ from flawlens.core.files import PathLike, filling
 from flawlens.core.model_card import TaskName
 from flawlens.datasets import patches
 from flawlens.datasets.audit import audit
-from flawlens.datasets.dataset import UNSPLIT, Dataset, Sample
+from flawlens.datasets.dataset import Dataset, Sample
 from flawlens.datasets.formats import class_folders, read_dataset, require_boxes
+from flawlens.datasets.naming_conventions import UNSPLIT
 from flawlens.datasets.picture_lookup import Folder
 from flawlens.datasets.problem_log import refuse_fatal
 from flawlens.datasets.split import train_and_val, without_leaks
 
 
 def write_patches(data: PathLike, out: PathLike) -> dict[str, dict[str, int]]:
-    """Write `out`/SPLIT/CLASS/*.png, and return how many there are of each. `out` must be new or empty."""
+    """Cut the data set `data` into `out`/SPLIT/CLASS/*.png. `out` must be a new or empty folder.
+
+    Returns the number of patches, by split and then by class.
+    """
     dataset = read_dataset(data)
     if dataset.format == class_folders.NAME:
         raise FlawlensError(f"{data} is a folder for each class already. `train --arch ed-net` takes it as it is.")
-    refuse_fatal((dataset := audit(dataset)).problems)
+    dataset = audit(dataset)
+    refuse_fatal(dataset.problems)
     with filling(Path(out), beside=dataset.root) as draft:
         written = _cut(dataset, by_photo(dataset), draft)
     names = [*written.classes, patches.NORMAL]
@@ -51,7 +56,7 @@ def data_for(task: TaskName, dataset: Dataset, splits: Mapping[str, list[Sample]
 
 
 def by_photo(dataset: Dataset) -> dict[str, list[Sample]]:
-    """The photos are split before they are cut, or pieces of one would be on both sides."""
+    """The splits of `dataset` to cut patches from. Whole photos are split, so that no photo is in two splits."""
     splits = {name: samples for name, samples in dataset.splits.items() if name != UNSPLIT}
     if {"train", UNSPLIT} & set(dataset.splits):
         splits["train"], splits["val"] = train_and_val(dataset)

@@ -1,24 +1,27 @@
-"""A folder for each class, as patch classifiers learn from. A picture's one box is all of it; a normal one has none."""
+"""A folder for each class, as patch classifiers use. A defect's picture is one box, and a normal one has none."""
 
-import itertools
 from collections import Counter
+from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
 from flawlens.core.errors import FlawlensError
-from flawlens.datasets.dataset import UNSPLIT, Dataset, Record, assemble
-from flawlens.datasets.picture_lookup import CLEAN_FOLDERS, Folder, split_of_folder
+from flawlens.datasets.dataset import Dataset
+from flawlens.datasets.dataset_builder import Record, build_dataset
+from flawlens.datasets.naming_conventions import CLEAN_FOLDERS, UNSPLIT, split_of_folder
+from flawlens.datasets.picture_lookup import Folder
 
 NAME = "class folders"
 _NO_CLASS = frozenset({"images", "jpegimages", "img", "imgs", "mask", "masks"})
 
 
 def read(folder: Folder) -> Dataset | None:
-    """CLASS/picture, with a folder for the split above or below that, and any that all pictures share."""
+    """The data set in `folder`, or None. It is CLASS/picture, with a split's folder above or below CLASS."""
     places = {picture: _place(picture.relative_to(folder.root)) for picture in folder.pictures}
     places = {picture: place for picture, place in places.items() if place[1]}
     paths = {names for _, names in places.values()}
-    shared = len(list(itertools.takewhile(lambda level: len(set(level)) == 1, zip(*paths, strict=False))))
+    agree = (len(set(level)) == 1 for level in zip(*paths, strict=False))
+    shared = sum(takewhile(bool, agree))  # the number of folders that are above all pictures
     paths = {names[shared:] for names in paths}
     if len(paths) < 2 or {name.lower() for names in paths for name in names} <= _NO_CLASS:
         return None
@@ -36,7 +39,7 @@ def read(folder: Folder) -> Dataset | None:
         name = unquote(names[-1])
         labels = [] if name.lower() in CLEAN_FOLDERS else [(name, (0, 0, 1, 1))]
         records.append(Record(picture, split, labels, picture, normalised=True))
-    return assemble(folder.root, NAME, records, None, folder.problems)
+    return build_dataset(folder.root, NAME, records, folder.problems)
 
 
 def _place(picture: Path) -> tuple[str, tuple[str, ...]]:

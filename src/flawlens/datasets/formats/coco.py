@@ -12,12 +12,14 @@ import numpy as np
 from flawlens.core.boxes import xywh
 from flawlens.core.errors import FlawlensError
 from flawlens.core.text_files import read_limited, read_text, reading
-from flawlens.datasets.dataset import Dataset, Label, Record, assemble, is_stored_size
+from flawlens.datasets.dataset import Dataset
+from flawlens.datasets.dataset_builder import Label, Record, build_dataset, is_stored_size
 from flawlens.datasets.formats.label_studio import find_upload
-from flawlens.datasets.picture_lookup import Folder, one_each
-from flawlens.datasets.shapes_to_boxes import around_points, around_rectangle
+from flawlens.datasets.picture_lookup import Folder, one_per_picture
+from flawlens.datasets.shapes_to_boxes import box_of_points, box_of_rectangle
 from flawlens.datasets.writer_helpers import copy_pictures
 
+NAME = "coco"
 Id = int | str  # compared as text, since one file may write both 1 and "1"
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 
@@ -53,21 +55,21 @@ class _Annotation(msgspec.Struct):
 
     def box(self, image: _Image) -> list[float]:
         if not self.bbox or not any(self.bbox):
-            return self._around_segmentation(image)
+            return self._box_of_segmentation(image)
         if len(self.bbox) != 4:
             raise ValueError(f"a bbox of {image.file_name} is not `left, top, width, height`")
         left, top, width, height = self.bbox
-        turned = b'"rotation"' in bytes(self.attributes)
-        angle = msgspec.json.decode(self.attributes, type=_Turn, strict=False).rotation if turned else 0
-        return around_rectangle(left + width / 2, top + height / 2, width, height, angle)
+        rotated = b'"rotation"' in bytes(self.attributes)
+        angle = msgspec.json.decode(self.attributes, type=_Rotation, strict=False).rotation if rotated else 0
+        return box_of_rectangle(left + width / 2, top + height / 2, width, height, angle)
 
     def has_polygon(self) -> bool:
         return re.match(rb"\[\s*\[\s*[-\d]", bytes(self.segmentation)) is not None
 
-    def _around_segmentation(self, image: _Image) -> list[float]:
+    def _box_of_segmentation(self, image: _Image) -> list[float]:
         shape = msgspec.json.decode(bytes(self.segmentation) or b"null", type=_Segmentation, strict=False)
         if not isinstance(shape, _RunLengths):
-            return around_points(np.hstack([[], *(shape or [])]).tolist())
+            return box_of_points(np.hstack([[], *(shape or [])]).tolist())
         if image.width and image.height and shape.size != (image.height, image.width):
             raise ValueError(f"a mask of {image.file_name} has no bbox, and another size than its picture")
         left, top, width, height = hotcoco.mask.to_bbox({"size": list(shape.size), "counts": shape.counts})
@@ -76,7 +78,7 @@ class _Annotation(msgspec.Struct):
         return [left, top, left + width, top + height]
 
 
-class _Turn(msgspec.Struct):
+class _Rotation(msgspec.Struct):
     rotation: float = 0
 
 
@@ -97,47 +99,46 @@ class _Index(msgspec.Struct):
 
 
 def is_index(path: Path) -> bool:
+    """Whether the file `path` looks like an index of this format."""
     content = read_limited(path) if path.suffix.lower() == ".json" else b""
     return b'"images"' in content and (b'"categories"' in content or b'"annotations"' in content)
 
 
-def read(folder: Folder, indexes: list[Path] | None = None) -> Dataset | None:
-    if indexes is None:
-        if not (indexes := list(filter(is_index, folder.with_suffix(".json")))):
-            return None
+def read(folder: Folder) -> Dataset | None:
+    """The data set in `folder`, or None if it is not in this format."""
+    if not (indexes := folder.indexes(is_index)):
+        return None
+    if not folder.index:
         for path in folder.with_suffix(".json"):  # an index that was cut short no longer looks like one
             if path not in indexes and any(path.parent == each.parent or path.name == each.name for each in indexes):
-                with folder.problems.noting(path), reading(path):
+                with folder.problems.catching(path), reading(path):
                     msgspec.json.decode(read_text(path))
     records: list[Record] = []
     categories: list[_Category] = []
     for path in indexes:
-        with folder.problems.noting(path), reading(path):
+        with folder.problems.catching(path), reading(path):
             index = msgspec.json.decode(read_text(path), type=_Index, strict=False)
             categories += index.categories
             records += _records(index, path, folder)
     # Ids differ between files, so classes go by name. Roboflow lists the parent of all classes as one more.
-    used = {name for record in records for name, _ in (*record.labels, *record.ignored)}
+    used = {name for record in records for name, _ in record.shapes}
     parents = {category.supercategory for category in categories if category.supercategory != category.name}
     classes = [category.name for category in categories if category.name in used or category.name not in parents]
-    return assemble(folder.root, "coco", one_each(records, folder.problems), classes, folder.problems)
+    return build_dataset(folder.root, NAME, one_per_picture(records, folder.problems), folder.problems, classes)
 
 
 def write(dataset: Dataset, folder: Path) -> None:
+    """Write the pictures and labels of `dataset` in the empty `folder`."""
     categories = [{"id": index, "name": name} for index, name in enumerate(dataset.classes, 1)]
     images: dict[str, list[dict[str, object]]] = defaultdict(list)
     annotations: dict[str, list[dict[str, object]]] = defaultdict(list)
     for number, (split, sample, copy) in enumerate(copy_pictures(dataset, "{split}", folder), 1):
         images[split].append({"id": number, "file_name": copy.name, "width": sample.width, "height": sample.height})
-        shapes = [
-            (box, index, 0) for box, index in zip(sample.labels.xyxy, sample.labels.class_id.tolist(), strict=True)
-        ]
-        regions, class_id = sample.ignored_boxes(dataset.classes)
-        shapes += [(box, index, 1) for box, index in zip(regions, class_id.tolist(), strict=True)]
-        for corners, index, crowd in shapes:
-            box = xywh(corners.astype(float)).round(3).tolist()
-            own = {"id": len(annotations[split]) + 1, "image_id": number, "category_id": index + 1, "bbox": box}
-            annotations[split].append(own | {"area": round(box[2] * box[3], 3), "iscrowd": crowd})
+        defects = sample.labels.xyxy, sample.labels.class_id
+        for crowd, (boxes, class_id) in enumerate([defects, sample.ignored_boxes(dataset.classes)]):
+            for box, index in zip(xywh(boxes.astype(float)).round(3).tolist(), class_id.tolist(), strict=True):
+                ids = {"id": len(annotations[split]) + 1, "image_id": number, "category_id": index + 1}
+                annotations[split].append(ids | {"bbox": box, "area": round(box[2] * box[3], 3), "iscrowd": crowd})
     for split in images:
         index_file = {"info": {}, "images": images[split], "annotations": annotations[split], "categories": categories}
         (folder / split / "_annotations.coco.json").write_bytes(msgspec.json.encode(index_file))
@@ -159,7 +160,7 @@ def _records(index: _Index, path: Path, folder: Folder) -> list[Record]:
     label_studio = path.name == "result.json" or b'"Label Studio"' in bytes(index.info)
     records = []
     for image in index.images:
-        with folder.problems.noting(path), reading(path):
+        with folder.problems.catching(path), reading(path):
             records.append(_record(image, annotations[str(image.id)], names, path, folder, label_studio))
     boxes = [box for record in records for _, box in record.labels]
     if boxes and all(edge <= 1.01 for box in boxes for edge in box):
@@ -181,5 +182,5 @@ def _record(
         if label_studio and annotation.has_polygon() and is_stored_size(picture, size):
             box = np.multiply(box, [height / width, width / height] * 2).tolist()
         (ignored if annotation.is_ignored() else labels).append((names[str(annotation.category_id)], box))
-    split = folder.split_by(path, picture)
+    split = folder.split_of_listed(path, picture)
     return Record(picture, split, labels, path, size, ignored=ignored, drawn_upright=label_studio)

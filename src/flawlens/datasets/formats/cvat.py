@@ -3,64 +3,70 @@
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+from flawlens.core.errors import FlawlensError
 from flawlens.core.text_files import read_xml, reading
-from flawlens.datasets.dataset import Dataset, Label, Record, assemble, split_named
-from flawlens.datasets.picture_lookup import Folder, defect_tags, one_each
-from flawlens.datasets.problem_log import DataError
-from flawlens.datasets.shapes_to_boxes import around_ellipse, around_points, around_rectangle, join_groups, number
+from flawlens.datasets.dataset import Dataset
+from flawlens.datasets.dataset_builder import Label, Record, build_dataset
+from flawlens.datasets.naming_conventions import defect_tags, split_named
+from flawlens.datasets.picture_lookup import Folder, one_per_picture
+from flawlens.datasets.shapes_to_boxes import box_of_ellipse, box_of_points, box_of_rectangle, join_groups, parse_number
+
+NAME = "cvat"
 
 
 def is_index(path: Path) -> bool:
+    """Whether the file `path` looks like an index of this format."""
+    if path.suffix.lower() != ".xml":
+        return False
     with path.open("rb") as file:
-        return path.suffix.lower() == ".xml" and b"<annotations" in file.read(1000)
+        return b"<annotations" in file.read(1000)
 
 
-def read(folder: Folder, indexes: list[Path] | None = None) -> Dataset | None:
-    if not (indexes := indexes or list(filter(is_index, folder.with_suffix(".xml")))):
+def read(folder: Folder) -> Dataset | None:
+    """The data set in `folder`, or None if it is not in this format."""
+    if not (indexes := folder.indexes(is_index)):
         return None
     records: list[Record] = []
     classes: list[str] = []
     for path in indexes:
-        with folder.problems.noting(path):
+        with folder.problems.catching(path):
             export = read_xml(path)
             if export.find("track") is not None:
-                raise DataError(
-                    "unreadable_labels", f"{path} labels a video. Export it as `CVAT for images`, with the images."
-                )
+                raise FlawlensError(f"{path} labels a video. Export it as `CVAT for images`, with the images.")
             declared = (each for each in export.findall("meta//labels/label") if each.findtext("type") != "tag")
             classes += filter(None, ((each.findtext("name") or "").strip() for each in declared))
             for image in export.findall("image"):
-                with folder.problems.noting(path):
+                with folder.problems.catching(path):
                     records.append(_record(image, path, folder))
-    return assemble(folder.root, "cvat", one_each(records, folder.problems), classes, folder.problems)
+    return build_dataset(folder.root, NAME, one_per_picture(records, folder.problems), folder.problems, classes)
 
 
 def _record(image: Element, path: Path, folder: Folder) -> Record:
     with reading(f"{path}, at {image.get('name')},"):
         shapes = [shape for shape in image if shape.tag != "tag" and shape.get("outside") != "1"]
         labels = join_groups(list(map(_label, shapes)), [int(shape.get("group_id") or 0) or None for shape in shapes])
-        size = number(image.get("width", "0")), number(image.get("height", "0"))
+        size = parse_number(image.get("width", "0")), parse_number(image.get("height", "0"))
     name, subset = image.get("name", ""), image.get("subset", "")
     picture = folder.find_picture(f"{subset}/{name}", path) or folder.require_picture(path, name)
     tags = defect_tags(tag.get("label", "") for tag in image.findall("tag"))
-    return Record(picture, split_named(subset) or folder.split_by(path, picture), labels, path, size, tags=tags)
+    return Record(picture, split_named(subset) or folder.split_of_listed(path, picture), labels, path, size, tags=tags)
 
 
 def _label(shape: Element) -> Label:
     def values(*names: str) -> list[float]:
-        return [number(shape.get(name)) for name in names]
+        return [parse_number(shape.get(name)) for name in names]
 
-    angle = number(shape.get("rotation", "0"))
+    angle = parse_number(shape.get("rotation", "0"))
     if shape.tag == "box":
         left, top, right, bottom = values("xtl", "ytl", "xbr", "ybr")
-        box = around_rectangle((left + right) / 2, (top + bottom) / 2, right - left, bottom - top, angle)
+        box = box_of_rectangle((left + right) / 2, (top + bottom) / 2, right - left, bottom - top, angle)
     elif shape.tag == "ellipse":
-        box = around_ellipse(*values("cx", "cy", "rx", "ry"), angle)  # type: ignore[call-arg]
+        box = box_of_ellipse(*values("cx", "cy", "rx", "ry"), angle)  # type: ignore[call-arg]
     elif shape.tag == "mask":
         left, top, width, height = values("left", "top", "width", "height")
         box = [left, top, left + width, top + height]
     elif shape.tag in ("polygon", "polyline", "points"):
-        box = around_points([float(each) for each in shape.get("points", "").replace(";", ",").split(",")])
+        box = box_of_points([float(each) for each in shape.get("points", "").replace(";", ",").split(",")])
     else:
         raise ValueError(f"a <{shape.tag}> cannot become a box; draw it as a box or a polygon")
     return shape.get("label", "").strip(), box

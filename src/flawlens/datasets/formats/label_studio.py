@@ -9,12 +9,15 @@ from urllib.parse import unquote
 import msgspec
 
 from flawlens.core.text_files import read_limited, read_text, reading
-from flawlens.datasets.dataset import Dataset, Label, Record, assemble
-from flawlens.datasets.picture_lookup import Folder, defect_tags, one_each
-from flawlens.datasets.shapes_to_boxes import around_ellipse, around_points, around_rectangle, middle_after_turning
+from flawlens.datasets.dataset import Dataset
+from flawlens.datasets.dataset_builder import Label, Record, build_dataset
+from flawlens.datasets.naming_conventions import defect_tags
+from flawlens.datasets.picture_lookup import Folder, one_per_picture
+from flawlens.datasets.shapes_to_boxes import box_of_ellipse, box_of_points, box_of_rectangle, rotated_centre
 from flawlens.media.find_inputs import is_picture
 
-_PLACES = frozenset({"x", "points", "rle", "vertices", "imageDataURL"})  # a result with one of these is a shape
+NAME = "label studio"
+_SHAPE_KEYS = frozenset({"x", "points", "rle", "vertices", "imageDataURL"})  # a result with one of these is a shape
 
 
 class _Value(msgspec.Struct, rename="camel"):
@@ -50,22 +53,24 @@ class _Task(msgspec.Struct):
 
 
 def is_index(path: Path) -> bool:
+    """Whether the file `path` looks like an index of this format."""
     content = read_limited(path) if path.suffix.lower() == ".json" else b""
     return re.match(rb"[^{]*\[", content) is not None and b'"annotations"' in content and b'"result"' in content
 
 
-def read(folder: Folder, indexes: list[Path] | None = None) -> Dataset | None:
-    if not (indexes := indexes or list(filter(is_index, folder.with_suffix(".json")))):
+def read(folder: Folder) -> Dataset | None:
+    """The data set in `folder`, or None if it is not in this format."""
+    if not (indexes := folder.indexes(is_index)):
         return None
     records = []
     for path in indexes:
-        with folder.problems.noting(path):
+        with folder.problems.catching(path):
             with reading(path):
                 tasks = msgspec.json.decode(read_text(path), type=list[_Task], strict=False)
             for number, task in enumerate(tasks, 1):
-                with folder.problems.noting(path), reading(f"{path}, task {number},"):
+                with folder.problems.catching(path), reading(f"{path}, task {number},"):
                     records += _records(task, path, folder)
-    return assemble(folder.root, "label studio", one_each(records, folder.problems), None, folder.problems)
+    return build_dataset(folder.root, NAME, one_per_picture(records, folder.problems), folder.problems)
 
 
 def _records(task: _Task, path: Path, folder: Folder) -> list[Record]:
@@ -76,17 +81,17 @@ def _records(task: _Task, path: Path, folder: Folder) -> list[Record]:
     picture = _picture(task, results, path, folder)
     if len(done) > 1:
         advice = "The one marked as ground truth is used, or else the latest."
-        folder.problems.note("several_annotations", picture, f"{picture} was labelled {len(done)} times. {advice}")
+        folder.problems.add("several_annotations", picture, f"{picture} was labelled {len(done)} times. {advice}")
     regions: dict[object, _Result] = {}  # a shape and its class may be two results with one id
     for place, result in enumerate(results):
         regions.setdefault(result.id or (place,), result).value |= result.value
-    shapes = [each for each in regions.values() if not _PLACES.isdisjoint(each.value)]
+    shapes = [each for each in regions.values() if not _SHAPE_KEYS.isdisjoint(each.value)]
     labels = [label for each in shapes for label in _labels(each)]
     size = (shapes[0].original_width or 0, shapes[0].original_height or 0) if shapes else None
     choices = (msgspec.convert(each.value.get("choices", []), list[str]) for each in results)
     branches = (msgspec.convert(each.value.get("taxonomy", []), list[list[str]]) for each in results)
     tags = defect_tags([*chain(*choices), *("/".join(branch) for branch in chain(*branches))])
-    return [Record(picture, folder.split_by(path, picture), labels, path, size, normalised=True, tags=tags)]
+    return [Record(picture, folder.split_of_listed(path, picture), labels, path, size, normalised=True, tags=tags)]
 
 
 def _picture(task: _Task, results: list[_Result], path: Path, folder: Folder) -> Path:
@@ -117,9 +122,9 @@ def _before_upload(name: str) -> str:
 
 
 def find_upload(name: str, index: Path, folder: Folder) -> Path | None:
-    """The picture that Label Studio calls `name`, under that name or under the one that it had before."""
+    """The picture in `folder` that the export `index` calls `name`, also under its name from before the upload."""
     plain = _before_upload(name)
-    found = (folder.find_picture(each, index) for each in (name, plain, folder.by_cleaned_name.get(plain, plain)))
+    found = (folder.find_picture(each, index) for each in (name, plain, folder.by_upload_name.get(plain, plain)))
     return next(filter(None, found), None)
 
 
@@ -128,23 +133,22 @@ def _labels(result: _Result) -> list[Label]:
     if not (names := [name for each in lists for name in each]):
         raise ValueError(f"a {result.type} has no class")
     shape = msgspec.convert(result.value, _Value, strict=False)
-    # A turn keeps lengths in pixels, not in percent.
+    # A rotation keeps lengths in pixels, not in percent.
     aspect = (result.original_width or 1) / (result.original_height or 1)
     if shape.rotation and not (result.original_width and result.original_height):
-        raise ValueError("a turned shape comes without the size of its picture")
+        raise ValueError("a rotated shape comes without the size of its picture")
     if shape.points:
-        box = around_points([(aspect * x, y) for x, y in shape.points])
+        box = box_of_points([(aspect * x, y) for x, y in shape.points])
     elif shape.x is None or shape.y is None:
         raise ValueError(f"a {result.type} cannot become a box; draw it as a rectangle or a polygon")
     elif shape.radius_x is not None and shape.radius_y is not None:
-        box = around_ellipse(aspect * shape.x, shape.y, aspect * shape.radius_x, shape.radius_y, shape.rotation)
+        box = box_of_ellipse(aspect * shape.x, shape.y, aspect * shape.radius_x, shape.radius_y, shape.rotation)
     elif shape.width is not None and shape.height is not None:
-        turned = aspect * shape.width, shape.height, shape.rotation
-        box = around_rectangle(*middle_after_turning(aspect * shape.x, shape.y, *turned), *turned)
+        rotated = aspect * shape.width, shape.height, shape.rotation
+        box = box_of_rectangle(*rotated_centre(aspect * shape.x, shape.y, *rotated), *rotated)
     elif "keypoint" in result.type.lower():
-        box = around_points([aspect * shape.x, shape.y])
+        box = box_of_points([aspect * shape.x, shape.y])
     else:
         raise ValueError(f"a {result.type} has no size")
-    return [
-        (name.strip(), [edge / 100 / per for edge, per in zip(box, (aspect, 1) * 2, strict=True)]) for name in names
-    ]
+    fractions = [edge / 100 / per for edge, per in zip(box, (aspect, 1) * 2, strict=True)]
+    return [(name.strip(), fractions) for name in names]

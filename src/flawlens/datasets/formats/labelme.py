@@ -9,10 +9,13 @@ import numpy as np
 from flawlens.core.boxes import enclose
 from flawlens.core.errors import FlawlensError
 from flawlens.core.text_files import read_limited, read_text, reading
-from flawlens.datasets.dataset import Dataset, Label, Record, assemble
-from flawlens.datasets.picture_lookup import Folder, defect_tags, is_clean_tag
+from flawlens.datasets.dataset import Dataset
+from flawlens.datasets.dataset_builder import Label, Record, build_dataset
+from flawlens.datasets.naming_conventions import defect_tags, is_clean_tag
+from flawlens.datasets.picture_lookup import Folder
 from flawlens.datasets.shapes_to_boxes import join_groups
 
+NAME = "labelme"
 _BACKGROUND = "_background_"  # such a shape cuts a hole in another
 
 
@@ -33,12 +36,13 @@ class _File(msgspec.Struct, rename="camel"):
 
 
 def read(folder: Folder) -> Dataset | None:
+    """The data set in `folder`, or None if it is not in this format."""
     paths = folder.with_suffix(".json")
     if not any(_is_label_file(read_limited(path)) for path in paths):
         return None
     records, recognised = [], False
     for path in paths:
-        with folder.problems.noting(path):
+        with folder.problems.catching(path):
             text = read_text(path)
             # A file that is named for a picture must parse: skipping it would make that picture clean.
             if _is_label_file(text.encode()) or folder.find_picture(f"{path.stem}.jpg", path):
@@ -46,7 +50,7 @@ def read(folder: Folder) -> Dataset | None:
                 records.append(_record(text, path, folder))
     if not recognised:
         return None
-    return assemble(folder.root, "labelme", folder.with_clean_pictures(records), None, folder.problems)
+    return build_dataset(folder.root, NAME, folder.with_clean_pictures(records), folder.problems)
 
 
 def _is_label_file(content: bytes) -> bool:
@@ -59,9 +63,8 @@ def _record(text: str, path: Path, folder: Folder) -> Record:
         if content.shapes is None and content.flags is None:
             raise ValueError("it has no `shapes`")
         shapes = [shape for shape in content.shapes or [] if shape.label != _BACKGROUND]
-        labels = join_groups(
-            list(map(_label, shapes)), [None if each.group_id == "" else each.group_id for each in shapes]
-        )
+        groups = [None if shape.group_id == "" else shape.group_id for shape in shapes]
+        labels = join_groups(list(map(_label, shapes)), groups)
     try:
         picture = folder.picture_of(path, content.image_path or "")
     except FlawlensError:

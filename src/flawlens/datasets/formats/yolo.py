@@ -2,7 +2,8 @@
 
 import os
 import re
-from dataclasses import replace
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -12,20 +13,28 @@ import yaml
 
 from flawlens.core.errors import FlawlensError
 from flawlens.core.text_files import read_limited, read_lines, read_text, read_yaml, reading
-from flawlens.datasets.dataset import UNSPLIT, Dataset, Record, assemble, split_named
+from flawlens.datasets.dataset import Dataset
+from flawlens.datasets.dataset_builder import Record, build_dataset
 from flawlens.datasets.formats.yolo_label_lines import LabelReader
-from flawlens.datasets.picture_lookup import PICTURE_FOLDERS, Folder, holds_labels
+from flawlens.datasets.naming_conventions import PICTURE_FOLDERS, UNSPLIT, split_named
+from flawlens.datasets.picture_lookup import Folder, has_labels
 from flawlens.datasets.unicode_names import nfc, on_disk
-from flawlens.datasets.writer_helpers import copy_pictures, lines_of
+from flawlens.datasets.writer_helpers import copy_pictures, encode_lines
 from flawlens.media.find_inputs import is_picture, walk
 
-INDEX_SUFFIXES = (".yaml", ".yml")
+NAME = "yolo"
 _CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 _NULL = ("", "~", "null", "Null", "NULL", "None")  # every value of the index is read as text
 
 
-def read_indexed(folder: Folder) -> Dataset | None:
-    indexes = [path for path in folder.with_suffix(*INDEX_SUFFIXES) if re.search(rb"names\W?\s*:", read_limited(path))]
+def is_index(path: Path) -> bool:
+    """Whether the file `path` is a .yaml."""
+    return path.suffix.lower() in (".yaml", ".yml")
+
+
+def read(folder: Folder) -> Dataset | None:
+    """The data set in `folder`, or None if no .yaml there has class `names`."""
+    indexes = folder.indexes(lambda path: is_index(path) and bool(re.search(rb"names\W?\s*:", read_limited(path))))
     indexes = [path for path in indexes if path.parent == folder.root] or indexes
     if len(indexes) > 1:
         raise FlawlensError(f"{folder.root} has several index files. Name one: {', '.join(map(str, indexes))}")
@@ -33,13 +42,13 @@ def read_indexed(folder: Folder) -> Dataset | None:
         return None
     [index] = indexes
     if index.parent == folder.root:
-        return read_index(index, folder)
-    dataset = read_index(index, inner := Folder(index.parent))
+        return _read_index(index, folder)
+    dataset = _read_index(index, inner := Folder(index.parent))
     folder.problems += inner.problems
     return dataset
 
 
-def read_index(index: Path, folder: Folder) -> Dataset:
+def _read_index(index: Path, folder: Folder) -> Dataset:
     """`folder` is the one that holds the index."""
     settings = _parse_index(index)
     reader = LabelReader(_class_names(settings.get("names"), index), folder)
@@ -55,44 +64,42 @@ def read_index(index: Path, folder: Folder) -> Dataset:
                 if split != "test":  # exports name a test split even when they have none
                     missing.append(f"{key}: {entry}")
                 else:
-                    folder.problems.note("missing_split", index, f"{index} names a test split that is not there.")
+                    folder.problems.add("missing_split", index, f"{index} names a test split that is not there.")
             elif places.setdefault(place, Path(entry)) != Path(entry):
                 missing.append(f"{key}: {entry}")  # it was only found by taking another entry's folder for it
             else:
-                records += _records(place, split, reader, folder)
+                records += _records(_pictures_at(place, folder), reader, split)
     if missing:
         raise FlawlensError(f"{index} names pictures that are not there ({'; '.join(missing)}). Correct the paths.")
-    folder.note_clean(records)
+    folder.warn_of_unlabelled(records)
     if records and "test" not in map(split_named, settings):  # a test folder that the index forgets is one all the same
         used = {record.picture for record in records}
         tests = [each for each in folder.pictures if each not in used and folder.split_of(each) == "test"]
-        records += [record for each in filter(_label_file, tests) for record in _record(each, "test", reader, folder)]
-    return _assemble(folder, records or _by_layout(folder, reader), reader.names)
+        records += _records(filter(_label_file, tests), reader, "test")
+    return _build(folder, records or _by_layout(folder, reader), reader.names)
 
 
 def write(dataset: Dataset, folder: Path) -> None:
+    """Write the pictures and labels of `dataset` in the empty `folder`."""
     for _, sample, copy in copy_pictures(dataset, "{split}/images", folder):
         corners = sample.labels.xyxy.reshape(-1, 2, 2) / np.array([sample.width, sample.height])
         rows = np.hstack([corners.mean(axis=1), corners[:, 1] - corners[:, 0]]).tolist()
-        lines = (
-            " ".join([str(index), *map("{:.8f}".format, row)])
-            for index, row in zip(sample.labels.class_id, rows, strict=True)
-        )
+        boxes = (" ".join(map("{:.8f}".format, row)) for row in rows)
+        lines = [f"{index} {box}" for index, box in zip(sample.labels.class_id, boxes, strict=True)]
         (labels := copy.parent.with_name("labels")).mkdir(exist_ok=True)
-        (labels / f"{copy.stem}.txt").write_bytes(lines_of(list(lines), "YOLO"))
+        (labels / f"{copy.stem}.txt").write_bytes(encode_lines(lines, "YOLO"))
     index = {"unsplit" if split == UNSPLIT else split: f"{split}/images" for split in dataset.splits}
     names = {"nc": len(dataset.classes), "names": dataset.classes}
-    (folder / "data.yaml").write_bytes(
-        yaml.safe_dump(index | names, encoding="utf-8", allow_unicode=True, sort_keys=False)
-    )
+    content = yaml.safe_dump(index | names, encoding="utf-8", allow_unicode=True, sort_keys=False)
+    (folder / "data.yaml").write_bytes(content)
 
 
-def read_bare(folder: Folder) -> Dataset | None:
-    """A folder with no .yaml, as LabelImg and Darknet leave it."""
+def read_without_index(folder: Folder) -> Dataset | None:
+    """The data set in a `folder` with no .yaml, as LabelImg and Darknet leave it; or None."""
     if not any(_label_file(picture) for picture in folder.pictures):
         return None
     reader = LabelReader(_listed_names(folder), folder)
-    return _assemble(folder, _by_layout(folder, reader), reader.names)
+    return _build(folder, _by_layout(folder, reader), reader.names)
 
 
 def _listed_names(folder: Folder) -> dict[int, str]:
@@ -118,32 +125,30 @@ def _by_layout(folder: Folder, reader: LabelReader) -> list[Record]:
     lists = [path for path in folder.with_suffix(".txt") if path.parent == folder.root and split_named(path.stem)]
     lists = [path for path in lists if any(is_picture(Path(line)) for line in read_lines(path)[:1])]
     if len(lists) > 1:
-        return [record for path in lists for record in _records(path, split_named(path.stem) or "", reader, folder)]
-    records = [
-        record for picture in folder.pictures for record in _record(picture, folder.split_of(picture), reader, folder)
-    ]
-    return folder.with_clean_pictures([record for record in records if record.source])
+        by_list = (_records(_pictures_at(path, folder), reader, split_named(path.stem)) for path in lists)
+        return list(chain(*by_list))
+    return folder.with_clean_pictures([record for record in _records(folder.pictures, reader) if record.source])
 
 
-def _assemble(folder: Folder, records: list[Record], names: dict[int, str]) -> Dataset:
+def _build(folder: Folder, records: list[Record], names: dict[int, str]) -> Dataset:
     """A picture with no label file is clean, unless a label file with no picture may be its own."""
-    dataset = assemble(folder.root, "yolo", records, list(names.values()), folder.problems)
+    dataset = build_dataset(folder.root, NAME, records, folder.problems, list(names.values()))
     claimed = {record.source for record in records}
     claimed |= {_label_file(picture) for picture in set(folder.pictures) - {record.picture for record in records}}
-    if not (strays := [path for path in folder.with_suffix(".txt") if path not in claimed and holds_labels(path)]):
+    if not (orphans := [path for path in folder.with_suffix(".txt") if path not in claimed and has_labels(path)]):
         return dataset
     homes = {record.source.parent: record.picture.parent for record in records if record.source}
     unlabelled = [record.picture for record in records if not record.source]
     by_stem, by_home = {nfc(path.stem): path for path in unlabelled}, {path.parent: path for path in unlabelled}
-    for stray in strays:
-        if picture := by_stem.get(nfc(stray.stem)) or by_home.get(homes.get(stray.parent, stray.parent)):
+    for orphan in orphans:
+        if picture := by_stem.get(nfc(orphan.stem)) or by_home.get(homes.get(orphan.parent, orphan.parent)):
             message = (
-                f"{stray} has no picture, and {picture} has no label file and would count as clean. Give each "
+                f"{orphan} has no picture, and {picture} has no label file and would count as clean. Give each "
                 "picture's label file its name and place, or remove those without a picture."
             )
         else:
-            message = f"{stray} has no picture, and is left out. Add the picture, or remove it."
-        folder.problems.note("missing_picture", stray, message, fatal=picture is not None)
+            message = f"{orphan} has no picture, and is left out. Add the picture, or remove it."
+        folder.problems.add("missing_picture", orphan, message, fatal=picture is not None)
     return dataset
 
 
@@ -174,16 +179,16 @@ def _locate(entry: str, beside: Path, base: str) -> Path | None:
     return found and Path(os.path.normpath(found))
 
 
-def _records(place: Path, split: str, reader: LabelReader, folder: Folder) -> list[Record]:
+def _pictures_at(place: Path, folder: Folder) -> list[Path]:
+    """`place` is a folder of pictures, or a text file that lists them."""
     if place.is_dir():
-        pictures = [path for path in walk(place) if is_picture(path)]
-    else:
-        pictures = []
-        for line in read_lines(place):
-            if (picture := _locate(line, place.parent, "") or _locate(line, folder.root, "")) is None:
-                raise FlawlensError(f"{place} lists {line}, which is not there. Add it, or remove the line.")
-            pictures.append(picture)
-    return [record for picture in pictures for record in _record(picture, split, reader, folder)]
+        return list(filter(is_picture, walk(place)))
+    pictures = []
+    for line in read_lines(place):
+        if (picture := _locate(line, place.parent, "") or _locate(line, folder.root, "")) is None:
+            raise FlawlensError(f"{place} lists {line}, which is not there. Add it, or remove the line.")
+        pictures.append(picture)
+    return pictures
 
 
 def _label_file(picture: Path) -> Path | None:
@@ -198,11 +203,12 @@ def _label_file(picture: Path) -> Path | None:
     return next((path for path in map(on_disk, [*places, picture.with_name(name)]) if path and path.is_file()), None)
 
 
-def _record(picture: Path, split: str, reader: LabelReader, folder: Folder) -> list[Record]:
-    """Empty if its labels cannot be read."""
-    record = Record(picture, split, normalised=True)
-    if (source := _label_file(picture)) is None:
-        return [record]
-    with folder.problems.noting(source):
-        return [replace(record, labels=reader.read(source), source=source)]
-    return []
+def _records(pictures: Iterable[Path], reader: LabelReader, split: str | None = None) -> list[Record]:
+    """A picture whose labels cannot be read gets no record. Without `split`, a picture's folders decide its split."""
+    records = []
+    for picture in pictures:
+        source = _label_file(picture)
+        with reader.folder.problems.catching(source or picture):
+            labels = reader.read(source) if source else []
+            records.append(Record(picture, split or reader.folder.split_of(picture), labels, source, normalised=True))
+    return records

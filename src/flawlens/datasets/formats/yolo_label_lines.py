@@ -10,29 +10,30 @@ import numpy as np
 
 from flawlens.core.errors import FlawlensError
 from flawlens.core.text_files import read_text, reading
-from flawlens.datasets.dataset import Label
-from flawlens.datasets.picture_lookup import Folder, holds_labels
+from flawlens.datasets.dataset_builder import Label
+from flawlens.datasets.picture_lookup import Folder, has_labels
 from flawlens.datasets.problem_log import DataError
-from flawlens.datasets.shapes_to_boxes import around_points, around_rectangle, number
+from flawlens.datasets.shapes_to_boxes import box_of_points, box_of_rectangle, parse_number
 
 _LARGEST_FRACTION = 1.5  # boxes may overhang the picture a little; far more means that they are in pixels
-_EDGES = (0, 1)
+_EDGES = (0, 1)  # of the picture, as fractions
 _TWO_KEY_POINTS = 8  # values, with their box
 _ROUNDING = 0.002  # of the picture's side
 _LARGEST_OVERHANG = 0.25  # of the picture's side; no tracker's box sticks out further
 
 
 class LabelReader:
-    """Reads the label files of one data set."""
+    """Reads the label files in `folder`. `names` has the name of each class id."""
 
     def __init__(self, names: dict[int, str], folder: Folder) -> None:
         self.names, self.folder = names, folder
 
     def read(self, path: Path) -> list[Label]:
+        """The labels in the file `path`, with boxes as fractions of the picture."""
         labels: list[Label] = []
         for count, words in _lines(path):
             with reading(place := f"{path}, line {count},"):
-                class_id, *values = map(number, words)
+                class_id, *values = map(parse_number, words)
                 name = self._name(class_id, place)
                 if len(values) % 2:  # the last is a confidence, or a track number
                     shape = values[:-1]
@@ -88,7 +89,7 @@ class LabelReader:
         )
 
     def _all_rows(self) -> Iterator[list[float]]:
-        return _rows(filter(holds_labels, self.folder.with_suffix(".txt")))
+        return _rows(filter(has_labels, self.folder.with_suffix(".txt")))
 
     @cached_property
     def _is_tracked_set(self) -> bool | None:
@@ -119,7 +120,7 @@ def _rows(paths: Iterable[Path]) -> Iterator[list[float]]:
     for path in paths:
         with suppress(FlawlensError, ValueError):  # that is reported when the file is read
             for _, words in _lines(path):
-                yield list(map(number, words[1:]))
+                yield list(map(parse_number, words[1:]))
 
 
 def _overhang(box: list[float]) -> float:
@@ -169,7 +170,7 @@ def _in_box(x: float, y: float, values: list[float]) -> bool:
 def _starts_with_its_box(values: list[float]) -> bool:
     """Some converters write a polygon's box before its points."""
     points = values[4 : len(values) // 2 * 2]
-    return len(points) >= 6 and np.allclose(around_rectangle(*values[:4]), around_points(points), atol=_ROUNDING)
+    return len(points) >= 6 and np.allclose(box_of_rectangle(*values[:4]), box_of_points(points), atol=_ROUNDING)
 
 
 def _box(values: list[float]) -> list[float]:
@@ -180,4 +181,4 @@ def _box(values: list[float]) -> list[float]:
     if len(values) == 4 or _starts_with_its_box(values):
         x, y, width, height = values[:4]
         return [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-    return around_points(values)
+    return box_of_points(values)
