@@ -18,7 +18,7 @@ from flawlens.media.image_ops import resize
 SIDE, RINGS, ANGLES, HARMONICS = 64, 24, 192, 48
 FINE_SCALE = 6  # a fine signature has so many times the resolution
 SHORTLIST = 16  # pictures that each is correlated with
-MIN_CORRELATION, MIN_FINE_CORRELATION = 0.8, 0.45  # of a copy's signature, and of its fine signature
+MIN_COARSE, MIN_FINE = 0.8, 0.45  # the correlations that a copy needs
 
 # A fixed camera makes different parts look alike. There, a copy must be the same down to its grain.
 RANDOM_PICTURES, MIN_SET_SIZE = 12, 30  # pictures taken at random, from a set of at least so many
@@ -59,7 +59,7 @@ def find_copies(
 
     for row, others in enumerate(_shortlists(series)):
         scores = _correlations(series[row], series[others])
-        is_copy = scores >= MIN_CORRELATION
+        is_copy = scores >= MIN_COARSE
         if is_copy.any() and len(series) >= MIN_SET_SIZE:
             at_random = series[rng.choice(len(series), RANDOM_PICTURES, replace=False)]
             if np.sort(_correlations(series[row], at_random))[-3] > FIXED_CAMERA:
@@ -70,11 +70,7 @@ def find_copies(
                     is_copy[place] = fine_correlation(row, int(others[place])) >= SAME_GRAIN
                     misses += not is_copy[place]
         copies |= {(min(row, other), max(row, other)) for other in others[is_copy].tolist()}
-    return [
-        pair
-        for pair in sorted(copies)
-        if splits[pair[0]] == splits[pair[1]] or fine_correlation(*pair) >= MIN_FINE_CORRELATION
-    ]
+    return [(a, b) for a, b in sorted(copies) if splits[a] == splits[b] or fine_correlation(a, b) >= MIN_FINE]
 
 
 def _shortlists(series: Signature) -> Iterator[Ints]:

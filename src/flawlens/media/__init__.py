@@ -1,1 +1,1 @@
-"""Finding and decoding pictures."""
+"""Finding, decoding and checking image and video files."""

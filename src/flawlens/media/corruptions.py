@@ -1,4 +1,4 @@
-"""Spoiling a picture as a moving, badly lit or cheap camera would. Labels stay where they are."""
+"""Image corruptions, as from a moving, badly lit or cheap camera: blur, exposure, noise, JPEG. No label moves."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -12,10 +12,10 @@ from flawlens.core.errors import FlawlensError
 from flawlens.media.image_ops import encode_jpeg
 
 GRADES = ("mild", "moderate", "severe")
-PLAIN_SIDE = 640  # in a larger picture a blur is as much longer, or shrinking it for the model would undo the blur
-SPOILT_SHARE = 0.5  # of the samples that harden a model
+BLUR_REFERENCE_SIDE = 640  # pixels. A larger picture gets a longer blur, or shrinking it would undo the blur
+CORRUPTED_SHARE = 0.5  # of the samples that harden a model
 GAMMA = 2.2
-NOISE_FOR_A_STOP = 0.5  # grey levels
+NOISE_PER_STOP = 0.5  # grey levels
 
 
 def _motion(pixels: Pixels, length: float, rng: np.random.Generator) -> Pixels:
@@ -35,7 +35,7 @@ def _over_exposure(pixels: Pixels, stops: float, _: np.random.Generator) -> Pixe
 
 
 def _low_light(pixels: Pixels, stops: float, rng: np.random.Generator) -> Pixels:
-    return _noise(_over_exposure(pixels, -stops, rng), NOISE_FOR_A_STOP * stops, rng)
+    return _noise(_over_exposure(pixels, -stops, rng), NOISE_PER_STOP * stops, rng)
 
 
 def _noise(pixels: Pixels, spread: float, rng: np.random.Generator) -> Pixels:
@@ -49,6 +49,8 @@ def _jpeg(pixels: Pixels, quality: float, _: np.random.Generator) -> Pixels:
 
 
 class Condition(NamedTuple):
+    """One kind of corruption. `wording` describes an amount of it to the user."""
+
     apply: Callable[[Pixels, float, np.random.Generator], Pixels]
     amounts: tuple[float, float, float, float]  # harmless, then at each grade
     wording: str
@@ -66,27 +68,30 @@ GROUPS = {"blur": ["motion-blur", "defocus"], "light": ["over-exposure", "low-li
 
 
 def amount_of(name: str, grade: float, side: float) -> float:
-    """`grade` runs from 0, which is harmless, through mild and moderate to 3, which is severe."""
+    """The amount of the condition `name`, in its own unit, for a picture whose long side is `side` pixels.
+
+    `grade` runs from 0 (harmless) through 1 (mild) and 2 (moderate) to 3 (severe).
+    """
     amount = float(np.interp(grade, range(1 + len(GRADES)), CONDITIONS[name].amounts))
-    return amount * max(1, side / PLAIN_SIDE) if name in GROUPS["blur"] else amount
+    return amount * max(1, side / BLUR_REFERENCE_SIDE) if name in GROUPS["blur"] else amount
 
 
 def corrupt(pixels: Pixels, name: str, grade: float, rng: np.random.Generator, side: int | None = None) -> Pixels:
-    """`side` is the long side of the picture, if this is a crop of it."""
+    """`pixels` under the condition `name`, at a `grade` from 0 to 3. For a crop, `side` is its picture's long side."""
     return CONDITIONS[name].apply(pixels, amount_of(name, grade, side or max(pixels.shape[:2])), rng)
 
 
 def corrupt_randomly(
     pixels: Pixels, conditions: Sequence[str], worst: str, rng: np.random.Generator, side: int | None = None
 ) -> Pixels:
-    """By chance, the picture as it is or under one of these conditions, at any grade up to the worst."""
-    if not conditions or rng.random() >= SPOILT_SHARE:
+    """With probability CORRUPTED_SHARE, `corrupt` with one of `conditions`, at a random grade up to `worst`."""
+    if not conditions or rng.random() >= CORRUPTED_SHARE:
         return pixels
     return corrupt(pixels, rng.choice(conditions), rng.uniform(0.5, 1 + GRADES.index(worst)), rng, side)
 
 
 def conditions_named(names: str | Iterable[str]) -> tuple[str, ...]:
-    """The conditions that these names and groups stand for. A name may be several, with commas between."""
+    """The conditions that `names` stands for: conditions or GROUPS, in a list or with commas between."""
     words = (names if isinstance(names, str) else ",".join(names)).lower().replace("_", "-").replace(",", " ").split()
     if unknown := [word for word in words if word not in CONDITIONS and word not in GROUPS]:
         raise FlawlensError(f"There is no condition {unknown[0]!r}. Choose from: {', '.join([*CONDITIONS, *GROUPS])}.")

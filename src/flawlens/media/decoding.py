@@ -1,4 +1,4 @@
-"""From a picture's file to upright 8-bit RGB. Training, evaluating and inspecting all come through `PictureFile`."""
+"""Decoding an image file to upright 8-bit RGB. Training, evaluating and inspecting all use `PictureFile`."""
 
 import importlib
 import mmap
@@ -19,25 +19,26 @@ from PIL.TiffImagePlugin import TiffImageFile
 
 from flawlens.core.array_types import Pixels
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
-from flawlens.media.exif import ON_ITS_SIDE, as_stored, orientation_of, upright
-from flawlens.media.file_types import PICTURE_FORMATS, START_BYTES, format_of, is_named_jpeg, start_of
-from flawlens.media.image_damage import fault_of
+from flawlens.media.exif import SWAPS_SIDES, as_stored, orientation_of, upright
+from flawlens.media.file_types import (
+    PICTURE_FORMATS,
+    PICTURE_SUFFIXES,
+    REFUSED_SUFFIXES,
+    START_BYTES,
+    UNFINISHED_SUFFIXES,
+    first_bytes,
+    format_of,
+    is_named_jpeg,
+)
+from flawlens.media.image_damage import find_damage
 from flawlens.media.image_ops import as_rgb
 from flawlens.media.out_of_memory import within_memory
 from flawlens.media.parsers.jpeg import END_MARKER, decode_strictly, read_layout, with_end_marker
 from flawlens.media.parsers.jpeg_trailer import has_more_pictures
 from flawlens.media.parsers.tiff import is_thumbnail
-from flawlens.media.pixel_limit import MOST_PIXELS, OVER_THE_LIMIT, up_to_most_pixels
+from flawlens.media.pixel_limit import MOST_PIXELS, OVER_THE_LIMIT, with_pixel_limit
 
-_PICTURES = ".jpg .jpeg .jpe .jfif .mpo .png .bmp .dib .tif .tiff .webp .pgm .ppm .pnm .heic .heif"
-PICTURE_SUFFIXES = frozenset(_PICTURES.split())
-# What cameras write and Flawlens does not decode. Only its name gives many a raw photo away: it starts as a TIFF.
-_UNDECODED = ".avif .gif .jp2 .jxl .dcm .exr .tga .psd .dng .cr2 .cr3 .nef .arw .raf .orf .rw2 .raw"
-UNDECODED_SUFFIXES = frozenset(_UNDECODED.split())
-_MORE_RAW = ".iiq .3fr .fff .pef .srw .nrw .erf .mef .mos .sr2 .srf .dcr .kdc .rwl .gpr .crw .mrw .x3f"
-UNFINISHED_SUFFIXES = frozenset([".part", ".partial", ".filepart", ".crdownload", ".download", ".opdownload"])
-REFUSED_SUFFIXES = UNDECODED_SUFFIXES.union(_MORE_RAW.split(), UNFINISHED_SUFFIXES)
-LARGEST_FILE, MOST_PAGES = 2 * 2**30, 10_000
+LARGEST_FILE, MAX_PAGES = 2 * 2**30, 10_000
 
 _DAMAGED = "The file is damaged, cut short or not a picture."
 _SEVERAL_JPEGS = "The file holds several pictures, as Motion JPEG or a stereo photo does. Save each alone."
@@ -49,7 +50,7 @@ _READERS = [
     *((f"PIL.{name}ImagePlugin", f"{name}ImageFile") for name in ("Jpeg", "Png", "Tiff", "Bmp", "Ppm", "WebP")),
     ("pillow_heif", "HeifImageFile"),
 ]
-_COMPLAINTS = (
+_PARSE_ERRORS = (
     OSError,
     SyntaxError,
     ValueError,
@@ -64,7 +65,11 @@ _EIGHT_BITS = ("1", "L", "LA", "P", "PA", "RGB", "RGBA", "CMYK")
 
 
 class PictureFile:
-    """A JPEG is read once for all that is asked of it. Other files may be very large, and are left on disk."""
+    """The image file `path`. A file of another kind is an `UnreadablePictureError`.
+
+    `content` has the bytes of a JPEG, which is read only once. Other files may be very large, and stay on disk. `bare`
+    is true for a JPEG without EXIF or XMP, whose header needs no parsing.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path, self.content, self.bare = path, None, False
@@ -84,15 +89,12 @@ class PictureFile:
                 raise UnreadablePictureError(path, f"The file is a {kind} with several pages. Correct its suffix.")
 
     def pixels(self, page: int = 0) -> Pixels:
-        try:
+        """Decode `page`, counted from 0, to upright 8-bit RGB. Damage is an `UnreadablePictureError`."""
+        with _refusing_damage(self.path):
             if self.content and self._end < len(self.content) and has_more_pictures(self.content, self._end):
                 raise UnreadablePictureError(self.path, _SEVERAL_JPEGS)
             if self.content and self.bare and self._ended and (pixels := decode_strictly(self.content)) is not None:
                 return pixels
-        except OVER_THE_LIMIT as error:
-            raise UnreadablePictureError(self.path, _TOO_LARGE) from error
-        except _COMPLAINTS as error:
-            raise UnreadablePictureError(self.path, _DAMAGED) from error
         return _decode(self.path, page, self.content, self._ended)
 
 
@@ -111,14 +113,15 @@ def _refusal_of_format(kind: str | None) -> str:
 
 
 def read_image(path: Path, page: int = 0) -> Pixels:
+    """`page` of the file `path` as upright 8-bit RGB [height, width, 3], or an `UnreadablePictureError`."""
     with within_memory(path):
         return PictureFile(path).pixels(page)
 
 
 def _decode(path: Path, page: int, jpeg: bytes | None, ended: bool) -> Pixels:
     with header(path, page) as image:
-        if image.format != "JPEG" and (fault := _fault(path, image)):
-            raise UnreadablePictureError(path, fault)
+        if image.format != "JPEG" and (damage := _damage(path, image)):
+            raise UnreadablePictureError(path, damage)
         if image.format == "HEIF":
             return np.array(image.convert("RGB"))
         if jpeg and not ended:
@@ -132,56 +135,57 @@ def _decode(path: Path, page: int, jpeg: bytes | None, ended: bool) -> Pixels:
         content = np.frombuffer(jpeg, np.uint8) if jpeg else np.memmap(path, np.uint8, "r")
         flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
         try:
-            pages = (
-                cv2.imdecodemulti(content, flags, range=(page, page + 1))[1] if page else [cv2.imdecode(content, flags)]
-            )
+            if page:
+                decoded = next(iter(cv2.imdecodemulti(content, flags, range=(page, page + 1))[1]), None)
+            else:
+                decoded = cv2.imdecode(content, flags)
         except cv2.error as error:
             raise UnreadablePictureError(path, _DAMAGED) from error
-    if not pages or pages[0] is None:
+    if decoded is None:
         raise UnreadablePictureError(path, _DAMAGED)
     try:
-        return upright(as_rgb(pages[0], stated), orientation)
+        return upright(as_rgb(decoded, stated), orientation)
     except FlawlensError as error:
         raise UnreadablePictureError(path, str(error)) from error
 
 
-def _fault(path: Path, image: ImageFile) -> str | None:
+def _damage(path: Path, image: ImageFile) -> str | None:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return fault_of(image, content)
+        return find_damage(image, content)
 
 
 def picture_size(path: Path) -> tuple[int, int]:
-    """The upright width and height, from the header alone."""
+    """The upright width and height in pixels of the file `path`, from its header alone."""
     with header(path) as image:
         width, height = image.size
         if isinstance(image, TiffImageFile):  # its size is already turned, also by XMP
             width, height = image.tag_v2[ExifTags.Base.ImageWidth], image.tag_v2[ExifTags.Base.ImageLength]
-        return (height, width) if orientation_of(image) in ON_ITS_SIDE else (width, height)
+        return (height, width) if orientation_of(image) in SWAPS_SIDES else (width, height)
 
 
 def pages_of(path: Path) -> list[int]:
-    """The pages of a TIFF or HEIC, without its thumbnails. Any other file, and one that cannot be read, has one."""
+    """The page numbers of the TIFF or HEIC `path`, without thumbnails. Any other or unreadable file gives [0]."""
     return _pages(path) if may_have_pages(path) else [0]
 
 
 def may_have_pages(path: Path) -> bool:
-    """By the file's first bytes. Listing the pages may take long."""
+    """Whether `path` is a TIFF or a HEIC, by its first bytes. This is quick, and `pages_of` may be slow."""
     if is_named_jpeg(path) or path.suffix.lower() in REFUSED_SUFFIXES:
         return False
-    return format_of(start_of(path) or b"") in ("TIFF", "HEIF")
+    return format_of(first_bytes(path) or b"") in ("TIFF", "HEIF")
 
 
 def _pages(path: Path) -> list[int]:
     pages = [0]
     with suppress(UnreadablePictureError), header(path) as image:
         full = image.size
-        for page in range(1, MOST_PAGES + 1 if image.format in ("TIFF", "HEIF") else 0):
+        for page in range(1, MAX_PAGES + 1 if image.format in ("TIFF", "HEIF") else 0):
             pages.append(page)  # so that a damaged page is listed, and then said to be damaged
             try:
                 _seek(image, page)
             except EOFError:
                 return pages[:-1]
-            if isinstance(image, TiffImageFile) and page < MOST_PAGES and is_thumbnail(image.tag_v2, full):
+            if isinstance(image, TiffImageFile) and page < MAX_PAGES and is_thumbnail(image.tag_v2, full):
                 pages.pop()
             else:
                 full = image.size
@@ -190,23 +194,29 @@ def _pages(path: Path) -> list[int]:
 
 @contextmanager
 def header(path: Path, page: int = 0) -> Iterator[ImageFile]:
-    """The picture, not yet decoded, once it is known to be within the limits."""
+    """Open `page` of the file `path` in Pillow, without decoding it. A picture over a limit is refused."""
     with _opened(path) as file:
-        if page >= MOST_PAGES:
-            raise UnreadablePictureError(path, f"The file has more than {MOST_PAGES:,} pages. Cut it into parts.")
+        if page >= MAX_PAGES:
+            raise UnreadablePictureError(path, f"The file has more than {MAX_PAGES:,} pages. Cut it into parts.")
         if format_of(file.read(START_BYTES)) == "HEIF" and not find_spec("pillow_heif"):
             raise UnreadablePictureError(path, _NO_HEIC)
-        try:
-            image = up_to_most_pixels(partial(_open, file))
+        with _refusing_damage(path):
+            image = with_pixel_limit(partial(_open, file))
             if page != image.tell():  # a HEIC opens at its primary picture, which need not be the first
                 _seek(image, page)
             if image.width * image.height > MOST_PIXELS:
                 raise UnreadablePictureError(path, _TOO_LARGE)
             yield image
-        except OVER_THE_LIMIT as error:
-            raise UnreadablePictureError(path, _TOO_LARGE) from error
-        except _COMPLAINTS as error:
-            raise UnreadablePictureError(path, _DAMAGED) from error
+
+
+@contextmanager
+def _refusing_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OVER_THE_LIMIT as error:
+        raise UnreadablePictureError(path, _TOO_LARGE) from error
+    except _PARSE_ERRORS as error:
+        raise UnreadablePictureError(path, _DAMAGED) from error
 
 
 @contextmanager
@@ -244,7 +254,7 @@ def _seek(image: ImageFile, page: int) -> None:
             image.seek(0)
         image.seek(page)
 
-    up_to_most_pixels(step)
+    with_pixel_limit(step)
 
 
 def _from_tiff(image: TiffImageFile) -> Pixels | None:
@@ -254,8 +264,9 @@ def _from_tiff(image: TiffImageFile) -> Pixels | None:
         return None
     # Pillow turns a TIFF by its tag, or else by its XMP, which is undone.
     by_xmp = 1 if ExifTags.Base.Orientation in tags else image.getexif().get(ExifTags.Base.Orientation, 1)
-    up_to_most_pixels(image.load)  # older versions of Pillow check the limit here
-    return as_stored(as_rgb(np.array(image if image.mode in ("L", "RGB", "RGBA") else image.convert("RGB"))), by_xmp)
+    with_pixel_limit(image.load)  # older versions of Pillow check the limit here
+    pixels = np.array(image if image.mode in ("L", "RGB", "RGBA") else image.convert("RGB"))
+    return as_stored(as_rgb(pixels), by_xmp)
 
 
 def _stated_depth(image: Image.Image) -> int | None:

@@ -1,4 +1,4 @@
-"""A picture's EXIF, and the orientation in it. One in XMP does not count: browsers and labelling tools ignore it."""
+"""Reading EXIF and applying its orientation. An orientation in XMP is ignored, as browsers and labelling tools do."""
 
 import mmap
 import struct
@@ -13,14 +13,14 @@ from PIL.TiffImagePlugin import TiffImageFile
 from flawlens.core.array_types import Pixels
 from flawlens.media.parsers import png
 
-ON_ITS_SIDE = (5, 6, 7, 8)
+SWAPS_SIDES = (5, 6, 7, 8)
 
 # Whether to mirror across the diagonal, and then how to flip.
 _UPRIGHT = {2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0)}
 
 
 def exif_of(image: ImageFile) -> Image.Exif:
-    """Without decoding the picture."""
+    """The EXIF of `image`, without decoding its pixels."""
     if isinstance(image, TiffImageFile):
         return image.getexif()
     exif = Image.Exif()
@@ -36,7 +36,7 @@ def _late_exif(image: ImageFile) -> bytes:
 
 
 def orientation_of(image: ImageFile) -> int:
-    """From 1 to 8. A HEIC states its rotation in another way, and its reader applies that."""
+    """The EXIF orientation of `image`, from 1 to 8. A HEIC gives 1, since its reader applies its rotation."""
     with suppress(SyntaxError, ValueError, TypeError, LookupError, struct.error):
         if image.format != "HEIF":
             return int((image.tag_v2 if isinstance(image, TiffImageFile) else exif_of(image)).get(Base.Orientation, 1))
@@ -44,11 +44,12 @@ def orientation_of(image: ImageFile) -> int:
 
 
 def upright(pixels: Pixels, orientation: int) -> Pixels:
+    """Stored `pixels`, rotated and mirrored as the EXIF `orientation` says."""
     across_diagonal, flip = _UPRIGHT.get(orientation, (False, None))
     pixels = cv2.transpose(pixels) if across_diagonal else pixels
     return pixels if flip is None else cv2.flip(pixels, flip)
 
 
 def as_stored(pixels: Pixels, orientation: int) -> Pixels:
-    """The reverse of `upright`."""
+    """The reverse of `upright`: upright `pixels` as a file with this `orientation` stores them."""
     return upright(pixels, {6: 8, 8: 6}.get(orientation, orientation))

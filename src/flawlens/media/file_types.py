@@ -1,7 +1,21 @@
-"""What a file holds, by its first bytes. Its name may say anything."""
+"""The type of a file, by its suffix and by its first bytes (magic numbers). The suffix may be wrong."""
 
 import re
 from pathlib import Path
+
+_PICTURES = ".jpg .jpeg .jpe .jfif .mpo .png .bmp .dib .tif .tiff .webp .pgm .ppm .pnm .heic .heif"
+PICTURE_SUFFIXES = frozenset(_PICTURES.split())
+# What cameras write and Flawlens does not decode. Only its name gives many a raw photo away: it starts as a TIFF.
+_UNDECODED = ".avif .gif .jp2 .jxl .dcm .exr .tga .psd .dng .cr2 .cr3 .nef .arw .raf .orf .rw2 .raw"
+UNDECODED_SUFFIXES = frozenset(_UNDECODED.split())
+_MORE_RAW = ".iiq .3fr .fff .pef .srw .nrw .erf .mef .mos .sr2 .srf .dcr .kdc .rwl .gpr .crw .mrw .x3f"
+UNFINISHED_SUFFIXES = frozenset([".part", ".partial", ".filepart", ".crdownload", ".download", ".opdownload"])
+REFUSED_SUFFIXES = UNDECODED_SUFFIXES.union(_MORE_RAW.split(), UNFINISHED_SUFFIXES)
+_VIDEOS = """
+    .mp4 .mov .avi .mkv .m4v .mts .m2ts .ts .mpg .mpeg .wmv .webm .flv .3gp .mxf .vob .asf .ogv .dv
+    .h264 .264 .h265 .265 .hevc .m2v .mjpeg .mjpg
+"""
+VIDEO_SUFFIXES = frozenset(_VIDEOS.split())
 
 START_BYTES = 1024  # enough for every signature
 
@@ -42,12 +56,12 @@ PICTURE_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WebP", "PNM", "HEIF")  # that 
 
 
 def format_of(start: bytes) -> str | None:
-    """The format of what begins with these bytes: one of `PICTURE_FORMATS`, "video", or another that holds pictures."""
+    """The format of a file that begins with `start`: one of PICTURE_FORMATS, "video", another name, or None."""
     return next((name for name, pattern in _PATTERNS.items() if pattern.match(start)), None)
 
 
-def start_of(path: Path) -> bytes | None:
-    """None if the file cannot be read."""
+def first_bytes(path: Path) -> bytes | None:
+    """The first START_BYTES of the file `path`, or None if it cannot be read."""
     try:
         if not path.stat().st_size:  # a pipe has no size, and would never open
             return None if path.is_dir() else b""
@@ -58,5 +72,5 @@ def start_of(path: Path) -> bytes | None:
 
 
 def is_named_jpeg(path: Path) -> bool:
-    """Such files come in thousands, so they are not opened before their turn. `PictureFile` checks their content."""
+    """Whether `path` ends in .jpg or .jpeg. These come in thousands, so only `PictureFile` opens and checks them."""
     return path.name.lower().endswith((".jpg", ".jpeg"))

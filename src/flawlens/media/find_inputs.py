@@ -1,4 +1,4 @@
-"""Finding the pictures in what the user names."""
+"""Finding the pictures and videos in the files and folders that the user names."""
 
 import os
 import re
@@ -8,10 +8,7 @@ from pathlib import Path
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import common_folder
 from flawlens.core.results_folder import FINDINGS, PICTURES, THUMBNAIL_NAME
-from flawlens.media.decoding import PICTURE_SUFFIXES, REFUSED_SUFFIXES
-from flawlens.media.decoding import UNDECODED_SUFFIXES as UNDECODED_SUFFIXES
-from flawlens.media.file_types import format_of, start_of
-from flawlens.media.video import VIDEO_SUFFIXES
+from flawlens.media.file_types import PICTURE_SUFFIXES, REFUSED_SUFFIXES, VIDEO_SUFFIXES, first_bytes, format_of
 
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information")
 _SYSTEM_FILES = ("thumbs.db", "ehthumbs.db", "desktop.ini")
@@ -21,7 +18,7 @@ _MODEL_SUFFIXES = (".onnx", ".safetensors", ".pt", ".pth", ".ckpt")  # some are 
 _HARMLESS = """
     .txt .md .log .csv .tsv .json .jsonl .geojson .xml .yaml .yml .toml .ini .names .cache
     .xmp .srt .aae .gpx .kml .mrk .nav .obs .cpi .mpl .bdm .ctg .wav .mp3 .m4a .pyc
-"""  # notes, labels and settings; then what cameras write beside their pictures, and sound
+"""  # notes, labels and settings; then what cameras write beside their pictures, and audio
 _HARMLESS_SUFFIXES = frozenset(_HARMLESS.split())
 _TEXT_WITH_PICTURES = (".svg", ".eml", ".mht", ".mhtml", ".rtf", ".ps", ".eps", ".xpm", ".m3u8", ".url")
 _NOT_IN_TEXT = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
@@ -32,7 +29,10 @@ def _refuse(error: OSError) -> None:
 
 
 def walk(folder: Path, on_error: Callable[[OSError], None] = _refuse) -> Iterator[Path]:
-    """Every file below `folder` in name order, hidden ones aside. Links are followed, each folder once."""
+    """Each file below `folder` in name order, but no hidden ones. `on_error` gets the error of an unreadable folder.
+
+    Links are followed, and each folder is visited once.
+    """
     visited = set()
     for parent, folders, files in os.walk(folder, onerror=on_error, followlinks=True):
         if (real := os.path.realpath(parent)) in visited:
@@ -46,16 +46,17 @@ def walk(folder: Path, on_error: Callable[[OSError], None] = _refuse) -> Iterato
 
 
 def is_picture(path: Path) -> bool:
+    """Whether `path` has the suffix of an image format that Flawlens decodes."""
     return path.suffix.lower() in PICTURE_SUFFIXES
 
 
 def may_hold_pictures(path: Path) -> bool:
-    """True unless the file is known to hold none. What cannot be read is then listed, and not passed over."""
+    """True unless the file `path` is known to hold none. So an unreadable file is reported, and not skipped."""
     if (suffix := path.suffix.lower()) in _INPUT_SUFFIXES:
         return True
-    if path.name.lower() in _SYSTEM_FILES or (path.name in _REPORTS and start_of(path.with_name(FINDINGS))):
+    if path.name.lower() in _SYSTEM_FILES or (path.name in _REPORTS and first_bytes(path.with_name(FINDINGS))):
         return False
-    start = start_of(path)
+    start = first_bytes(path)
     kind = format_of(start or b"")
     if suffix in _MODEL_SUFFIXES:
         return kind not in (None, "archive")
@@ -65,7 +66,7 @@ def may_hold_pictures(path: Path) -> bool:
 
 
 def find_inputs(sources: Sequence[Path]) -> tuple[Path, list[Path], int]:
-    """The folder that holds all the sources; their inputs, each once; and how many files hold no pictures."""
+    """The common folder of `sources`, each input file in them once, and the number of files without pictures."""
     if not sources:
         raise FlawlensError("Name at least one picture or folder.")
     folders, files, seen = [], [], set()

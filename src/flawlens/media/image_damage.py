@@ -1,4 +1,4 @@
-"""Whether a picture is all that its file holds, and all there. Decoders stop at its end, and fill in what is lost."""
+"""Damage and extra pictures that image decoders hide: they fill in what is lost, and stop after one picture."""
 
 import io
 import re
@@ -17,6 +17,7 @@ from flawlens.media.parsers.zero_runs import Content, has_hole_in_rows, has_zero
 
 ANIMATION = "The file is an animation. Save it as a video, or each frame alone."
 SEVERAL = "The file holds several pictures. Save each alone."
+CUT_SHORT = "The file is damaged or cut short."
 HOLE = "The file is damaged: a stretch of it is filled with zeros, as after an interrupted copy."
 
 WEBP_ZEROS = 64  # bytes in a row, from which a WebP is checked. A small file has no room for a sector of them
@@ -25,27 +26,27 @@ _BIGTIFF_STARTS = (b"II+\0\x08\0\0\0", b"MM\0+\0\x08\0\0")
 _PICTURE_START = re.compile(rb"\x89PNG\r\n|\xff\xd8\xff[\xdb\xe0-\xef]|RIFF....WEBP", re.DOTALL)
 
 
-def fault_of(image: ImageFile, content: Content) -> str | None:
-    """Why this picture, or page, cannot be taken as whole. `image` is its header, in any format but JPEG."""
+def find_damage(image: ImageFile, content: Content) -> str | None:
+    """Why the open `image` is damaged, or is not all that its file's `content` holds; else None. Not for JPEG."""
     if isinstance(image, TiffImageFile):
-        return _tiff_fault(image, content)
+        return _tiff_damage(image, content)
     if image.format == "HEIF":
-        return _heif_fault(content)
+        return _heif_damage(content)
     if getattr(image, "is_animated", False):
         return ANIMATION
-    faults = {"PNG": _png_fault, "WEBP": _webp_fault, "BMP": _bmp_fault, "PPM": _pnm_fault}
-    return faults[str(image.format)](image, content)
+    checks = {"PNG": _png_damage, "WEBP": _webp_damage, "BMP": _bmp_damage, "PPM": _pnm_damage}
+    return checks[str(image.format)](image, content)
 
 
-def _png_fault(image: ImageFile, content: Content) -> str | None:
-    """Checksums show its holes."""
+def _png_damage(image: ImageFile, content: Content) -> str | None:
+    """The decoder finds holes, by their checksums."""
     *_, (kind, start, end) = png.chunks(content)
     if not kind.isalpha():
-        return None if len(content) - start <= 4 else "The file is damaged or cut short."
-    return _trailer_fault(content, end + 4)
+        return None if len(content) - start <= 4 else CUT_SHORT
+    return _trailer_damage(content, end + 4)
 
 
-def _webp_fault(image: ImageFile, content: Content) -> str | None:
+def _webp_damage(image: ImageFile, content: Content) -> str | None:
     start, end = 12, 8 + int.from_bytes(content[4:8], "little")
     while start < min(end, len(content)):
         kind, size = content[start : start + 4], int.from_bytes(content[start + 4 : start + 8], "little")
@@ -54,11 +55,11 @@ def _webp_fault(image: ImageFile, content: Content) -> str | None:
         if suspect and _leaves_tail_unused(content, stop):
             return HOLE
         start = stop + size % 2
-    return _trailer_fault(content, end)
+    return _trailer_damage(content, end)
 
 
 def _leaves_tail_unused(content: Content, end: int) -> bool:
-    """Plain areas of a whole WebP are zeros too. But after a hole, the decoder finishes before its data does."""
+    """Plain areas of an intact WebP are zeros too. But after a hole, the decoder finishes before its data does."""
     data = np.frombuffer(content[:], np.uint8).copy()
     as_it_is = cv2.imdecode(data, cv2.IMREAD_UNCHANGED)
     data[end - WEBP_TAIL : end] ^= 0xFF
@@ -66,17 +67,17 @@ def _leaves_tail_unused(content: Content, end: int) -> bool:
     return as_it_is is None or (changed is not None and np.array_equal(as_it_is, changed))
 
 
-def _bmp_fault(image: ImageFile, content: Content) -> str | None:
+def _bmp_damage(image: ImageFile, content: Content) -> str | None:
     decoder, _, start, _ = image.tile[0]
     if decoder != "raw":  # run-length encoded, where two zeros end a row
         end = start + int.from_bytes(content[34:38], "little")
-        return HOLE if has_zero_run(content, start, end) else _trailer_fault(content, end)
+        return HOLE if has_zero_run(content, start, end) else _trailer_damage(content, end)
     bits = int.from_bytes(content[24:26] if content[14] == 12 else content[28:30], "little")
     row_bytes = (image.width * bits + 7) // 8
-    return _rows_fault(content, start, image.height, row_bytes, stride=(row_bytes + 3) // 4 * 4)
+    return _rows_damage(content, start, image.height, row_bytes, stride=(row_bytes + 3) // 4 * 4)
 
 
-def _pnm_fault(image: ImageFile, content: Content) -> str | None:
+def _pnm_damage(image: ImageFile, content: Content) -> str | None:
     decoder, _, start, _ = image.tile[0]
     if decoder == "ppm_plain":  # numbers as text
         if re.compile(rb"(?m)^[^#P\n]*P[1-6]\s").search(content, start):
@@ -84,18 +85,18 @@ def _pnm_fault(image: ImageFile, content: Content) -> str | None:
         return HOLE if content.find(b"\0", start) >= 0 else None
     if image.mode == "1":
         row_bytes = (image.width + 7) // 8
-        return _trailer_fault(content, start + image.height * row_bytes)
+        return _trailer_damage(content, start + image.height * row_bytes)
     largest = float(content[:start].split()[-1])
     row_bytes = image.width * len(image.getbands()) * (2 if largest > 255 else 1)
-    return _rows_fault(content, start, image.height, row_bytes, stride=row_bytes)
+    return _rows_damage(content, start, image.height, row_bytes, stride=row_bytes)
 
 
-def _rows_fault(content: Content, start: int, rows: int, row_bytes: int, stride: int) -> str | None:
+def _rows_damage(content: Content, start: int, rows: int, row_bytes: int, stride: int) -> str | None:
     end = start + rows * stride
-    return HOLE if has_hole_in_rows(content, start, end, row_bytes, stride) else _trailer_fault(content, end)
+    return HOLE if has_hole_in_rows(content, start, end, row_bytes, stride) else _trailer_damage(content, end)
 
 
-def _tiff_fault(image: TiffImageFile, content: Content) -> str | None:
+def _tiff_damage(image: TiffImageFile, content: Content) -> str | None:
     tags = image.tag_v2
     if Base.DNGVersion in tags or (image.tell() == 0 and tiff.is_marked_reduced(tags)):
         return "This is the preview of a raw or layered file. Save it as a plain TIFF."
@@ -126,7 +127,7 @@ def _has_another_tiff(content: Content, start: int) -> bool:
     return any(content.find(signature, start) >= 0 for signature in _BIGTIFF_STARTS)
 
 
-def _heif_fault(content: Content) -> str | None:
+def _heif_damage(content: Content) -> str | None:
     boxes = list(mp4_heif.boxes(content))
     if any(kind == b"moov" for kind, _, _ in boxes):
         return "The file holds an image sequence. Save it as a video, or each frame alone."
@@ -134,13 +135,13 @@ def _heif_fault(content: Content) -> str | None:
         return SEVERAL
     for start, end in mp4_heif.coded_ranges(content):
         if end > len(content):
-            return "The file is damaged or cut short."
+            return CUT_SHORT
         if has_zero_run(content, start, end, shortest=16):  # H.265 never has three in a row, outside a length
             return HOLE
     return None
 
 
-def _trailer_fault(content: Content, end: int) -> str | None:
+def _trailer_damage(content: Content, end: int) -> str | None:
     """Another file may follow the picture's end: at once, after line breaks or padding, or after a stream's header."""
     follows = content[end : end + START_BYTES]
     if format_of(follows) or format_of(follows.lstrip(b"\0\r\n\t ")) or _PICTURE_START.search(content, end):

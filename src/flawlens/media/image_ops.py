@@ -1,4 +1,4 @@
-"""Arithmetic on pictures that are in memory."""
+"""Operations on images in memory: converting to RGB, resizing, padding and encoding."""
 
 import os
 import threading
@@ -14,14 +14,14 @@ from flawlens.core.model_card import PADDING_GREY
 from flawlens.core.patches import PATCH_SIDE
 
 DEPTH_SETTING = "FLAWLENS_BIT_DEPTH"
-CUT_OFF = 8  # pixels at the very top of a range, which a dark frame would not have
+MIN_SATURATED = 8  # pixels at the top value of a range, which a dark frame would not have
 
 _thread_counts: list[int] = []  # OpenCV's, as each open `one_thread_each` found it
 _THREAD_COUNTS_LOCK = threading.Lock()
 
 
 def as_rgb(pixels: Pixels, depth: int | None = None) -> Pixels:
-    """A grey, RGB or RGBA array of 8 or 16 bits as 8-bit RGB. `depth` is how many of 16 bits are used, if known."""
+    """Grey, RGB or RGBA `pixels` of 8 or 16 bits as 8-bit RGB. `depth` is how many of 16 bits are used, if known."""
     if not isinstance(pixels, np.ndarray):
         raise FlawlensError(f"Give a path or an RGB NumPy array, not a {type(pixels).__name__}.")
     if pixels.dtype not in (np.uint8, np.uint16):
@@ -47,7 +47,7 @@ def _depth_of(pixels: Pixels, stated: int | None) -> int:
     if brightest >= 2**14 or not (pixels % 257).any():  # the second is 8 bits, stretched to 16
         return 16
     likely = max(10, brightest.bit_length() + brightest.bit_length() % 2)
-    if brightest == 2**likely - 1 and np.count_nonzero(pixels == brightest) >= CUT_OFF * pixels[0, 0].size:
+    if brightest == 2**likely - 1 and np.count_nonzero(pixels == brightest) >= MIN_SATURATED * pixels[0, 0].size:
         return likely  # highlights are cut off at the sensor's top value
     raise FlawlensError(
         f"Its 16-bit values go no higher than {brightest}, so it is either very dark or has fewer bits. "
@@ -57,9 +57,9 @@ def _depth_of(pixels: Pixels, stated: int | None) -> int:
 
 @contextmanager
 def one_thread_each() -> Iterator[None]:
-    """While pictures keep every core busy, OpenCV's own threads would only spin.
+    """Limit OpenCV to one thread inside the block. While pictures keep every core busy, more would only spin.
 
-    The count belongs to the whole process. Of calls that overlap, the last to end puts back what the first found.
+    The limit holds for the whole process. Of blocks that overlap, the last to end restores what the first found.
     """
     with _THREAD_COUNTS_LOCK:
         _thread_counts.append(cv2.getNumThreads())
@@ -72,6 +72,7 @@ def one_thread_each() -> Iterator[None]:
 
 
 def resize(pixels: Pixels, width: int, height: int) -> Pixels:
+    """`pixels` at `width` x `height`. Thin lines survive shrinking."""
     if pixels.shape[:2] == (height, width):
         return pixels
     # Halving averages whole blocks, which is fast and keeps the thin lines that one bilinear step would skip.
@@ -81,17 +82,19 @@ def resize(pixels: Pixels, width: int, height: int) -> Pixels:
 
 
 def rescale(pixels: Pixels, scale: float) -> Pixels:
+    """`pixels` resized by the factor `scale`, to at least 1 x 1."""
     height, width = pixels.shape[:2]
     return resize(pixels, max(1, round(width * scale)), max(1, round(height * scale)))
 
 
 def cut_patch(pixels: Pixels, window: Sequence[int]) -> Pixels:
+    """The xyxy `window` of `pixels`, scaled and padded to a square of PATCH_SIDE pixels."""
     left, top, right, bottom = window
     return pad(rescale(pixels[top:bottom, left:right], PATCH_SIDE / max(right - left, bottom - top)), PATCH_SIDE)
 
 
 def pad(pixels: Pixels, multiple: int, *, mirror: bool = False) -> Pixels:
-    """Add grey, or a mirror image, below and to the right, until both sides are multiples of this."""
+    """Pad `pixels` below and to the right until `multiple` divides both sides: with grey, or with a `mirror` image."""
     below, right = -pixels.shape[0] % multiple, -pixels.shape[1] % multiple
     if below or right:
         border = cv2.BORDER_REFLECT if mirror else cv2.BORDER_CONSTANT
@@ -100,5 +103,6 @@ def pad(pixels: Pixels, multiple: int, *, mirror: bool = False) -> Pixels:
 
 
 def encode_jpeg(pixels: Pixels, quality: int = 85) -> bytes:
+    """RGB `pixels` as a JPEG file, at a `quality` from 0 to 100."""
     bgr = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
     return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()

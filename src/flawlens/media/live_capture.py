@@ -1,9 +1,9 @@
-"""The process that reads a camera or a stream for `LiveSource`.
+"""The subprocess that reads a camera or a stream for `LiveSource`.
 
-FFmpeg prints a stream's address, password included, and can only be silenced for a whole process, as that starts.
+FFmpeg prints a stream's address, with its password. It can be silenced only for a whole process, when that starts.
 
-The first line of the input is the source, in JSON. Each later line is "next" or "stop". Each line is answered by one of
-JSON: the first by whether the source opened, and the others by a `Reply`, which the bytes of its frame follow.
+The first input line is the source, in JSON, and the answer is whether it opened. Each later line is "next" or "stop",
+and the answer is a `Reply` as a line of JSON, followed by the bytes of its frame.
 """
 
 import json
@@ -17,10 +17,12 @@ import cv2
 
 from flawlens.core.array_types import Pixels
 
-PATIENCE_MS = 10_000  # with a stream that sends nothing
+TIMEOUT_MS = 10_000  # with a stream that sends nothing
 
 
 class Reply(NamedTuple):
+    """The header of one frame."""
+
     shape: tuple[int, ...]  # of a BGR frame; empty after the last one
     time: float  # seconds from the first frame
     dropped: int  # frames so far
@@ -70,8 +72,8 @@ class _Reader(threading.Thread):
 def _open(source: str) -> cv2.VideoCapture:
     if "://" not in source:
         return cv2.VideoCapture(int(source) if source.isdecimal() else source)
-    patience = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, PATIENCE_MS, cv2.CAP_PROP_READ_TIMEOUT_MSEC, PATIENCE_MS]
-    return cv2.VideoCapture(source, cv2.CAP_FFMPEG, patience)
+    timeouts = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, TIMEOUT_MS, cv2.CAP_PROP_READ_TIMEOUT_MSEC, TIMEOUT_MS]
+    return cv2.VideoCapture(source, cv2.CAP_FFMPEG, timeouts)
 
 
 def _answer(message: object, content: bytes = b"") -> None:
@@ -80,6 +82,7 @@ def _answer(message: object, content: bytes = b"") -> None:
 
 
 def main() -> None:
+    """Answer the requests on standard input until it closes."""
     for number in signal.SIGINT, signal.SIGTERM:  # Ctrl-C comes here too, but the parent decides when to stop
         signal.signal(number, signal.SIG_IGN)
     capture = _open(json.loads(sys.stdin.readline()))

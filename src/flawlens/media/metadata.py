@@ -1,4 +1,4 @@
-"""When and where a photo was taken, and its scale if a DJI laser measured the range."""
+"""A photo's time and GPS position, and its scale if a DJI laser measured the range."""
 
 import math
 import re
@@ -29,13 +29,15 @@ Size = tuple[int, int]
 
 
 class Metadata(NamedTuple):
+    """What a photo's EXIF and XMP say. A value that is missing or invalid is None."""
+
     taken: str | None = None  # ISO 8601, with an offset only if the camera wrote one
     position: Position | None = None
     mm_per_px: float | None = None
 
 
 def read_metadata(path: Path) -> Metadata:
-    """What is missing or makes no sense is None: the picture can be inspected without it."""
+    """The metadata of the file `path`. An unreadable file has none."""
     try:
         with header(path) as image:
             if not (exif := exif_of(image)) and "xmp" not in image.info:
@@ -44,10 +46,10 @@ def read_metadata(path: Path) -> Metadata:
             xmp, size = image.info.get("xmp", b""), image.size
     except UnreadablePictureError:
         return Metadata()
-    return Metadata(_sensible(_taken, camera), _sensible(_position, gps), _sensible(_scale, camera, xmp, size))
+    return Metadata(_or_none(_taken, camera), _or_none(_position, gps), _or_none(_scale, camera, xmp, size))
 
 
-def _sensible(read: Callable[..., Value], *tags: object) -> Value | None:
+def _or_none(read: Callable[..., Value], *tags: object) -> Value | None:
     try:
         return read(*tags)
     except (KeyError, ValueError, TypeError, AttributeError, ZeroDivisionError):

@@ -16,7 +16,7 @@ _WORDS = re.compile(
 
 @contextmanager
 def within_memory(path: Path) -> Iterator[None]:
-    """Turns a lack of memory into an `UnreadablePictureError`."""
+    """Turn a lack of memory inside the block into an `UnreadablePictureError` for `path`."""
     try:
         yield
     except Exception as error:

@@ -1,4 +1,4 @@
-"""Reading a picture that has more pixels than Pillow allows. Pillow has one limit for the whole program."""
+"""Flawlens's limit on a picture's pixels. It is above Pillow's, which holds for the whole process."""
 
 import threading
 from collections.abc import Callable
@@ -14,8 +14,8 @@ Result = TypeVar("Result")
 _RAISING = threading.Lock()
 
 
-def up_to_most_pixels(step: Callable[[], Result]) -> Result:
-    """If Pillow refuses this step, the limit is raised for a second try, and then put back."""
+def with_pixel_limit(step: Callable[[], Result]) -> Result:
+    """The result of `step`. If Pillow's limit refuses it, it runs again with the limit at MOST_PIXELS."""
     try:
         return step()
     except OVER_THE_LIMIT:

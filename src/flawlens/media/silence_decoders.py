@@ -1,4 +1,4 @@
-"""Silencing the decoders, for a process that is Flawlens's own. Their words would repeat a reason, and name no file."""
+"""Turning off the logs of OpenCV, FFmpeg and Pillow. They would repeat Flawlens's reason, and name no file."""
 
 import os
 import warnings
@@ -7,7 +7,7 @@ QUIET_ENVIRONMENT = {"OPENCV_LOG_LEVEL": "SILENT", "OPENCV_FFMPEG_LOGLEVEL": "-8
 
 
 def silence_decoders() -> None:
-    """It changes the whole process, and must come before OpenCV is imported."""
+    """Silence them for the whole process. Call this before OpenCV is imported."""
     for name, value in QUIET_ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     warnings.filterwarnings("ignore", module=r"PIL\.")

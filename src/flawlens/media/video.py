@@ -1,4 +1,4 @@
-"""Frames from a video file, a camera or a stream."""
+"""Reading frames from a video file, a camera or a stream."""
 
 import json
 import math
@@ -21,21 +21,15 @@ import numpy as np
 from flawlens.core.array_types import Pixels
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
 from flawlens.media import live_capture
-from flawlens.media.decoding import REFUSED_SUFFIXES
 from flawlens.media.file_digest import digest_of
-from flawlens.media.file_types import format_of, is_named_jpeg, start_of
+from flawlens.media.file_types import REFUSED_SUFFIXES, VIDEO_SUFFIXES, first_bytes, format_of, is_named_jpeg
 from flawlens.media.silence_decoders import QUIET_ENVIRONMENT
-from flawlens.media.video_container import Container, names_other_files, read_container
-from flawlens.media.video_damage import capturing, find_damage
+from flawlens.media.video_container import Container, read_container, refers_to_other_files
+from flawlens.media.video_damage import find_damage, open_capture
 
-_VIDEOS = """
-    .mp4 .mov .avi .mkv .m4v .mts .m2ts .ts .mpg .mpeg .wmv .webm .flv .3gp .mxf .vob .asf .ogv .dv
-    .h264 .264 .h265 .265 .hevc .m2v .mjpeg .mjpg
-"""
-VIDEO_SUFFIXES = frozenset(_VIDEOS.split())
 FAILURES_AT_THE_END = 30  # reads in a row. After fewer, the file goes on past a damaged stretch
-USUAL_RATE = 25  # frames a second, where a file states none
-MOST_STRETCH = 4  # no camera has longer pixels, and a damaged header must not fill the memory
+DEFAULT_FPS = 25  # frames a second, where a file states none
+MAX_PIXEL_ASPECT = 4  # no camera has longer pixels, and a damaged header must not fill the memory
 HEADER_SLACK = 0.1  # seconds by which a header may overstate the longest track
 OLDEST_OPENCV = (5, 1)  # older ones give noise for interlaced frames, and report no error
 
@@ -43,24 +37,25 @@ _NO_VIDEO = "The file is damaged, cut short or not a video."
 
 
 class Frame(NamedTuple):
-    pixels: Pixels  # upright
+    """One decoded frame."""
+
+    pixels: Pixels  # upright RGB
     time: float  # seconds from the start
 
 
 def is_video(path: Path) -> bool:
-    """By its content. The name decides where that is unknown, or is JPEG, which may be the start of Motion JPEG."""
-    if is_named_jpeg(path) or (suffix := path.suffix.lower()) in REFUSED_SUFFIXES or not (start := start_of(path)):
+    """Whether `path` is a video, by its content. If that is unknown, or may be Motion JPEG, its suffix decides."""
+    if is_named_jpeg(path) or (suffix := path.suffix.lower()) in REFUSED_SUFFIXES or not (start := first_bytes(path)):
         return False
     kind = format_of(start)
     return kind == "video" or (kind in (None, "JPEG") and suffix in VIDEO_SUFFIXES)
 
 
 def is_live(source: object) -> bool:
-    """A camera's number or device, or a stream's address. A file or folder of that name comes first."""
+    """Whether `source` is a camera's number or device, or a stream's address. A file named by a number is not."""
     text = str(source)
-    return bool(re.fullmatch(r"/dev/video\d+|\w\w+://.+", text)) or (
-        text in map(str, range(64)) and not Path(text).exists()
-    )
+    is_camera_number = text in map(str, range(64)) and not Path(text).exists()
+    return is_camera_number or bool(re.fullmatch(r"/dev/video\d+|\w\w+://.+", text))
 
 
 def _opencv_fault() -> str | None:
@@ -84,7 +79,7 @@ def _without_secrets(address: str) -> str:
 
 
 class VideoFile:
-    """Iterate for every frame. Afterwards `fault` says if some of the file could not be read."""
+    """Iterate for every frame of the file `path`. Afterwards, `fault` says if a part of it could not be read."""
 
     dropped = 0
 
@@ -93,16 +88,17 @@ class VideoFile:
         self.fault: str | None = None
 
     def digest(self) -> str:
+        """The hex digest of the file."""
         return digest_of(self.path)
 
     def __iter__(self) -> Iterator[Frame]:
-        if format_of(start_of(self.path) or b"") not in ("video", "JPEG"):  # a playlist would lead to other files
+        if format_of(first_bytes(self.path) or b"") not in ("video", "JPEG"):  # a playlist would lead to other files
             raise UnreadablePictureError(self.path, _NO_VIDEO)
         with self.path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            if names_other_files(content):
+            if refers_to_other_files(content):
                 raise UnreadablePictureError(self.path, "The video refers to other files. Save it as one file.")
             container = read_container(file)
-            with capturing(file) as capture:
+            with open_capture(file) as capture:
                 yield from self._frames(capture, container)
             self.fault = self.fault or find_damage(file, content, container)
         if container.video_tracks > 1:
@@ -111,28 +107,28 @@ class VideoFile:
         self.fault = _joined(self.fault, _opencv_fault())
 
     def _frames(self, capture: cv2.VideoCapture, container: Container) -> Iterator[Frame]:
-        rate = container.frame_rate or max(0, capture.get(cv2.CAP_PROP_FPS)) or USUAL_RATE
+        rate = container.frame_rate or max(0, capture.get(cv2.CAP_PROP_FPS)) or DEFAULT_FPS
         stretch = _stretch(capture)
         count = failures = 0
         bgr = None  # one buffer serves every frame
-        moment, steps = 0.0, Counter[int]()  # how often each step between frames came, in ms
+        seconds, steps = 0.0, Counter[int]()  # how often each step between frames came, in ms
         while capture.isOpened() and failures < FAILURES_AT_THE_END:
             read, bgr = capture.read(bgr)
             if not read:
                 failures += 1
                 continue
             if failures:
-                self.fault, failures = self.fault or f"The video is damaged after {moment:.1f} s.", 0
-            before, moment = moment, max(0, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
-            if count and moment <= before:  # a raw stream has no timestamps, and those of joined files start again
-                moment = before + 1 / rate
+                self.fault, failures = self.fault or f"The video is damaged after {seconds:.1f} s.", 0
+            before, seconds = seconds, max(0, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
+            if count and seconds <= before:  # a raw stream has no timestamps, and those of joined files start again
+                seconds = before + 1 / rate
             count += 1
-            steps[round(1000 * (moment - before))] += 1
+            steps[round(1000 * (seconds - before))] += 1
             pixels = cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
-            yield Frame(pixels if stretch == (1, 1) else cv2.resize(pixels, None, None, *stretch), moment)
+            yield Frame(pixels if stretch == (1, 1) else cv2.resize(pixels, None, None, *stretch), seconds)
         if not count:
             raise UnreadablePictureError(self.path, _opencv_fault() or _no_frames(container))
-        self.fault = _missing_time(capture, container, moment, steps) or self.fault
+        self.fault = _missing_time(capture, container, seconds, steps) or self.fault
 
 
 def _no_frames(container: Container) -> str:
@@ -144,7 +140,7 @@ def _no_frames(container: Container) -> str:
 def _stretch(capture: cv2.VideoCapture) -> tuple[float, float]:
     """The factors across and down that make the pixels of an upright frame square, as a player does."""
     wide, high = capture.get(cv2.CAP_PROP_SAR_NUM), capture.get(cv2.CAP_PROP_SAR_DEN)
-    if min(wide, high) <= 0 or max(wide, high) > MOST_STRETCH * min(wide, high):
+    if min(wide, high) <= 0 or max(wide, high) > MAX_PIXEL_ASPECT * min(wide, high):
         return 1, 1
     on_its_side = capture.get(cv2.CAP_PROP_ORIENTATION_META) % 180
     return (1, wide / high) if on_its_side else (wide / high, 1)
@@ -156,7 +152,8 @@ def _missing_time(capture: cv2.VideoCapture, container: Container, last: float, 
     estimate, rate = capture.get(cv2.CAP_PROP_FRAME_COUNT), capture.get(cv2.CAP_PROP_FPS)
     if count >= estimate or rate <= 0:  # OpenCV's count includes trimmed frames, and the time of longer audio
         return None
-    steady = sum(times for step, times in steps.items() if abs(step - usual) <= 1 + usual / 5) >= 0.9 * (count - 1)
+    usual_steps = sum(times for step, times in steps.items() if abs(step - usual) <= 1 + usual / 5)
+    steady = usual_steps >= 0.9 * (count - 1)
     slack = 3 * (usual if steady else max(steps)) / 1000
     # Where a cut file's header is all that knows its length, no track reaches that length.
     stated = container.seconds
@@ -170,7 +167,7 @@ def _missing_time(capture: cv2.VideoCapture, container: Container, last: float, 
 
 
 class LiveSource:
-    """Iterate for the newest frame, until `stop` is set or the source ends. `dropped` counts those passed over."""
+    """Iterate for the newest frame of `source`, until it ends or `stop` is set. `dropped` counts skipped frames."""
 
     def __init__(self, source: str, stop: threading.Event) -> None:
         self.name = f"camera {source}" if source.isdecimal() else _without_secrets(source)
@@ -179,7 +176,7 @@ class LiveSource:
         self._source, self._stop = source, stop
 
     def digest(self) -> str:
-        """What a camera shows never comes again."""
+        """A random digest: a camera never shows the same content again."""
         return secrets.token_hex(16)
 
     def __iter__(self) -> Iterator[Frame]:
@@ -200,12 +197,12 @@ class LiveSource:
     def _next_frame(self, process: subprocess.Popen[bytes]) -> Frame | None:
         assert process.stdout
         if answer := _ask(process, "stop" if self._stop.is_set() else "next"):
-            shape, moment, self.dropped, self.fault = live_capture.Reply(*answer)
+            shape, seconds, self.dropped, self.fault = live_capture.Reply(*answer)
             if not shape:
                 return None
             bgr = np.frombuffer(process.stdout.read(math.prod(shape)), np.uint8)
             if bgr.size == math.prod(shape):
-                return Frame(cv2.cvtColor(bgr.reshape(shape), cv2.COLOR_BGR2RGB), moment)
+                return Frame(cv2.cvtColor(bgr.reshape(shape), cv2.COLOR_BGR2RGB), seconds)
         self.fault = "The process that reads it has crashed."
         return None
 

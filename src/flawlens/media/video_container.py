@@ -1,4 +1,4 @@
-"""What a video's container says about it, through MediaInfo. OpenCV sees one track, and only guesses its length."""
+"""A video container's tracks and duration, from MediaInfo. OpenCV sees one track, and only guesses its length."""
 
 import json
 import re
@@ -15,6 +15,8 @@ _MXF_LOCATORS = (b"\x0d\x01\x01\x01\x01\x01\x32\x00", b"\x0d\x01\x01\x01\x01\x01
 
 
 class Container(NamedTuple):
+    """What a video file states about itself."""
+
     format: str  # by MediaInfo's name, as is the codec
     codec: str
     video_tracks: int  # cover art and thumbnails aside
@@ -25,15 +27,15 @@ class Container(NamedTuple):
     broken: bool  # its structure is cut short or damaged
 
 
-def names_other_files(content: Content) -> bool:
-    """Whether a MOV or an MXF says that some of its tracks lie elsewhere."""
+def refers_to_other_files(content: Content) -> bool:
+    """Whether `content` is a MOV or an MXF with tracks in other files."""
     if content[:4] == b"\x06\x0e\x2b\x34":
         return any(content.find(key) >= 0 for key in _MXF_LOCATORS)
     return content[4:8].isalpha() and mp4_heif.has_alias(content)
 
 
 def read_container(file: BinaryIO) -> Container:
-    """Never pass a playlist, or a file that `names_other_files`: MediaInfo opens what they name, and has no switch."""
+    """Parse the video `file`. Never pass a playlist, or one that `refers_to_other_files`: MediaInfo opens those."""
     from pymediainfo import MediaInfo  # a library of 15 MB, which photos do not need
 
     media = json.loads(MediaInfo.parse(file, output="JSON", parse_speed=1), strict=False)["media"]

@@ -30,7 +30,7 @@ _START_CODE_CODECS = ("AVC", "HEVC", "MPEG Video", "MPEG-4 Visual", "VC-1")
 _DENSE_CODECS = (*_START_CODE_CODECS, "VP8", "VP9", "AV1", "WMV1", "WMV2", "Theora", "Sorenson Spark")
 
 
-class _Reader(io.BufferedIOBase):
+class _SafeSeekReader(io.BufferedIOBase):
     """OpenCV crashes if `seek` raises, and a damaged header can make FFmpeg seek to before the start."""
 
     def __init__(self, file: BinaryIO) -> None:
@@ -47,10 +47,10 @@ class _Reader(io.BufferedIOBase):
 
 
 @contextmanager
-def capturing(file: BinaryIO, *settings: int) -> Iterator[cv2.VideoCapture]:
-    """Given an open file, FFmpeg does not read its name as a pattern."""
+def open_capture(file: BinaryIO, *settings: int) -> Iterator[cv2.VideoCapture]:
+    """An OpenCV capture of `file`, with `settings` as property, value and so on. FFmpeg would expand a file name."""
     file.seek(0)
-    reader = _Reader(file)
+    reader = _SafeSeekReader(file)
     capture = cv2.VideoCapture(reader, cv2.CAP_FFMPEG, list(settings))  # type: ignore[call-overload]
     try:
         yield capture
@@ -59,18 +59,17 @@ def capturing(file: BinaryIO, *settings: int) -> Iterator[cv2.VideoCapture]:
 
 
 def find_damage(file: BinaryIO, content: Content, container: Container) -> str | None:
-    """`content` is that of `file`."""
+    """Why the video `file` is damaged or was not all read; else None. `content` has its bytes."""
     if _has_hole_between_packets(content, container) or _has_hole_in_a_packet(file, container.codec):
         return HOLE
-    if container.broken or (container.format == "MPEG-PS" and not mpeg.is_whole_program_stream(content)):
+    if container.broken or (container.format == "MPEG-PS" and not mpeg.is_intact_program_stream(content)):
         return "The video is cut short or damaged: its container is not whole."
-    if container.format in _TRANSPORT_STREAMS and mpeg.ends_within_pes(content, _TRANSPORT_STREAMS[container.format]):
+    packet_size = _TRANSPORT_STREAMS.get(container.format)
+    if packet_size and mpeg.ends_within_pes(content, packet_size):
         return CUT_SHORT
     if container.format in _WITHOUT_FRAME_SIZES and _ends_within_a_frame(file, container.codec):
         return CUT_SHORT
-    if (size := _TRANSPORT_STREAMS.get(container.format)) and mpeg.video_streams(
-        content, size
-    ) > container.video_tracks:
+    if packet_size and mpeg.video_streams(content, packet_size) > container.video_tracks:
         return "Another video stream starts later in the file, and only the first was inspected. Save each alone."
     if container.format == "MPEG-4" and mp4_heif.is_joined(content):
         return "The file is several videos joined end to end, and only the first was inspected. Save each alone."
@@ -162,7 +161,7 @@ def _ends_within_a_frame(file: BinaryIO, codec: str) -> bool:
 
 def _decoded_digest(stream: bytes) -> bytes:
     digest = hashlib.sha256()
-    with capturing(io.BytesIO(stream), cv2.CAP_PROP_N_THREADS, 1) as capture:  # threads would make it vary
+    with open_capture(io.BytesIO(stream), cv2.CAP_PROP_N_THREADS, 1) as capture:  # threads would make it vary
         while (frame := capture.read()[1]) is not None:
             digest.update(frame.tobytes())
     return digest.digest()
@@ -170,7 +169,7 @@ def _decoded_digest(stream: bytes) -> bytes:
 
 def _packets(file: BinaryIO) -> Iterator[tuple[bytes, bool]]:
     """The coded frames of the first video track, and whether each is a key frame."""
-    with capturing(file, cv2.CAP_PROP_FORMAT, -1) as capture:
+    with open_capture(file, cv2.CAP_PROP_FORMAT, -1) as capture:
         while capture.grab():
             if (packet := capture.retrieve()[1]) is not None:
                 yield packet.tobytes(), bool(capture.get(cv2.CAP_PROP_LRF_HAS_KEY_FRAME))

@@ -13,7 +13,7 @@ from fastapi import HTTPException, Request
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from flawlens.media.decoding import REFUSED_SUFFIXES
+from flawlens.media.file_types import REFUSED_SUFFIXES
 
 UPLOAD_SECONDS, PAUSE_SECONDS = 120, 10  # at most, since an upload holds a place in the queue
 CHUNK_BYTES = 2**20

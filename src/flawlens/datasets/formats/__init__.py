@@ -15,7 +15,8 @@ from flawlens.datasets.naming_conventions import UNSPLIT
 from flawlens.datasets.picture_lookup import Folder, has_labels
 from flawlens.datasets.problem_log import refuse_fatal
 from flawlens.datasets.unicode_names import nfc
-from flawlens.media.find_inputs import UNDECODED_SUFFIXES, is_picture, walk
+from flawlens.media.file_types import UNDECODED_SUFFIXES
+from flawlens.media.find_inputs import is_picture, walk
 
 
 class LabelFormat(NamedTuple):

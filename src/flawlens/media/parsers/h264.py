@@ -29,7 +29,7 @@ class _Bits:
 
 
 def frame_rate(start: bytes) -> float:
-    """From the stream's first bytes; 0 if they state none."""
+    """Frames per second, from the bytes at the stream's `start`; 0 if they state none."""
     if not (sps := _SPS.search(start)):
         return 0
     bits = _Bits(sps[1].replace(b"\0\0\3", b"\0\0"))

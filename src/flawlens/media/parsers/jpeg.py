@@ -1,4 +1,4 @@
-"""Decoding JPEG strictly. OpenCV would fill a damaged stretch with grey and say nothing."""
+"""JPEG segments, and strict decoding. OpenCV would fill a damaged stretch with grey and say nothing."""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ _SEQUENTIAL, _FRAMES = (0xC0, 0xC1), (0xC0, 0xC1, 0xC2)
 
 
 def decode_strictly(content: bytes) -> Pixels | None:
-    """None for a sound file with a quirk, which is left to a lenient decoder. Damage is a ValueError."""
+    """The RGB pixels of `content`. Damage is a ValueError. None for an intact file that needs a lenient decoder."""
     try:
         return simplejpeg.decode_jpeg(content)
     except ValueError as error:
@@ -34,7 +34,7 @@ def decode_strictly(content: bytes) -> Pixels | None:
 
 
 def read_layout(content: bytes) -> tuple[tuple[int, int] | None, int]:
-    """The width and height of a JPEG without EXIF or XMP, whose header has nothing else to tell; and where it ends."""
+    """The (width, height) of the JPEG `content`, or None if it has EXIF or XMP; and the offset at which it ends."""
     size, bare, end = None, True, 0
     for kind, start, end in _segments(content):  # noqa: B007  (the last end is where the scan starts)
         if kind == _METADATA:
@@ -45,13 +45,13 @@ def read_layout(content: bytes) -> tuple[tuple[int, int] | None, int]:
 
 
 def end_of_picture(content: bytes, scan: int) -> int:
-    """Just after the end marker of the JPEG whose first scan starts at `scan`."""
+    """The offset after the end marker of the JPEG in `content` whose first scan starts at `scan`."""
     marker = _END.search(content, scan)
     return marker.end() if marker else len(content)
 
 
 def with_end_marker(content: bytes) -> bytes:
-    """For a JPEG that lacks it. It is a ValueError if anything else is missing."""
+    """The JPEG `content` with the end marker that it lacks. If anything else is missing, that is a ValueError."""
     data = content.rstrip(b"\0")  # an unfinished copy may end in zeros, which would decode
     data = content[: len(data) + data.endswith(b"\xff")]  # but one zero follows each 0xFF of the data
     if not _has_every_scan(data):

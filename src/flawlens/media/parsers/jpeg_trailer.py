@@ -15,17 +15,17 @@ from PIL.JpegImagePlugin import JpegImageFile
 from flawlens.media.file_types import START_BYTES, format_of
 from flawlens.media.parsers.jpeg import end_of_picture
 from flawlens.media.parsers.tiff import is_reduced_size
-from flawlens.media.pixel_limit import up_to_most_pixels
+from flawlens.media.pixel_limit import with_pixel_limit
 
 _START = re.compile(rb"\xff\xd8\xff[\xc0-\xc4\xdb\xdd\xe0-\xef\xfe\xff]")
 _PADDING = re.compile(rb"[\0\r\n]*")
 _MAP = re.compile(rb"hdrgm:|HDRGainMap|AuxiliaryImageType|depthData|urn:iso:std:iso:ts:21496")
 _MOTION_PHOTO = re.compile(rb"MotionPhoto|MicroVideo")
-_COMPLAINTS = (OSError, SyntaxError, ValueError, TypeError, LookupError, struct.error)
+_PARSE_ERRORS = (OSError, SyntaxError, ValueError, TypeError, LookupError, struct.error)
 
 
 def has_more_pictures(content: bytes, end: int) -> bool:
-    """`end` is that of the first picture."""
+    """Whether another picture or video follows the JPEG that ends at the offset `end` of `content`."""
     photo = _header(io.BytesIO(content), 0)
     xmp, listed = photo.info.get("xmp", b""), _mpf_types(photo)
     from_camera = Base.Make in photo.getexif()
@@ -56,7 +56,7 @@ def _header(file: io.BytesIO, start: int) -> JpegImageFile:
         file.seek(start)
         return JpegImageFile(file)
 
-    return up_to_most_pixels(step)
+    return with_pixel_limit(step)
 
 
 def _after_padding(content: bytes, start: int) -> int:
@@ -67,7 +67,7 @@ def _after_padding(content: bytes, start: int) -> int:
 
 def _mpf_types(photo: JpegImageFile) -> dict[int, str]:
     """The type of each later picture that the Multi-Picture Format lists, by its place in the file."""
-    with suppress(*_COMPLAINTS):
+    with suppress(*_PARSE_ERRORS):
         entries = (photo._getmp() or {})[0xB002][1:]
         return {photo.info["mpoffset"] + each["DataOffset"]: each["Attribute"]["MPType"] for each in entries}
     return {}
@@ -79,7 +79,7 @@ def _jpegs(content: bytes, start: int) -> Iterator[tuple[int, JpegImageFile, int
     while marker := _START.search(content, start):
         try:
             picture = _header(file, marker.start())
-        except _COMPLAINTS:
+        except _PARSE_ERRORS:
             start = marker.end()
         else:
             start = end_of_picture(content, file.tell())

@@ -1,4 +1,4 @@
-"""The boxes that HEIF and MP4 files are made of, for what their decoders pass over."""
+"""The boxes of MP4, MOV and HEIF files (the ISO base media file format), for what their decoders skip."""
 
 import io
 import re
@@ -11,7 +11,7 @@ _ALIAS = re.compile(rb"\0(?!\0\0[\0\x0c])...alis|cmov....dcom", re.DOTALL)
 
 
 def boxes(content: Content, start: int = 0, end: int | None = None) -> Iterator[tuple[bytes, int, int]]:
-    """The type of each box, and the start and end of its body."""
+    """The type of each box in `content[start:end]`, and the offsets at which its body starts and ends."""
     end = len(content) if end is None else min(end, len(content))
     while start + 8 <= end:
         size, kind, body = int.from_bytes(content[start : start + 4]), content[start + 4 : start + 8], start + 8
@@ -22,23 +22,23 @@ def boxes(content: Content, start: int = 0, end: int | None = None) -> Iterator[
 
 
 def is_joined(content: Content) -> bool:
-    """Whether a second file follows the first. Each has one `ftyp` box."""
+    """Whether a second file follows the first in `content`. Each has one `ftyp` box."""
     return sum(kind == b"ftyp" for kind, _, _ in boxes(content)) > 1
 
 
 def has_alias(content: Content) -> bool:
-    """Whether a MOV names another file for a track's data. An alias of 12 bytes means the file itself."""
+    """Whether the MOV `content` names another file for a track's data. An alias of 12 bytes means the file itself."""
     return any(_ALIAS.search(content, body, end) for kind, body, end in boxes(content) if kind != b"mdat")
 
 
 def has_lost_fragments(content: Content) -> bool:
-    """Whether the chain of boxes breaks off in a fragmented MP4, which has no index to say what should follow."""
+    """Whether the boxes break off in `content`, a fragmented MP4 with no index to say what should follow."""
     kinds = [kind for kind, _, _ in boxes(content)]
     return b"moof" in kinds and b"mfra" not in kinds and not kinds[-1].isalnum()
 
 
 def coded_ranges(content: Content) -> Iterator[tuple[int, int]]:
-    """The start and end of the data of each H.265 picture or tile in a HEIF. Metadata and padding lie between them."""
+    """The start and end offsets of each H.265 picture or tile in the HEIF `content`."""
     start, end = {kind: (body, end) for kind, body, end in boxes(content)}[b"meta"]
     meta = {kind: content[body:end] for kind, body, end in boxes(content, start + 4, end)}
     coded = set(_coded_items(meta[b"iinf"]))

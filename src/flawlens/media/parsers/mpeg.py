@@ -19,7 +19,7 @@ _PROGRAM_END, _PACK = 0xB9, 0xBA
 
 
 def ends_within_pes(content: Content, packet_size: int) -> bool:
-    """Whether a transport stream's last PES packet is unfinished."""
+    """Whether the last PES packet of the transport stream `content` is unfinished. `packet_size` is in bytes."""
     received: dict[int, int] = {}  # bytes of payload, by stream, from the end back to the start of its last packet
     for end in range(len(content), max(packet_size - 1, len(content) - LONGEST_PES), -packet_size):
         packet = content[end - TS_PACKET : end]
@@ -34,7 +34,7 @@ def ends_within_pes(content: Content, packet_size: int) -> bool:
 
 
 def video_streams(content: Content, packet_size: int) -> int:
-    """How many a transport stream has. MediaInfo misses one that starts late, as in two recordings that are joined."""
+    """The number of video streams in the transport stream `content`. MediaInfo misses one that starts late."""
     streams = set()
     for found in _VIDEO_PES.finditer(content):
         end = (found.start() // packet_size + 1) * packet_size
@@ -57,8 +57,8 @@ def _ends_padded(content: Content) -> bool:
     return bool(last[3] & 0x20) or int.from_bytes(last[1:3]) & 0x1FFF == _NULL_STREAM
 
 
-def is_whole_program_stream(content: Content) -> bool:
-    """Whether each packet starts where the one before it ends, and the last one ends within the file."""
+def is_intact_program_stream(content: Content) -> bool:
+    """Whether each packet of `content` starts where the one before it ends, and the last ends within the file."""
     end = 0
     while found := _PACKET_START.search(content, end):
         start = found.start()
@@ -75,7 +75,7 @@ def is_whole_program_stream(content: Content) -> bool:
 
 
 def lacks_rows(frame: bytes, first_frame: bytes) -> bool:
-    """Whether a coded frame lacks rows of macroblocks. In MPEG-2 each row starts a numbered slice."""
+    """Whether the coded `frame` lacks rows of macroblocks. The stream's `first_frame` says how many are due."""
     if header := _MPEG2_SEQUENCE.search(first_frame):
         return 16 * _rows(frame) < min(int.from_bytes(header[1]) % 2**12, 16 * _MOST_ROWS)
     return _rows(frame) < _rows(first_frame)  # a slice of MPEG-1 may span rows

@@ -6,7 +6,7 @@ from flawlens.media.parsers.zero_runs import Content
 
 
 def chunks(content: Content) -> Iterator[tuple[bytes, int, int]]:
-    """The type of each, and the start and end of its data. A type that is no word is damage, and ends the list."""
+    """The type of each chunk in `content`, and its data's start and end. A damaged type ends the list."""
     start, kind = 8, b"IHDR"
     while kind != b"IEND" and kind.isalpha() and start < len(content):
         size, kind = int.from_bytes(content[start : start + 4]), content[start + 4 : start + 8]

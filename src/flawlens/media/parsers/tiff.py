@@ -1,4 +1,4 @@
-"""Which pictures a TIFF holds, and where their data lies."""
+"""TIFF pages, thumbnails and strips: which pictures a file holds, and where their data lies."""
 
 import math
 import re
@@ -10,26 +10,27 @@ from PIL.TiffImagePlugin import ImageFileDirectory_v2, TiffImageFile
 
 Tags = Mapping[int, Any]
 
-MOST_SUB_IFDS = 1000
+MAX_SUB_IFDS = 1000
 _IMAGE_DEPTH = 32997
 
 
 def is_reduced_size(size: tuple[int, int], full: tuple[int, int]) -> bool:
-    """Small enough for a preview, or for a level of a pyramid."""
+    """Whether `size` is small enough for a preview or a pyramid level of a picture of size `full`."""
     return max(size) <= math.ceil(max(full) / 2)
 
 
 def is_marked_reduced(tags: Tags) -> bool:
+    """Whether a page's `tags` call it a reduced copy of another."""
     return bool(tags.get(Base.NewSubfileType, 0) & 1)
 
 
 def is_thumbnail(tags: Tags, full: tuple[int, int]) -> bool:
-    """Some programs mark full pages as reduced, so the size must agree."""
+    """Whether `tags` are of a thumbnail of a page of size `full`. Some programs mark full pages as reduced."""
     return is_marked_reduced(tags) and is_reduced_size((tags[Base.ImageWidth], tags[Base.ImageLength]), full)
 
 
 def has_unlisted_pictures(image: TiffImageFile) -> bool:
-    """Whether this page has pictures that are no pages: in SubIFDs, as layers of a volume, or as an ImageJ stack."""
+    """Whether the page `image` has pictures that are no pages: SubIFDs, layers of a volume, or an ImageJ stack."""
     tags = image.tag_v2
     stack = re.match(r"ImageJ=.*\nimages=(\d+)", str(tags.get(Base.ImageDescription)))
     if tags.get(_IMAGE_DEPTH, 1) > 1 or (stack and int(stack[1]) > 1 and not image.is_animated):
@@ -38,7 +39,7 @@ def has_unlisted_pictures(image: TiffImageFile) -> bool:
 
 
 def data_ranges(tags: Tags) -> list[tuple[int, int]]:
-    """The start and end of a page's strips or tiles. Those that follow each other directly are joined."""
+    """The start and end offsets of the strips or tiles in a page's `tags`. Adjacent ones are joined."""
     offsets = tags.get(Base.StripOffsets) or tags.get(Base.TileOffsets, ())
     sizes = tags.get(Base.StripByteCounts) or tags.get(Base.TileByteCounts, ())
     ranges: list[tuple[int, int]] = []
@@ -49,7 +50,7 @@ def data_ranges(tags: Tags) -> list[tuple[int, int]]:
 
 
 def row_bytes(tags: Tags) -> int:
-    """Of an uncompressed strip or tile."""
+    """The bytes in one row of an uncompressed strip or tile, by its page's `tags`."""
     samples = 1 if tags.get(Base.PlanarConfiguration) == 2 else tags.get(Base.SamplesPerPixel, 1)
     width = tags.get(Base.TileWidth, tags[Base.ImageWidth])
     return math.ceil(width * samples * tags.get(Base.BitsPerSample, (1,))[0] / 8)
@@ -63,7 +64,7 @@ def _sub_ifds(image: TiffImageFile) -> Iterator[Tags]:
         if (offset := waiting.pop()) in seen:
             continue
         seen.add(offset)
-        if len(seen) > MOST_SUB_IFDS:
+        if len(seen) > MAX_SUB_IFDS:
             raise ValueError("it has too many SubIFDs")
         file.seek(0)
         start = file.read(16)

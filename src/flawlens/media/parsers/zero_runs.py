@@ -1,4 +1,4 @@
-"""Holes: the stretches of zeros that an interrupted copy, or a failing disk, leaves in a file of the right size."""
+"""Finding holes: runs of zero bytes that an interrupted copy or a failing disk leaves in a file of the right size."""
 
 import mmap
 import re
@@ -17,7 +17,7 @@ _NOT_ZERO = re.compile(rb"[^\0]")
 def zero_runs(
     content: Content, start: int = 0, end: int | None = None, shortest: int = SECTOR
 ) -> Iterator[tuple[int, int]]:
-    """The start and end of each run of at least `shortest` zeros."""
+    """The start and end offsets of each run of at least `shortest` zeros in `content[start:end]`."""
     end, zeros = len(content) if end is None else min(end, len(content)), bytes(shortest)
     while (first := content.find(zeros, start, end)) >= 0:
         after = _NOT_ZERO.search(content, first + shortest, end)
@@ -26,14 +26,15 @@ def zero_runs(
 
 
 def has_zero_run(content: Content, start: int = 0, end: int | None = None, shortest: int = SECTOR) -> bool:
+    """Whether `content[start:end]` has at least `shortest` zeros in a row."""
     return any(zero_runs(content, start, end, shortest))
 
 
 def has_hole_in_rows(content: Content, start: int, end: int, row_bytes: int, stride: int) -> bool:
-    """For uncompressed rows, where zeros are also black. `stride` is `row_bytes` with its padding.
+    """Whether the uncompressed rows in `content[start:end]` have a hole. `stride` is `row_bytes` with its padding.
 
-    A black bar is made of whole rows, and a black background goes on in the next row. A hole starts or ends anywhere
-    in a row, and the same columns of the next row are not black.
+    Zeros are also black. But a black bar is made of whole rows, and a black background goes on in the next row. A hole
+    starts or ends anywhere in a row, and the same columns of the next row are not black.
     """
     for first, last in zero_runs(content, start, end, max(SECTOR, stride)):
         row = first - (first - start) % stride
