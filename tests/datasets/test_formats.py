@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from flawlens.core.errors import FlawlensError
+from flawlens.datasets import formats
+from flawlens.datasets.dataset_builder import Record, build_dataset
 from flawlens.datasets.formats import read_dataset
 from tests.support import (
     CLASSES,
@@ -239,3 +241,25 @@ def test_namesakes_in_many_folders_keep_their_labels_and_an_orphan_takes_none(tm
     shutil.copy(tmp_path / "fatigue test 1" / "top.json", tmp_path / "fatigue test 1" / "side.json")
     with pytest.raises(FlawlensError, match="no picture beside it"):
         read_dataset(tmp_path)
+
+
+def test_a_new_format_needs_only_a_reader_and_a_row_in_the_table(tmp_path, monkeypatch):
+    def is_index(path):
+        return path.suffix == ".boxes"
+
+    def read(folder):
+        records = []
+        for index in folder.indexes(is_index):
+            picture, name, *box = index.read_text().split()
+            records.append(Record(folder.require_picture(index, picture), "train", [(name, list(map(float, box)))]))
+        return build_dataset(folder.root, "boxes", records, folder.problems) if records else None
+
+    row = formats.LabelFormat("boxes", "a list of boxes", read, is_index)
+    monkeypatch.setattr(formats, "FORMATS", [*formats.FORMATS, row])
+    save(tmp_path / "a.png", GREY)
+    with pytest.raises(FlawlensError, match="a list of boxes"):
+        read_dataset(tmp_path)
+    index = write(tmp_path / "all.boxes", "a.png pit 1 2 30 40")
+    for data in tmp_path, index:
+        dataset = read_dataset(data)
+        assert (dataset.classes, dataset.samples[0].labels.xyxy.tolist()) == (["pit"], [[1, 2, 30, 40]])
