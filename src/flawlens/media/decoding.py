@@ -33,8 +33,7 @@ from flawlens.media.file_types import (
 from flawlens.media.image_damage import find_damage
 from flawlens.media.image_ops import as_rgb
 from flawlens.media.out_of_memory import within_memory
-from flawlens.media.parsers.jpeg import END_MARKER, decode_strictly, read_layout, with_end_marker
-from flawlens.media.parsers.jpeg_trailer import has_more_pictures
+from flawlens.media.parsers.jpeg import END_MARKER, decode_strictly, has_more_pictures, read_layout, with_end_marker
 from flawlens.media.parsers.tiff import is_thumbnail
 from flawlens.media.pixel_limit import MOST_PIXELS, OVER_THE_LIMIT, with_pixel_limit
 
