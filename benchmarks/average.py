@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 import flawlens
-from flawlens.cli.scores import print_evaluation
+from flawlens.cli.print_evaluation import print_evaluation
 from flawlens.core.files import make_folder
 from flawlens.core.run_folder import CHECKPOINT
 from flawlens.training.checkpoints import load_checkpoint, load_weights, save_checkpoint

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import complete_box_iou_loss
 
-from flawlens.cli.scores import print_evaluation
+from flawlens.cli.print_evaluation import print_evaluation
 from flawlens.core.files import make_folder
 from flawlens.core.run_folder import CHECKPOINT, MODEL, WEIGHTS
 from flawlens.datasets.formats import read_dataset

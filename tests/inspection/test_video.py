@@ -20,7 +20,7 @@ from flawlens.inspection.association import camera_motion as camera
 from flawlens.inspection.thumbnails import make_thumbnails
 from flawlens.media.image_ops import encode_jpeg
 from flawlens.media.video import Frame, LiveSource, VideoFile
-from flawlens.reporting.gallery import Gallery
+from flawlens.reporting.thumbnail_folder import Gallery
 from tests.scenes import RED, TrueBoxes, filmed, scatter, surface, through, video_outcome, write_video
 
 SIZE = (320, 240)

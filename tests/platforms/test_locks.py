@@ -16,7 +16,7 @@ from flawlens.core.errors import FlawlensError
 from flawlens.core.folder_lock import writing_in
 from flawlens.core.results_folder import read_inspection, read_review
 from flawlens.inspection.review.actions import Reject
-from flawlens.serving.review import ReviewServer
+from flawlens.serving.review_server import ReviewServer
 from flawlens.workflows import review as reviewing
 from tests.support import drawn_plates, read_csv, run_flawlens, write_yolo
 

@@ -20,7 +20,7 @@ from flawlens.inspection.inspector import Inspector, Settings
 from flawlens.inspection.review.actions import Reject, Undo
 from flawlens.media.image_ops import encode_jpeg
 from flawlens.runtime.model_file import with_card
-from flawlens.serving.service import Limits, Service
+from flawlens.serving.inspect_service import Limits, Service
 from flawlens.workflows.load import find_model
 from flawlens.workflows.review import decide, open_review
 from tests.support import CLASSES, read_csv, run_flawlens, write

@@ -8,7 +8,7 @@ import flawlens
 from flawlens.cli.app import app
 from flawlens.core import parallel
 from flawlens.runtime.engines import select as engine
-from flawlens.serving import listening
+from flawlens.serving import inspect_service
 
 
 @pytest.fixture
@@ -54,7 +54,7 @@ def test_inspect_takes_threads(opened, flight, tmp_path):
 
 
 def test_serve_takes_threads(opened, monkeypatch):
-    monkeypatch.setattr(listening.uvicorn.Server, "run", lambda *_: None)
-    monkeypatch.setattr(listening.signal, "signal", lambda *_: None)
+    monkeypatch.setattr(inspect_service.uvicorn.Server, "run", lambda *_: None)
+    monkeypatch.setattr(inspect_service.signal, "signal", lambda *_: None)
     assert CliRunner().invoke(app, ["serve", "--model", "steel", "--port", "0", "--threads", "3"]).exit_code == 0
     assert [(each.streams, each.cores) for each in opened] == [(3, 3)]

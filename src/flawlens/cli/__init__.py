@@ -1,1 +1,1 @@
-"""Thin commands over the workflows."""
+"""The command line: one thin file for each command, over the workflows."""

@@ -1,8 +1,5 @@
 """The `flawlens` command. Each command imports its workflow when it runs, so that --help is instant."""
 
-import atexit
-import gc
-import io
 import sys
 from typing import Annotated
 
@@ -10,6 +7,7 @@ import typer
 
 from flawlens import __version__
 from flawlens.cli.benchmark import benchmark
+from flawlens.cli.common_options import REFUSED
 from flawlens.cli.compare import compare
 from flawlens.cli.data import data
 from flawlens.cli.demo import demo
@@ -17,13 +15,12 @@ from flawlens.cli.evaluate import evaluate
 from flawlens.cli.explain import explain
 from flawlens.cli.inspect import InspectCommand, inspect
 from flawlens.cli.models import models
+from flawlens.cli.process_settings import set_up_process
 from flawlens.cli.review import review
 from flawlens.cli.serve import serve
-from flawlens.cli.shared import REFUSED
 from flawlens.cli.study import study
 from flawlens.cli.train import train
 from flawlens.core.errors import FlawlensError
-from flawlens.media.silence_decoders import silence_decoders
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (demo, inspect, review, compare, train, evaluate, explain, models, benchmark, study, serve):
@@ -45,12 +42,8 @@ def flawlens(
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # importing makes many objects and no garbage
-    atexit.register(gc.freeze)
-    silence_decoders()
-    for stream in sys.stdout, sys.stderr:
-        if isinstance(stream, io.TextIOWrapper):  # on Windows, a redirected one would be in the ANSI code page
-            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+    """Run the command that `sys.argv` names. Any error gives exit code 2, with its cause on standard error."""
+    set_up_process()
     try:
         app(prog_name="flawlens")
     except (FlawlensError, OSError) as error:

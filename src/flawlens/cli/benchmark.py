@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from flawlens.cli.shared import Json, Model
+from flawlens.cli.common_options import Json, Model
 
 
 def benchmark(
@@ -14,7 +14,7 @@ def benchmark(
     as_json: Json = False,
 ) -> None:
     """Measure a model's latency, throughput and memory on this computer."""
-    from flawlens.cli.summaries import print_json
+    from flawlens.cli.print_summaries import print_json
     from flawlens.workflows.benchmark import REAL_TIME, benchmark
 
     result = benchmark(model, photos, seconds=seconds)

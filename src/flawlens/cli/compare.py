@@ -4,7 +4,7 @@ from typing import Annotated, get_args
 
 import typer
 
-from flawlens.cli.shared import INCOMPLETE
+from flawlens.cli.common_options import INCOMPLETE
 
 
 def compare(

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from flawlens.cli.shared import INCOMPLETE, Data, Json
+from flawlens.cli.common_options import INCOMPLETE, Data, Json
 
 data = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Check, split, convert or cut labelled data.")
 NewFolder = Annotated[str, typer.Option("--out", metavar="DIR", help="A new folder to write.")]
@@ -18,18 +18,18 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Count the pictures and boxes, and list every problem, leaks between splits included."""
-    from flawlens.cli.summaries import print_census, print_json
+    from flawlens.cli.print_summaries import print_dataset_stats, print_json
     from flawlens.core.files import printable
     from flawlens.workflows.check_data import PAGE, check_data
 
     out = out or (None if as_json else "flawlens-check")
-    census = check_data(data, out)
+    stats = check_data(data, out)
     if as_json:
-        print_json(census)
+        print_json(stats)
     else:
-        print_census(census)
+        print_dataset_stats(stats)
         print(f"Every problem, and samples: {printable(Path(str(out), PAGE).absolute())}")
-    if any(problem.fatal for problem in census.problems):
+    if any(problem.fatal for problem in stats.problems):
         raise typer.Exit(INCOMPLETE)
 
 
@@ -46,27 +46,27 @@ def split(
     to: Annotated[str | None, typer.Option(metavar="coco|yolo|voc", help="By default its own format.")] = None,
 ) -> None:
     """Write a copy with new, stratified splits. Copies and groups stay on one side."""
-    from flawlens.cli.summaries import print_census
+    from flawlens.cli.print_summaries import print_dataset_stats
     from flawlens.workflows.split_data import split_data
 
-    print_census(split_data(data, out, val=val, test=test, group_by=group_by, seed=seed, to=to))
+    print_dataset_stats(split_data(data, out, val=val, test=test, group_by=group_by, seed=seed, to=to))
     print(f"Written: {out}")
 
 
 @data.command()
 def convert(data: Data, to: Annotated[str, typer.Option(metavar="coco|yolo|voc")], out: NewFolder) -> None:
     """Write a copy in another format."""
-    from flawlens.cli.summaries import print_census
+    from flawlens.cli.print_summaries import print_dataset_stats
     from flawlens.workflows.convert_data import convert_data
 
-    print_census(convert_data(data, to, out))
+    print_dataset_stats(convert_data(data, to, out))
     print(f"Written: {out}")
 
 
 @data.command()
 def patches(data: Data, out: NewFolder = "flawlens-patches") -> None:
     """Cut 56x56 grey patches for ed-net: each defect, and normal ones from the background."""
-    from flawlens.cli.summaries import print_table
+    from flawlens.cli.print_summaries import print_table
     from flawlens.workflows.write_patches import write_patches
 
     counts = write_patches(data, out)

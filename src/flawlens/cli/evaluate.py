@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from flawlens.cli.shared import Data, Json, MmPerPx, Model, Tile, Verify
+from flawlens.cli.common_options import Data, Json, MmPerPx, Model, Tile, Verify
 
 
 def evaluate(
@@ -35,8 +35,8 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a model on labelled pictures."""
-    from flawlens.cli.scores import print_evaluation
-    from flawlens.cli.summaries import print_json
+    from flawlens.cli.print_evaluation import print_evaluation
+    from flawlens.cli.print_summaries import print_json
     from flawlens.workflows.evaluate import evaluate
     from flawlens.workflows.load import load
 

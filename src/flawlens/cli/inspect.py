@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from flawlens.cli.shared import (
+from flawlens.cli.common_options import (
     FAILED_GATE,
     INCOMPLETE,
     FailOn,
@@ -26,6 +26,8 @@ DEFAULT_OUT = "flawlens-out"
 
 
 class InspectCommand(TyperCommand):
+    """Withdraws the earlier verdict in --out before the arguments are parsed."""
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """A mistyped option is a failed run too, and must leave no earlier pass in --out."""
         lenient = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
@@ -59,7 +61,7 @@ def inspect(
     ] = None,
 ) -> None:
     """Find defects in photos and video, and write a report."""
-    from flawlens.cli.summaries import print_inspection
+    from flawlens.cli.print_summaries import print_inspection
     from flawlens.media.video import is_live
     from flawlens.workflows.inspect import inspect
 

@@ -1,9 +1,9 @@
-from flawlens.cli.shared import Json
+from flawlens.cli.common_options import Json
 
 
 def models(as_json: Json = False) -> None:
     """List the architectures, with their size and their options."""
-    from flawlens.cli.summaries import print_json, print_table
+    from flawlens.cli.print_summaries import print_json, print_table
     from flawlens.core.model_card import as_typed
     from flawlens.workflows.list_models import list_models
     from flawlens.workflows.load import bundled_names

@@ -14,7 +14,7 @@ def review(
     import threading
     import webbrowser
 
-    from flawlens.serving.review import ReviewServer
+    from flawlens.serving.review_server import ReviewServer
 
     with ReviewServer(results, port) as server:
         print(f"Review: {server.url}", flush=True)

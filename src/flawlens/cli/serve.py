@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from flawlens.cli.shared import FailOn, MmPerPx, Model, Roi, Rules, Threads, Threshold, Tile, Verify
+from flawlens.cli.common_options import FailOn, MmPerPx, Model, Roi, Rules, Threads, Threshold, Tile, Verify
 
 
 def serve(
@@ -30,25 +30,10 @@ def serve(
 
     require_extra("serve")
     from flawlens.inspection.inspector import Inspector, Settings
-    from flawlens.serving.listening import serve
+    from flawlens.serving.inspect_service import Limits, serve
     from flawlens.workflows.load import load
 
-    settings = Settings(
-        threshold=threshold,
-        tile=tile,
-        roi=roi,
-        mm_per_px=mm_per_px,
-        rules=rules,
-        fail_on=fail_on,
-    )
+    settings = Settings(threshold=threshold, tile=tile, roi=roi, mm_per_px=mm_per_px, rules=rules, fail_on=fail_on)
     with limited_to(threads):
-        serve(
-            Inspector(load(model, verify=verify, streams=cores()), settings),
-            host,
-            port,
-            token,
-            max_upload_mb,
-            max_megapixels,
-            queue,
-            lambda url: print(f"Serving: {url}", flush=True),
-        )
+        inspector = Inspector(load(model, verify=verify, streams=cores()), settings)
+        serve(inspector, host, port, token, Limits.from_options(max_upload_mb, max_megapixels, queue))

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flawlens.cli.shared import Data, Device, Epochs, Harden, InputSize, Json, Minutes, Pretrained, Recipe
+from flawlens.cli.common_options import Data, Device, Epochs, Harden, InputSize, Json, Minutes, Pretrained, Recipe
 
 if TYPE_CHECKING:
     from flawlens.evaluation.study_schema import OverSeeds, Study
@@ -32,7 +32,7 @@ def study(
     as_json: Json = False,
 ) -> None:
     """Compare architectures over several seeds, at 40 epochs or another equal budget. Run it again to resume."""
-    from flawlens.cli.summaries import print_json
+    from flawlens.cli.print_summaries import print_json
     from flawlens.workflows.study import study
 
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that its runs are stopped too
@@ -56,26 +56,18 @@ def study(
 
 
 def _print_study(study: "Study") -> None:
-    from flawlens.cli.summaries import print_table
+    from flawlens.cli.print_summaries import print_table
     from flawlens.evaluation.study_schema import TITLES
 
-    def described(figure: "OverSeeds", times: int) -> str:
-        return " +/- ".join(f"{times * each:.1f}" for each in (figure.mean, figure.spread) if each is not None) or "-"
+    def mean_and_spread(figure: "OverSeeds", factor: int) -> str:
+        return " +/- ".join(f"{factor * each:.1f}" for each in (figure.mean, figure.spread) if each is not None) or "-"
 
-    rows = [
-        [
-            *(
-                row.name + " *" * row.pretrained,
-                len(row.seeds),
-                f"{row.epochs:g}",
-                *(described(each, 100) for each in row.scores.values()),
-            ),
-            *(f"{row.parameters / 1e6:.2f}", f"{row.gflops:.2f}", described(row.latency_ms, 1), row.precision),
-        ]
-        for row in study.rows
-    ]
-    print_table(
-        ["", "seeds", "epochs", *map(TITLES.__getitem__, study.rows[0].scores), "M par.", "GFLOPs", "ms", "in"], rows
-    )
+    rows = []
+    for row in study.rows:
+        scores = [mean_and_spread(score, 100) for score in row.scores.values()]
+        costs = [f"{row.parameters / 1e6:.2f}", f"{row.gflops:.2f}", mean_and_spread(row.latency_ms, 1), row.precision]
+        rows.append([row.name + " *" * row.pretrained, len(row.seeds), f"{row.epochs:g}", *scores, *costs])
+    titles = [TITLES[key] for key in study.rows[0].scores]
+    print_table(["", "seeds", "epochs", *titles, "M par.", "GFLOPs", "ms", "in"], rows)
     print("\nScores are in percent on val: the mean and standard deviation over the seeds. * is pretrained.")
     print("The table and its plot are in the study's folder, as study.csv, study.json and study.png.")

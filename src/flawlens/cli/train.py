@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from flawlens.cli.shared import INCOMPLETE, Data, Device, Epochs, Harden, InputSize, Minutes, Pretrained, Recipe
+from flawlens.cli.common_options import INCOMPLETE, Data, Device, Epochs, Harden, InputSize, Minutes, Pretrained, Recipe
 
 
 def train(
@@ -40,8 +40,8 @@ def train(
     ] = None,
 ) -> None:
     """Train a model on labelled pictures, and write model.onnx."""
-    from flawlens.cli.allocator import keep_freed_memory
-    from flawlens.cli.scores import print_evaluation
+    from flawlens.cli.print_evaluation import print_evaluation
+    from flawlens.cli.process_settings import keep_freed_memory
     from flawlens.core.model_card import pairs_of
     from flawlens.core.parallel import is_first_process
     from flawlens.workflows.train import train

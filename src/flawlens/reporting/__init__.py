@@ -1,1 +1,1 @@
-"""Pages, tables and plots."""
+"""Everything that is written for people: HTML pages, CSV tables, plots and progress."""

@@ -16,14 +16,18 @@ COLUMNS, INCHES = 3, 4.5
 
 
 class Panel(NamedTuple):
+    """One picture beside the photo."""
+
     title: str
     layer: Floats  # [H, W]
     boxes: Floats | None = None  # with them it is heat, laid over the photo; without, it is shown alone in grey
 
 
 def plot_heat_maps(title: str, photo: Pixels, panels: Sequence[Panel], path: Path) -> None:
+    """Plot the `photo` under its `title`, then the `panels`, as a PNG at `path`."""
     columns, rows = min(COLUMNS, 1 + len(panels)), math.ceil((1 + len(panels)) / COLUMNS)
-    height = INCHES * min(max(len(photo) / photo.shape[1], 0.3), 1.5) + 0.4
+    aspect = min(max(len(photo) / photo.shape[1], 0.3), 1.5)
+    height = INCHES * aspect + 0.4
     with figure_in(path, INCHES * columns, height * rows) as figure:
         first, *others = figure.subplots(rows, columns, squeeze=False).flat
         for axes in (first, *others):

@@ -1,1 +1,1 @@
-"""Servers, over the workflows."""
+"""The two HTTP servers: the inspection service, and the review page's server."""

@@ -44,10 +44,8 @@ class RequestBatcher:
         if self._idle:
             self._waiting = deque(job for job in self._waiting if not job.outcome.cancelled())
         while self._idle and self._waiting:
-            batch, cancel = (
-                next(batches(self._waiting, self._idle, lambda job: job.photo.file_size())),
-                threading.Event(),
-            )
+            batch = next(batches(self._waiting, self._idle, lambda job: job.photo.file_size()))
+            cancel = threading.Event()
             for job in batch:
                 self._waiting.popleft()
                 job.outcome.add_done_callback(partial(_cancel_if_unwanted, batch, cancel))

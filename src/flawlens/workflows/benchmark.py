@@ -24,10 +24,12 @@ from flawlens.runtime.engines.select import engine_name
 from flawlens.workflows.load import load, model_name
 
 REAL_TIME = 15  # pictures a second: DFELD-YOLO's bar
-MOST_PHOTOS, FEWEST_TIMINGS, LONGEST = 64, 3, 3600
+MAX_PHOTOS, MIN_TIMINGS, MAX_SECONDS = 64, 3, 3600
 
 
 class Benchmark(msgspec.Struct, frozen=True):
+    """One model's speed and memory, as `benchmark --json` prints them."""
+
     model: str
     machine: str
     engine: str
@@ -40,21 +42,25 @@ class Benchmark(msgspec.Struct, frozen=True):
 
 
 def benchmark(model: PathLike, photos: PathLike | None = None, *, seconds: float = 6) -> Benchmark:
-    """Time `photos`, or else a drawn plate as large as the model's training pictures."""
-    if not 0 < seconds <= LONGEST:
-        raise FlawlensError(f"--seconds must be above 0 and at most {LONGEST}, not {seconds:g}.")
+    """Measure a model's latency, throughput and memory on this computer.
+
+    Args:
+        model: a bundled model's name, a run folder or an .onnx file.
+        photos: a photo or a folder. By default a drawn plate, as large as the model's training pictures.
+        seconds: about how long to measure. Half is for the latency, and half for the throughput.
+    """
+    if not 0 < seconds <= MAX_SECONDS:
+        raise FlawlensError(f"--seconds must be above 0 and at most {MAX_SECONDS}, not {seconds:g}.")
     with tempfile.TemporaryDirectory() as scratch:
-        if photos is None:
-            side, paths = round(load(model).card.picture_size.median), [Path(scratch, "plate.jpg")]
-            write_bytes(paths[0], encode_jpeg(resize(draw_plate(["scratches"], 1).pixels, side, side)))
-        elif not (paths := list(filter(is_picture, find_inputs([Path(photos)])[1]))[:MOST_PHOTOS]):
-            raise FlawlensError(f"There are no photos in {photos}. To time a video, inspect it.")
+        paths = [_drawn_photo(model, Path(scratch))] if photos is None else _photos_in(photos)
         by_size = {picture_size(path): path for path in paths}
-        size, firsts = "{}x{}".format(*next(iter(by_size))), list(by_size.values())[:3]
-        latencies = sorted(map(_timer(model, 1, firsts), _for_a_while(paths, seconds / 2)))
-        timer, started = _timer(model, cores(), firsts), time.perf_counter()
+        size = "{}x{}".format(*next(iter(by_size)))
+        warm_up = list(by_size.values())[:3]
+        latencies = sorted(map(_timer(model, 1, warm_up), _cycle_for(paths, seconds / 2)))
+        timer = _timer(model, cores(), warm_up)
+        started = time.perf_counter()
         with one_thread_each():
-            count = len(list(map_in_order(timer, _for_a_while(paths, seconds / 2), cores(), 2 * cores())))
+            count = len(list(map_in_order(timer, _cycle_for(paths, seconds / 2), cores(), 2 * cores())))
         rate = count / (time.perf_counter() - started)
     return Benchmark(
         model=model_name(model),
@@ -69,24 +75,39 @@ def benchmark(model: PathLike, photos: PathLike | None = None, *, seconds: float
     )
 
 
-def _timer(model: PathLike, streams: int, firsts: list[Path]) -> Callable[[Path], float]:
+def _drawn_photo(model: PathLike, folder: Path) -> Path:
+    side = round(load(model).card.picture_size.median)
+    pixels = resize(draw_plate(["scratches"], 1).pixels, side, side)
+    write_bytes(folder / "plate.jpg", encode_jpeg(pixels))
+    return folder / "plate.jpg"
+
+
+def _photos_in(source: PathLike) -> list[Path]:
+    paths = list(filter(is_picture, find_inputs([Path(source)])[1]))
+    if not paths:
+        raise FlawlensError(f"There are no photos in {source}. To time a video, inspect it.")
+    return paths[:MAX_PHOTOS]
+
+
+def _timer(model: PathLike, streams: int, warm_up: list[Path]) -> Callable[[Path], float]:
     inspector = Inspector(load(model, streams=streams), Settings())
 
     def seconds(path: Path) -> float:
         started = time.perf_counter()
-        if not (entry := inspector.inspect_photos([Photo(path, path.name)])[0].input).width:
+        entry = inspector.inspect_photos([Photo(path, path.name)])[0].input
+        if not entry.width:
             raise FlawlensError(f"{path} cannot be timed. {entry.reason}")
         return time.perf_counter() - started
 
-    for path in firsts:  # the model is compiled for the first shape, and again for any other
+    for path in warm_up:  # the model is compiled for the first shape, and again for any other
         seconds(path)
     return seconds
 
 
-def _for_a_while(paths: list[Path], seconds: float) -> Iterator[Path]:
+def _cycle_for(paths: list[Path], seconds: float) -> Iterator[Path]:
     end = time.perf_counter() + seconds
     for count, path in enumerate(itertools.cycle(paths)):
-        if count >= FEWEST_TIMINGS and time.perf_counter() > end:
+        if count >= MIN_TIMINGS and time.perf_counter() > end:
             return
         yield path
 

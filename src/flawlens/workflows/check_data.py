@@ -6,7 +6,7 @@ from flawlens.core.overwrite_guard import remove_own
 from flawlens.datasets.audit import audit
 from flawlens.datasets.formats import read_dataset_leniently
 from flawlens.datasets.stats import DatasetStats, compute_stats
-from flawlens.reporting.data_check import write_check
+from flawlens.reporting.data_check_report import write_check
 
 PAGE = "check.html"
 

@@ -8,7 +8,7 @@ from flawlens.core.folder_lock import writing_in
 from flawlens.core.results_folder import read_inspection
 from flawlens.core.schemas.comparison import Compared, Comparison
 from flawlens.inspection.association.defect_history import follow
-from flawlens.reporting.comparison import COMPARISON_FILES, write_comparison
+from flawlens.reporting.comparison_report import COMPARISON_FILES, write_comparison
 
 
 def compare(*results: PathLike, out: PathLike = "flawlens-comparison") -> Comparison:

@@ -15,7 +15,7 @@ from flawlens.core.schemas.findings import Inspection
 from flawlens.datasets.synthetic import draw_plate
 from flawlens.media.decoding import read_image
 from flawlens.media.image_ops import encode_jpeg
-from flawlens.reporting.results import refuse_foreign_results
+from flawlens.reporting.inspection_files import refuse_foreign_results
 from flawlens.workflows.inspect import inspect
 from flawlens.workflows.load import BUNDLED
 
@@ -23,7 +23,7 @@ _PLATES = {  # the defects, a seed, and the plate's columns and rows
     "drawn-1.jpg": (["scratches"], 0, 1, 1),
     "drawn-2.jpg": (["patches"], 0, 1, 1),
     "drawn-3.jpg": (["inclusion"], 2, 1, 1),
-    "drawn-4-sound.jpg": ([], 3, 1, 1),
+    "drawn-4-good.jpg": ([], 3, 1, 1),
     "drawn-5-large.jpg": (["scratches", "inclusion", "patches"], 4, 4, 2),
 }
 _JPEG_ERROR = 16  # grey levels that are allowed; saving changes a plate by up to 4
@@ -36,14 +36,19 @@ rules:
 
 
 def demo(out: PathLike = "flawlens-demo", *, progress: bool = False) -> Inspection:
+    """Draw five steel plates in `out`/plates, inspect them with `steel`, and write the results in `out`.
+
+    `progress` shows progress on standard error. Returns the `Inspection`, as `flawlens.inspect` does.
+    """
     plates = Path(out, "plates")
-    photos, rules = {plates / name: draw_plate(*plate).pixels for name, plate in _PLATES.items()}, plates / "rules.yaml"
+    photos = {plates / name: draw_plate(*plate).pixels for name, plate in _PLATES.items()}
+    rules = plates / "rules.yaml"
     with writing_in(out, [FINDINGS]) as folder:
         refuse_foreign_results(folder, report=True)
         if rules.exists() and rules.read_bytes() != _RULES:
             raise foreign_file(rules)
         for path, pixels in photos.items():
-            if path.exists() and not _shows(path, pixels):
+            if path.exists() and not _is_plate(path, pixels):
                 raise foreign_file(path)
         write_bytes(make_folder(plates) / rules.name, _RULES)
         for path, pixels in photos.items():
@@ -52,7 +57,7 @@ def demo(out: PathLike = "flawlens-demo", *, progress: bool = False) -> Inspecti
     return inspect(photos, BUNDLED / "steel", out, mm_per_px=0.5, rules=rules, asset=asset, progress=progress)
 
 
-def _shows(path: Path, pixels: Pixels) -> bool:
+def _is_plate(path: Path, pixels: Pixels) -> bool:
     """Whether the file is this plate. Its bytes would differ with the version of the JPEG library."""
     with suppress(UnreadablePictureError):
         stored = read_image(path)

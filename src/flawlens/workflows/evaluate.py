@@ -89,7 +89,7 @@ def evaluate(
         _check_labels(samples, max_reject)
         samples, classes = match_classes(samples, dataset.classes, card.classes)
         if out is not None:
-            from flawlens.reporting.evaluation import evaluation_files, write_evaluation
+            from flawlens.reporting.evaluation_report import evaluation_files, write_evaluation
 
             both_kinds = len({bool(len(sample.labels)) for sample in samples}) == 2
             files = evaluation_files(card.task, gate=both_kinds, robustness=robustness)

@@ -23,9 +23,9 @@ from flawlens.inspection.sightings import Outcome
 from flawlens.media.find_inputs import find_inputs
 from flawlens.media.image_ops import DEPTH_SETTING, one_thread_each
 from flawlens.media.video import LiveSource, VideoFile, is_live, is_video
-from flawlens.reporting.gallery import Gallery
+from flawlens.reporting.inspection_files import refuse_foreign_results, write_results
 from flawlens.reporting.progress import Progress
-from flawlens.reporting.results import refuse_foreign_results, write_results
+from flawlens.reporting.thumbnail_folder import Gallery
 from flawlens.workflows.executors.resume_journal import Journal, keeping_journal
 from flawlens.workflows.executors.threads import Save, inspect_on_threads, inspect_video
 from flawlens.workflows.load import load

@@ -15,7 +15,7 @@ from flawlens.core.schemas.findings import GateVerdict, Inspection
 from flawlens.core.schemas.review import PictureReview
 from flawlens.inspection.review.actions import Action, act
 from flawlens.inspection.review.apply import place_of, reviews_of, with_review
-from flawlens.reporting.results import refuse_foreign_results, write_results
+from flawlens.reporting.inspection_files import refuse_foreign_results, write_results
 
 REVIEW_LOCK = ".flawlens-review-lock"
 

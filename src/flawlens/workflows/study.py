@@ -19,7 +19,7 @@ from flawlens.datasets.formats import read_dataset
 from flawlens.evaluation.study_schema import STUDY_FORMAT, Settings, Study
 from flawlens.media.corruptions import conditions_named
 from flawlens.reporting.progress import Progress
-from flawlens.reporting.study import STUDY_FILES, write_study
+from flawlens.reporting.study_report import STUDY_FILES, write_study
 from flawlens.workflows.optional_dependencies import require_extra
 from flawlens.workflows.train import check_budget
 

@@ -12,8 +12,8 @@ from flawlens.inspection.sightings import Outcome
 from flawlens.inspection.thumbnails import make_thumbnails
 from flawlens.inspection.video import VideoInspection
 from flawlens.media.video import LiveSource, VideoFile
-from flawlens.reporting.gallery import Gallery
 from flawlens.reporting.progress import Progress
+from flawlens.reporting.thumbnail_folder import Gallery
 
 Save = Callable[[list[Outcome]], list[Outcome]]  # stores finished outcomes, and returns them without their thumbnails
 

@@ -1,4 +1,4 @@
-"""The service's OpenAPI description, and a page made from it. FastAPI's own page loads scripts from another site."""
+"""The service's OpenAPI description. service.html shows it, since FastAPI's own page loads scripts from elsewhere."""
 
 from typing import Any, Literal
 
@@ -9,17 +9,21 @@ from flawlens.core.schemas.findings import Inspection
 
 
 class Refusal(msgspec.Struct):
+    """The body of every error response."""
+
     verdict: Literal["check"]
     detail: str
 
 
 class Health(msgspec.Struct):
+    """The body of the response to GET /health."""
+
     status: str
     version: str
     in_hand: int  # requests that are being received, are waiting or are being inspected
 
 
-def _answer(description: str, kind: type) -> dict[str, Any]:
+def _response(description: str, kind: type) -> dict[str, Any]:
     schema = {"$ref": f"#/components/schemas/{kind.__name__}"}
     return {"description": description, "content": {"application/json": {"schema": schema}}}
 
@@ -38,7 +42,7 @@ PARAMETERS = {"name": "What to call the picture. By default its file's name", "a
 _FILE = {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "properties": {"file": _FILE}, "required": ["file"], "additionalProperties": False}
 
-HEALTH = {"responses": {"200": _answer("The service is up", Health)}}
+HEALTH = {"responses": {"200": _response("The service is up", Health)}}
 INSPECT = {
     "parameters": [
         {"name": name, "in": "query", "description": meaning, "schema": {"type": "string"}}
@@ -49,14 +53,14 @@ INSPECT = {
         "content": {"multipart/form-data": {"schema": _FORM}, "application/octet-stream": {"schema": _FILE}},
     },
     "responses": {
-        "200": _answer("What findings.json would hold", Inspection),
-        **{status: _answer(cause, Refusal) for status, cause in _REFUSALS.items()},
+        "200": _response("What findings.json would hold", Inspection),
+        **{status: _response(cause, Refusal) for status, cause in _REFUSALS.items()},
     },
 }
 
 
-def complete(app: FastAPI, has_token: bool) -> dict[str, Any]:
-    """FastAPI does not know msgspec's types. It keeps the description that is changed here."""
+def openapi_description(app: FastAPI, has_token: bool) -> dict[str, Any]:
+    """Add the msgspec schemas, and bearer authentication if `has_token`, to the description that `app` serves."""
     description = app.openapi()
     _, schemas = msgspec.json.schema_components(
         [Inspection, Refusal, Health], ref_template="#/components/schemas/{name}"

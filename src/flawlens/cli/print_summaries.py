@@ -1,4 +1,4 @@
-"""What the commands print when they are done."""
+"""What the commands print: JSON, tables, and the summaries of an inspection and of a data set."""
 
 import sys
 from collections import Counter
@@ -16,10 +16,12 @@ REASONS_SHOWN = 5
 
 
 def print_json(value: object) -> None:
+    """Print `value` to standard output as JSON, in UTF-8."""
     sys.stdout.buffer.write(to_json(value))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: Sequence[int] = (0,)) -> None:
+    """Print `rows` under `header`. The `text_columns`, given by index, are aligned left and the others right."""
     from rich import box, console, table
 
     grid = table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
@@ -31,6 +33,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, text
 
 
 def print_inspection(inspection: Inspection, out: str, report: bool) -> None:
+    """Print the counts and the verdict of `inspection`, then the path of its `report` or of its folder `out`."""
     standing = [finding for finding in inspection.findings if finding.stands]
     doubtful = sum(finding.in_doubt for finding in standing)
     findings = f"{len(standing)}, {doubtful} of them doubtful" if doubtful else len(standing)
@@ -39,15 +42,15 @@ def print_inspection(inspection: Inspection, out: str, report: bool) -> None:
         f"{inspection.count('clear')} clear, {len(inspection.unassessed)} not wholly assessed."
     )
     if inspection.rules and standing:
-        counts = Counter(finding.severity or 0 for finding in standing)
-        print("By severity:", ", ".join(f"{key or 'no rule'}: {counts[key]}" for key in sorted(counts, reverse=True)))
+        counts = sorted(Counter(finding.severity or 0 for finding in standing).items(), reverse=True)
+        print("By severity:", ", ".join(f"{severity or 'no rule'}: {count}" for severity, count in counts))
         if any(not each.severity and not each.size.mm for each in standing):
             print("Rules in millimetres need a scale, such as --mm-per-px.")
-    remarked = [entry for entry in inspection.inputs if entry.reason]
-    for entry in remarked[:REASONS_SHOWN]:
+    with_reason = [entry for entry in inspection.inputs if entry.reason]
+    for entry in with_reason[:REASONS_SHOWN]:
         print(f"  {entry.path}: {entry.reason}")
-    if len(remarked) > REASONS_SHOWN:
-        print(f"  and {len(remarked) - REASONS_SHOWN} more, in inputs.csv")
+    if len(with_reason) > REASONS_SHOWN:
+        print(f"  and {len(with_reason) - REASONS_SHOWN} more, in inputs.csv")
     if inspection.other_files:
         print(f"Other files, which hold no pictures and were passed over: {inspection.other_files}")
     if inspection.model.untested:
@@ -59,18 +62,19 @@ def print_inspection(inspection: Inspection, out: str, report: bool) -> None:
     print(f"Report: {printable(folder / 'report.html')}" if report else f"Results: {printable(folder)}")
 
 
-def print_census(census: "DatasetStats") -> None:
+def print_dataset_stats(stats: "DatasetStats") -> None:
+    """Print the counts of a data set's `stats` by class and split, then its problems."""
     from flawlens.datasets.problem_log import summarise
 
-    print(f"{census.images} pictures with {census.boxes} boxes, read as {census.label_format}.\n")
-    splits = census.splits.values()
-    rows = [[each.name, *each.boxes.values(), ", ".join(map(str, each.length or []))] for each in census.by_class]
+    print(f"{stats.images} pictures with {stats.boxes} boxes, read as {stats.label_format}.\n")
+    splits = stats.splits.values()
+    rows = [[each.name, *each.boxes.values(), ", ".join(map(str, each.length or []))] for each in stats.by_class]
     totals = [
         ["pictures", *(each.images for each in splits), ""],
         ["clean pictures", *(each.clean for each in splits), ""],
     ]
-    print_table(["", *census.splits, "px: small, typical, large"], [*rows, *totals])
+    print_table(["", *stats.splits, "px: small, typical, large"], [*rows, *totals])
     for title, fatal in ("Must be mended before training", True), ("Worth a look", False):
-        if lines := list(summarise([each for each in census.problems if each.fatal == fatal])):
+        if lines := list(summarise([each for each in stats.problems if each.fatal == fatal])):
             print(f"\n{title}:", *lines, sep="\n  ")
     print()

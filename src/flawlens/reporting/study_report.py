@@ -1,10 +1,10 @@
-"""The files of a study."""
+"""The files of a study: JSON, a table and a plot."""
 
 from pathlib import Path
 
 from flawlens.core.overwrite_guard import write_json
 from flawlens.evaluation.study_schema import TITLES, OverSeeds, Row, Study
-from flawlens.reporting.pages import counted
+from flawlens.reporting.html_rendering import counted
 from flawlens.reporting.plots import figure_in
 from flawlens.reporting.tables import write_csv
 
@@ -12,6 +12,7 @@ STUDY_FILES = JSON, TABLE, PLOT = "study.json", "study.csv", "study.png"
 
 
 def write_study(study: Study, folder: Path) -> None:
+    """Write `study` in `folder`, as study.json, study.csv and study.png."""
     write_json(folder / JSON, study)
     rows = [_cells(row) for row in study.rows]
     write_csv(folder / TABLE, list(rows[0]), (row.values() for row in rows))
@@ -42,7 +43,8 @@ def _plot(study: Study, path: Path) -> None:
                     axes.plot(each.runs, [place] * len(each.runs), "|", color="C1")
                     axes.errorbar(each.mean, place, xerr=each.spread, fmt="o", markersize=5, color="C0")
             axes.set_title(title, fontsize="medium")
-            axes.set_xlim(*((0, 1.05 * axes.get_xlim()[1]) if title in costs else axes.get_xlim()))
+            if title in costs:
+                axes.set_xlim(0, 1.05 * axes.get_xlim()[1])
             axes.grid(alpha=0.3)
         panels[0].set_yticks(range(len(rows)), [row.name + " *" * row.pretrained for row in rows])
         panels[0].set_ylim(len(rows) - 0.5, -0.5)

@@ -16,12 +16,12 @@ from flawlens.core.results_folder import PICTURES
 from flawlens.inspection.review.actions import Action
 from flawlens.media.file_digest import read_input
 from flawlens.media.image_ops import encode_jpeg, rescale
-from flawlens.reporting.report import Report
-from flawlens.reporting.results import out_of_date
+from flawlens.reporting.inspection_files import out_of_date
+from flawlens.reporting.inspection_report import Report
 from flawlens.workflows.review import decide, open_review, sole_review
 
-LARGEST_REQUEST = 100_000  # bytes
-LARGEST_SIDE = 12_000  # pixels that a browser is sent
+MAX_REQUEST_BYTES = 100_000
+MAX_PHOTO_SIDE = 12_000  # pixels that a browser is sent
 HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "frame-ancestors 'none'",
@@ -33,6 +33,8 @@ HEADERS = {
 
 
 class ReviewServer(ThreadingHTTPServer):
+    """Serves the folder `results` on loopback, at `port` or any free one. It holds the review lock until closed."""
+
     allow_reuse_address = os.name != "nt"  # on Windows it would let two servers share a port
 
     def __init__(self, results: PathLike, port: int = 0) -> None:
@@ -54,6 +56,7 @@ class ReviewServer(ThreadingHTTPServer):
 
     @property
     def url(self) -> str:
+        """The page's address, with its secret."""
         return f"http://127.0.0.1:{self.server_port}{self.prefix}"
 
 
@@ -72,14 +75,15 @@ class _Handler(BaseHTTPRequestHandler):
                 self._send((server.folder / PICTURES / name).read_bytes(), "image/jpeg")
             case ["photo", place] if place.isdecimal() and int(place) < len(server.inspection.inputs):
                 pixels = read_input(server.inspection, server.inspection.inputs[int(place)])
-                self._send(encode_jpeg(rescale(pixels, min(1, LARGEST_SIDE / max(pixels.shape))), 95), "image/jpeg")
+                scale = min(1, MAX_PHOTO_SIDE / max(pixels.shape))
+                self._send(encode_jpeg(rescale(pixels, scale), quality=95), "image/jpeg")
             case _:
                 self._refuse(HTTPStatus.NOT_FOUND, "Open the address that `flawlens review` printed.")
 
     def do_POST(self) -> None:
         length = self.headers.get("Content-Length", "")
         match self._route():
-            case ["decide", inspection_id] if length.isdecimal() and int(length) <= LARGEST_REQUEST:
+            case ["decide", inspection_id] if length.isdecimal() and int(length) <= MAX_REQUEST_BYTES:
                 action: Action = msgspec.json.decode(self.rfile.read(int(length)), type=Action)
                 with self.server.writing:
                     inspection = self.server.inspection = decide(self.server.folder, inspection_id, action)
@@ -102,9 +106,8 @@ class _Handler(BaseHTTPRequestHandler):
         own = f"127.0.0.1:{self.server.server_port}"
         prefix, rest = self.path[: len(self.server.prefix)], self.path[len(self.server.prefix) :]
         ours = self.headers.get("Host") == own and self.headers.get("Origin") in (None, f"http://{own}")
-        return (
-            rest.split("/") if ours and secrets.compare_digest(prefix.encode(), self.server.prefix.encode()) else None
-        )
+        has_secret = secrets.compare_digest(prefix.encode(), self.server.prefix.encode())
+        return rest.split("/") if ours and has_secret else None
 
     def _refuse(self, status: HTTPStatus, message: str) -> None:
         self._send(message.encode(errors="replace"), "text/plain; charset=utf-8", status)
@@ -117,4 +120,4 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def log_message(self, format: str, *args: object) -> None:
-        """Each line would hold the secret."""
+        """Log nothing, since each line would hold the secret."""

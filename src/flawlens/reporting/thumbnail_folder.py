@@ -25,7 +25,8 @@ class Gallery:
 
     def names(self) -> set[str]:
         """The names of the thumbnails that are there. Files of any other name are not Flawlens's."""
-        return set(filter(THUMBNAIL_NAME.fullmatch, os.listdir(self.folder))) if self.folder.is_dir() else set()  # noqa: PTH208
+        names = os.listdir(self.folder) if self.folder.is_dir() else []  # noqa: PTH208
+        return set(filter(THUMBNAIL_NAME.fullmatch, names))
 
     def prune(self, needed: Collection[str]) -> None:
         """Delete the thumbnails whose names are not among the `needed`."""

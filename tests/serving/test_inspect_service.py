@@ -21,7 +21,7 @@ from flawlens.core.parallel import cores
 from flawlens.datasets.synthetic import draw_plate
 from flawlens.inspection.inspector import Inspector, Settings
 from flawlens.media.image_ops import encode_jpeg
-from flawlens.serving.service import Limits, Service
+from flawlens.serving.inspect_service import Limits, Service
 from tests.support import run_flawlens, save, write
 
 RULES = "rules:\n  - {class: scratches, severity: 4, action: Regrind}\n"

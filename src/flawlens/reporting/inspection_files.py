@@ -1,26 +1,32 @@
-"""The files of an inspection."""
+"""Writing all the files of an inspection: findings.json, the tables and the report."""
 
 from pathlib import Path
 
 from flawlens.core.overwrite_guard import foreign_file, refuse_foreign, remove_own, warning_if_kept
 from flawlens.core.results_folder import FINDINGS, PICTURES, REPORT, write_inspection
 from flawlens.core.schemas.findings import Inspection
-from flawlens.reporting.gallery import Gallery
-from flawlens.reporting.geojson import write_geojson
-from flawlens.reporting.tables import write_findings, write_inputs
+from flawlens.reporting.tables import write_findings, write_geojson, write_inputs
+from flawlens.reporting.thumbnail_folder import Gallery
 
 FINDINGS_TABLE, INPUTS_TABLE, GEOJSON = "findings.csv", "inputs.csv", "findings.geojson"
 
 
 def refuse_foreign_results(folder: Path, *, report: bool) -> None:
-    """Of the files that follow from findings.json. Whether GEOJSON is needed shows only once the photos are read."""
-    refuse_foreign(folder / name for name in [FINDINGS_TABLE, INPUTS_TABLE, *[REPORT] * report])
+    """Raise FlawlensError if the tables, or the `report`, would replace a user's own file in `folder`.
+
+    findings.geojson is checked when it is written, since only the photos show whether it is needed.
+    """
+    names = [FINDINGS_TABLE, INPUTS_TABLE, REPORT] if report else [FINDINGS_TABLE, INPUTS_TABLE]
+    refuse_foreign(folder / name for name in names)
     if report and (folder / PICTURES).is_file():
         raise foreign_file(folder / PICTURES)
 
 
 def write_results(inspection: Inspection, folder: Path, *, report: bool) -> None:
-    """findings.json comes first. Any other file that cannot be replaced is named in a warning, and costs no more."""
+    """Write `inspection` in `folder`, with or without the `report`.
+
+    findings.json comes first. Any other file that cannot be replaced is named in a warning, and is skipped.
+    """
     write_inspection(inspection, folder)
     write_findings(inspection, folder / FINDINGS_TABLE)
     write_inputs(inspection, folder / INPUTS_TABLE)
@@ -31,7 +37,7 @@ def write_results(inspection: Inspection, folder: Path, *, report: bool) -> None
             remove_own(folder / GEOJSON)
     with warning_if_kept():
         if report:
-            from flawlens.reporting.report import Report
+            from flawlens.reporting.inspection_report import Report
 
             Report(inspection, folder).write()
         else:
@@ -40,7 +46,7 @@ def write_results(inspection: Inspection, folder: Path, *, report: bool) -> None
 
 
 def out_of_date(folder: Path) -> list[str]:
-    """The names of the files that the last `write_results` with a report could not replace."""
+    """The names of the files in `folder` that the last `write_results` with a report could not replace."""
     written = (folder / FINDINGS).stat().st_mtime_ns
     paths = folder / FINDINGS_TABLE, folder / INPUTS_TABLE, folder / REPORT
     return [path.name for path in paths if path.lstat().st_mtime_ns < written]

@@ -1,6 +1,10 @@
 """An evaluation, as `train` and `evaluate` print it."""
 
-from flawlens.cli.summaries import print_table
+from collections.abc import Callable
+from typing import Any
+
+from flawlens.cli.print_summaries import print_table
+from flawlens.core.model_card import TaskName
 from flawlens.evaluation.gate import GatePoint
 from flawlens.evaluation.metrics import Evaluation
 from flawlens.evaluation.operating_point import OperatingPoint, Rate
@@ -8,10 +12,8 @@ from flawlens.evaluation.patch_metrics import PatchEvaluation
 
 
 def print_evaluation(evaluation: Evaluation) -> None:
-    if isinstance(evaluation, PatchEvaluation):
-        _print_patch_scores(evaluation)
-    else:
-        _print_box_scores(evaluation)
+    """Print the scores of `evaluation` in percent, with its fitted thresholds and its robustness if it has them."""
+    _PRINT_SCORES[evaluation.task](evaluation)
     if evaluation.unknown_to_model:
         print(f"The model has no class {', '.join(evaluation.unknown_to_model)}, so those count as missed.")
     if evaluation.blind:
@@ -25,11 +27,12 @@ def print_evaluation(evaluation: Evaluation) -> None:
 
 
 def _print_robustness(evaluation: Evaluation) -> None:
-    (name, unspoilt), pictures = evaluation.headline, evaluation.pictures
-    print(f"\nThe same {pictures.defective + pictures.clean} pictures, spoilt. The last two columns count pictures.\n")
+    name, baseline = evaluation.headline
+    count = evaluation.pictures.defective + evaluation.pictures.clean
+    print(f"\nThe same {count} pictures, corrupted. The last two columns count pictures.\n")
     rows = [
         [
-            *(each.condition, each.grade, each.amount, *_percent(each.score), f"{100 * (each.score - unspoilt):+.1f}"),
+            *(each.condition, each.grade, each.amount, *_percent(each.score), f"{100 * (each.score - baseline):+.1f}"),
             *(*_percent(each.recall, each.precision), each.not_wholly_assessed, each.defective_shown_clear),
         ]
         for each in evaluation.robustness or []
@@ -51,21 +54,21 @@ def _print_gate(gate: GatePoint) -> None:
 def _print_operating_point(point: OperatingPoint) -> None:
     print(f"\nTo miss at most {100 * point.max_miss:g} % of each class. Cross-validated, with 95 % intervals:\n")
     rows = [
-        [each.name, f"{each.threshold:g}", _described(each.missed), "unreachable" if each.reachable is False else ""]
+        [each.name, f"{each.threshold:g}", _rate_text(each.missed), "unreachable" if each.reachable is False else ""]
         for each in point.classes
     ]
-    print_table(["class", "threshold", "missed", ""], [*rows, ["all", "", _described(point.missed), ""]])
+    print_table(["class", "threshold", "missed", ""], [*rows, ["all", "", _rate_text(point.missed), ""]])
     _print_part_rates(point)
 
 
 def _print_part_rates(point: GatePoint | OperatingPoint) -> None:
-    print(f"\nDefective parts passed: {_described(point.defective_passed)}")
-    print(f"Clean parts rejected: {_described(point.clean_rejected) if point.clean_rejected else 'no clean images'}")
+    print(f"\nDefective parts passed: {_rate_text(point.defective_passed)}")
+    print(f"Clean parts rejected: {_rate_text(point.clean_rejected) if point.clean_rejected else 'no clean images'}")
     for note in point.notes:
         print(note)
 
 
-def _described(rate: Rate | None) -> str:
+def _rate_text(rate: Rate | None) -> str:
     if rate is None:
         return "-"
     share, low, high = _percent(rate.share, rate.low, rate.high)
@@ -88,15 +91,10 @@ def _print_patch_scores(evaluation: PatchEvaluation) -> None:
 
 
 def _print_box_scores(evaluation: Evaluation) -> None:
-    rows = [
-        [
-            each.name,
-            each.labelled,
-            f"{each.threshold:g}",
-            *_percent(each.precision, each.recall, each.ap50, each.ap50_95),
-        ]
-        for each in evaluation.classes
-    ]
+    rows: list[list[object]] = []
+    for score in evaluation.classes:
+        shares = _percent(score.precision, score.recall, score.ap50, score.ap50_95)
+        rows.append([score.name, score.labelled, f"{score.threshold:g}", *shares])
     overall = _percent(evaluation.precision, evaluation.recall, evaluation.map50, evaluation.map50_95)
     rows.append(["all", sum(each.labelled for each in evaluation.classes), "", *overall])
     rows += [
@@ -107,16 +105,16 @@ def _print_box_scores(evaluation: Evaluation) -> None:
     f1, missed, false = _percent(evaluation.f1, evaluation.missed_detection_rate, evaluation.false_alarm_rate)
     print(f"\nOf boxes, in percent: F1 {f1}, missed-detection rate {missed}, false-alarm rate {false}.")
     pictures = evaluation.pictures
-    clean = (
-        f"{pictures.clean_flagged} of {pictures.clean} clean pictures stopped"
-        if pictures.clean
-        else "no clean pictures"
-    )
+    stopped = f"{pictures.clean_flagged} of {pictures.clean} clean pictures stopped"
+    clean = stopped if pictures.clean else "no clean pictures"
     print(f"{pictures.defective_shown_clear} of {pictures.defective} defective pictures shown as clear; {clean}.")
     if pictures.not_wholly_assessed:
         print(f"Not wholly assessed, and so stopped: {pictures.not_wholly_assessed} of all the pictures.")
     if pictures.auroc is not None:
         print(f"AUROC of whole pictures: {_percent(pictures.auroc)[0]} %.")
+
+
+_PRINT_SCORES: dict[TaskName, Callable[[Any], None]] = {"boxes": _print_box_scores, "patch_class": _print_patch_scores}
 
 
 def _percent(*shares: float | None) -> list[str]:

@@ -11,44 +11,35 @@ from flawlens.core.schemas.comparison import Comparison, Observation
 from flawlens.core.schemas.findings import Box, Inspection
 from flawlens.inspection.thumbnails import crop_window, cut_jpeg
 from flawlens.media.file_digest import read_input
-from flawlens.reporting.pages import data_uri, write_page
+from flawlens.reporting.html_rendering import data_uri, write_page
 from flawlens.reporting.tables import write_csv
 
 COMPARISON_FILES = JSON, TABLE, PAGE = "comparison.json", "comparison.csv", "comparison.html"
-CROP_SIDE = 176
-MOST_CROPS = 3000  # keeps the page to about 20 MB; the defects after them are listed without pictures
-COLUMNS = [
-    "class",
-    "change",
-    "length_ratio",
-    "area_ratio",
-    "first_path",
-    "first_finding",
-    "last_path",
-    "last_finding",
-    "reason",
-]
+CROP_SIDE = 176  # pixels
+MAX_CROPS = 3000  # keeps the page to about 20 MB; the defects after them are listed without pictures
+COLUMNS = "class change length_ratio area_ratio first_path first_finding last_path last_finding reason"
 
 
 def write_comparison(comparison: Comparison, inspections: Sequence[Inspection], folder: Path) -> None:
+    """Write `comparison` in `folder`. The page's crops are cut from the photos of the compared `inspections`."""
     write_json(folder / JSON, comparison)
     rows = []
     for defect in comparison.defects:
         first, last = defect.history[0], defect.history[-1]
         ends = first.path, first.finding, last.path, last.finding
         rows.append((defect.class_name, defect.change, defect.length_ratio, defect.area_ratio, *ends, defect.reason))
-    write_csv(folder / TABLE, COLUMNS, rows)
+    write_csv(folder / TABLE, COLUMNS.split(), rows)
     counts = Counter(defect.change for defect in comparison.defects)
     crops = _crops(comparison, inspections)
     write_page(folder / PAGE, "comparison.html", comparison=comparison, counts=counts, crops=crops)
 
 
 def _crops(comparison: Comparison, inspections: Sequence[Inspection]) -> dict[tuple[int, int], tuple[str, Box]]:
-    """By the defect's place and the inspection. A defect's crops are all as large, so that growth shows."""
+    """A data URI and its window, by the indices of defect and inspection. One defect's crops share a scale."""
     wanted: dict[tuple[int, str], list[tuple[int, Observation, int]]] = defaultdict(list)
     count = 0
     for place, defect in enumerate(comparison.defects):
-        if (count := count + len(defect.history)) > MOST_CROPS:
+        if (count := count + len(defect.history)) > MAX_CROPS:
             break
         longest = max(max(each.box[2] - each.box[0], each.box[3] - each.box[1]) for each in defect.history)
         for each in defect.history:

@@ -39,7 +39,7 @@ Threads = Annotated[
 Harden = Annotated[
     list[str] | None,
     typer.Option(
-        metavar="WHAT", help="Also train on spoilt pictures: blur, light, noise, jpeg or all. May be repeated."
+        metavar="WHAT", help="Also train on corrupted pictures: blur, light, noise, jpeg or all. May be repeated."
     ),
 ]
 Recipe = Annotated[str | None, typer.Option(metavar="NAME", help="A paper's recipe, by the name of its architecture.")]

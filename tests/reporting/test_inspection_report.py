@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import flawlens
-from flawlens.reporting import report
+from flawlens.reporting import inspection_report
 from tests.support import write
 
 RULES = "rules: [{class: scratches, severity: 2}, {class: patches, severity: 4, action: Scrap it}]"
@@ -87,7 +87,7 @@ def test_it_fits_a_phone_and_prints(page, results):
 
 
 def test_past_the_size_it_is_a_folder_that_can_be_moved(page, flight, tmp_path, monkeypatch):
-    monkeypatch.setattr(report, "LARGEST_EMBEDDED", 1000)
+    monkeypatch.setattr(inspection_report, "MAX_EMBEDDED_BYTES", 1000)
     flawlens.inspect(flight, "steel", flight / "out", threshold=0.4)
     again = flawlens.inspect(flight, "steel", flight / "out", threshold=0.4)
     assert len(again.inputs) == 4  # its own crops are no inputs
