@@ -1,0 +1,3 @@
+train: train
+val: val
+names: ['inclusion', 'patches', 'scratches']
