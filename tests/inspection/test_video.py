@@ -159,7 +159,7 @@ def test_the_sharpest_whole_view_is_kept(tmp_path):
 
 
 def test_memory_does_not_grow_with_the_length(monkeypatch):
-    monkeypatch.setattr(camera, "MOST_VIEWS", 10)
+    monkeypatch.setattr(camera, "MAX_KEYFRAMES", 10)
     pixels, sizes = surface(9000, 240, np.random.default_rng(0)), []
 
     class Endless(Frames):
@@ -172,7 +172,7 @@ def test_memory_does_not_grow_with_the_length(monkeypatch):
     tracemalloc.start()
     video_outcome(TrueBoxes(320), Endless())
     tracemalloc.stop()
-    assert min(sizes[-50:-10]) < min(sizes[40:80]) + 800_000  # unbounded, the views alone would add 2 MB
+    assert min(sizes[-50:-10]) < min(sizes[40:80]) + 800_000  # unbounded, the keyframes alone would add 2 MB
 
 
 @pytest.mark.parametrize("name", ["cut.mp4", "cut.mkv", "hole.mp4", "hole.mkv", "headless.mp4"])

@@ -13,10 +13,10 @@ from flawlens.core.errors import UnreadablePictureError
 from flawlens.core.files import PathLike, printable
 from flawlens.core.model_card import check_scale
 from flawlens.core.schemas.findings import Finding, Input, Inspection, ModelUsed, parse_gate
-from flawlens.inspection.association.registration import find_landmarks
+from flawlens.inspection.association.camera_motion import frame_keypoints
 from flawlens.inspection.photos import DecodedPhoto, Photo, decode_photos
 from flawlens.inspection.rules import grade, read_rules
-from flawlens.inspection.sightings import Outcome, photo_findings
+from flawlens.inspection.sightings import Outcome, make_finding, observations_in
 from flawlens.inspection.thumbnails import make_thumbnails
 from flawlens.inspection.video import InspectedFrame
 from flawlens.media.out_of_memory import within_memory
@@ -67,7 +67,7 @@ class Inspector:
         scales = [self.settings.mm_per_px]
         [prediction] = self.model.predict([frame.pixels], scales, self._min_confidence, self.tile, self.region)
         result = prediction.result(self.model.card, self._thresholds)
-        return InspectedFrame(frame, result, find_landmarks(frame.pixels, result.window))
+        return InspectedFrame(frame, result, frame_keypoints(frame.pixels, result.window))
 
     def conclude(
         self, outcomes: Iterable[Outcome], asset: str | None, root: str = "", other_files: int = 0
@@ -134,7 +134,7 @@ class Inspector:
             mm_per_px=mm_per_px,
             scale_approximate=mm_per_px != self.settings.mm_per_px,
         )
-        findings = photo_findings(entry, result)
+        findings = [make_finding(entry, [each]) for each in observations_in(result)]
         if not self.settings.thumbnails:
             return Outcome(entry, findings)
         return Outcome(entry, findings, make_thumbnails(pixels, digest, [each.sightings[0] for each in findings]))

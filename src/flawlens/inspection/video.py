@@ -2,13 +2,11 @@
 
 from typing import NamedTuple
 
-from flawlens.core.schemas.findings import Finding, Input, Sighting
+from flawlens.core.schemas.findings import Input, Sighting
 from flawlens.inspection.association.camera_motion import Camera
-from flawlens.inspection.association.registration import Landmarks
-from flawlens.inspection.association.track import Glimpse, Track
+from flawlens.inspection.association.registration import Keypoints
 from flawlens.inspection.association.tracker import Tracker
-from flawlens.inspection.measure import measure, whole_pixels
-from flawlens.inspection.sightings import Outcome
+from flawlens.inspection.sightings import Outcome, make_finding, observations_in
 from flawlens.media.video import Frame, LiveSource, VideoFile
 from flawlens.runtime.prediction import Result
 from flawlens.runtime.status import VideoQuality
@@ -19,7 +17,7 @@ class InspectedFrame(NamedTuple):
 
     frame: Frame
     result: Result
-    keypoints: Landmarks
+    keypoints: Keypoints
 
 
 class VideoInspection:
@@ -34,7 +32,7 @@ class VideoInspection:
 
     @property
     def finding_count(self) -> int:
-        """So far."""
+        """The number of defects so far."""
         return len(self._tracker.tracks)
 
     def add(self, inspected: InspectedFrame) -> list[Sighting]:
@@ -42,8 +40,10 @@ class VideoInspection:
         frame, result, keypoints = self._last = inspected
         self._quality.add(result.quality, frame.time)
         self._score = max(self._score, result.score)
-        best = self._tracker.update(frame, self._camera.locate(keypoints), result)
-        return [_sighting(self._name, each) for each in best]
+        pose, observations = self._camera.locate(keypoints), observations_in(result, frame.time)
+        assessed = result.quality.fault != "not_assessable"
+        best = self._tracker.update(frame, pose, observations, result.window, assessed=assessed)
+        return [each.sighting(self._name) for each in best]
 
     def finish(self) -> Outcome:
         """The outcome, once the last frame has been added."""
@@ -65,22 +65,4 @@ class VideoInspection:
             seconds=round(frame.time, 3),
             mm_per_px=self._mm_per_px,
         )
-        return Outcome(entry, [_track_finding(track, entry, self._last.result.names) for track in tracks])
-
-
-def _sighting(path: str, glimpse: Glimpse) -> Sighting:
-    return Sighting(path, whole_pixels(glimpse.box.tolist()), round(glimpse.confidence, 4), round(glimpse.time, 3))
-
-
-def _track_finding(track: Track, entry: Input, classes: list[str]) -> Finding:
-    """The best view comes first, then the first and the last."""
-    glimpses = {id(each): each for each in (track.best, track.first, track.last)}.values()
-    sightings = [_sighting(entry.path, each) for each in glimpses]
-    return Finding(
-        class_name=classes[track.class_id],
-        confidence=round(track.confidence, 4),
-        other_classes={name: round(each, 4) for name, each in track.classes.items() if name != classes[track.class_id]},
-        doubtful=track.doubtful,
-        size=measure(whole_pixels(track.extent.tolist()), entry),
-        sightings=sightings,
-    )
+        return Outcome(entry, [make_finding(entry, track.shown(), track.summary()) for track in tracks])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from flawlens.core.errors import UnreadablePictureError
 from flawlens.core.overwrite_guard import write_json
-from flawlens.core.schemas.comparison import Comparison, Observation
+from flawlens.core.schemas.comparison import Comparison, HistoryEntry
 from flawlens.core.schemas.findings import Box, Inspection
 from flawlens.inspection.thumbnails import crop_window, cut_jpeg
 from flawlens.media.file_digest import read_input
@@ -36,7 +36,7 @@ def write_comparison(comparison: Comparison, inspections: Sequence[Inspection], 
 
 def _crops(comparison: Comparison, inspections: Sequence[Inspection]) -> dict[tuple[int, int], tuple[str, Box]]:
     """A data URI and its window, by the indices of defect and inspection. One defect's crops share a scale."""
-    wanted: dict[tuple[int, str], list[tuple[int, Observation, int]]] = defaultdict(list)
+    wanted: dict[tuple[int, str], list[tuple[int, HistoryEntry, int]]] = defaultdict(list)
     count = 0
     for place, defect in enumerate(comparison.defects):
         if (count := count + len(defect.history)) > MAX_CROPS:

@@ -7,12 +7,20 @@ from flawlens.core.files import PathLike, common_folder, path_in, printable
 from flawlens.core.folder_lock import writing_in
 from flawlens.core.results_folder import read_inspection
 from flawlens.core.schemas.comparison import Compared, Comparison
-from flawlens.inspection.association.defect_history import follow
+from flawlens.inspection.association.defect_history import follow_defects
 from flawlens.reporting.comparison_report import COMPARISON_FILES, write_comparison
 
 
 def compare(*results: PathLike, out: PathLike = "flawlens-comparison") -> Comparison:
-    """Each of `results` is a folder that `inspect` wrote. Writes comparison.html, .csv and .json in `out`."""
+    """Follow each defect through several inspections of one asset.
+
+    Args:
+        results: two or more folders that `inspect` wrote, the oldest first. Their photos must still be in place.
+        out: the folder for comparison.html, comparison.csv and comparison.json.
+
+    Returns:
+        The content of comparison.json: each defect with its change and history, and the photos with no partner.
+    """
     if len(results) < 2:
         raise FlawlensError("Name two or more folders that `flawlens inspect` wrote, the oldest first.")
     places = [Path(each).resolve() for each in results]
@@ -29,7 +37,7 @@ def compare(*results: PathLike, out: PathLike = "flawlens-comparison") -> Compar
     if (taken := list(filter(None, latest))) != sorted(taken):
         raise FlawlensError("By the times in their photos, these inspections are not in order. Name the oldest first.")
     with writing_in(out, COMPARISON_FILES) as folder:
-        defects, unpaired, pairs = follow(inspections)
+        defects, unpaired, pairs = follow_defects(inspections)
         comparison = Comparison(inspections=compared, pairs=pairs, notes=notes, unpaired=unpaired, defects=defects)
         write_comparison(comparison, inspections, folder)
     return comparison

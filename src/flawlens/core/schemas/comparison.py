@@ -12,7 +12,7 @@ COMPARISON_FORMAT = 1
 Change = Literal["grown", "new", "not seen again", "unchanged", "not compared"]
 
 
-class Observation(msgspec.Struct, frozen=True):
+class HistoryEntry(msgspec.Struct, frozen=True):
     """A defect's place in one inspection."""
 
     inspection: int  # counted from 0, oldest first
@@ -23,27 +23,35 @@ class Observation(msgspec.Struct, frozen=True):
 
 
 class Defect(msgspec.Struct, frozen=True, kw_only=True):
+    """One physical defect through all inspections."""
+
     class_name: str = msgspec.field(name="class")
     change: Change  # in the last inspection
     reason: str | None = None  # why it was not compared
     length_ratio: float | None = None  # these two are of the last box to the first, at one scale
     area_ratio: float | None = None
-    history: list[Observation]
+    history: list[HistoryEntry]
 
 
 class Unpaired(msgspec.Struct, frozen=True):
+    """An input that has no partner in another inspection."""
+
     inspection: int
     path: str
     reason: str
 
 
 class Compared(msgspec.Struct, frozen=True):
+    """One of the inspections."""
+
     name: str
     created: str
     model: str
 
 
 class Comparison(msgspec.Struct, frozen=True, kw_only=True):
+    """What `compare` returns. Its defects are in the order of `Change`."""
+
     format: int = COMPARISON_FORMAT
     inspections: list[Compared]
     pairs: int  # of pictures

@@ -1,7 +1,7 @@
-"""Following the camera over a surface, so that a place is known again when the camera comes back to it.
+"""Following a video's camera over a surface, so that a place is known again when the camera comes back to it.
 
-Each frame is aligned with a remembered view rather than with the frame before, so errors do not add up while the
-camera hovers or retraces its path.
+Each frame is registered to a keyframe rather than to the frame before, so errors do not add up while the camera
+hovers or retraces its path.
 """
 
 import itertools
@@ -11,11 +11,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flawlens.core.array_types import Floats
-from flawlens.inspection.association.registration import FEWEST_AGREEING, Landmarks, align, carry, closest
+from flawlens.core.array_types import Floats, Pixels
+from flawlens.core.schemas.findings import Box
+from flawlens.inspection.association.registration import (
+    Keypoints,
+    find_keypoints,
+    nearest_descriptors,
+    register,
+    transform_points,
+)
 
-NEAR = 0.2  # of a frame. From further than this, another view is used
-MOST_VIEWS = 400  # 12 kB each. The one longest unused is forgotten
+FRAME_SIDE = 480  # pixels to which a frame's long side is shrunk. It is small, since every frame pays for it
+FRAME_KEYPOINTS = 300  # at most; the time of a registration grows with their square
+KEYFRAME_DISTANCE = 0.2  # frame sides. Further from its keyframe, a frame takes another, while they still overlap well
+MAX_KEYFRAMES = 400  # 12 kB each. The one longest unused is forgotten
+
+# Relocalisation: finding a frame among all keyframes. It would be too slow to register it to each.
+PROBE_KEYPOINTS = 48  # about so many of the frame's keypoints are looked up in each keyframe
+PROBE_MATCHES = 12  # only the best of those count, since the keyframe may show only a part of the frame
+KEYFRAMES_TRIED = 3  # the frame is registered to the most similar ones
+CAPTION_SHIFT = 0.01  # frame sides. Only a caption stays so exactly where it was in a keyframe of another map
 
 
 class Pose(NamedTuple):
@@ -23,79 +38,89 @@ class Pose(NamedTuple):
 
     map: int
     to_map: Floats  # [3, 3], from pixels of the frame
-    bridge: tuple[int, Floats] | None = None  # a map that this frame has joined to its own, and the way from it
+    merged_map: tuple[int, Floats] | None = None  # a map that this frame joined to its own, and the transform from it
 
 
 @dataclass(eq=False)
-class _View:
-    landmarks: Landmarks
+class _Keyframe:
+    keypoints: Keypoints
     pose: Pose
+
+    def locate(self, keypoints: Keypoints) -> Pose | None:
+        """The pose of the frame with these `keypoints`, if it can be registered to this one."""
+        registration = register(keypoints, self.keypoints, prefer_motion=True)
+        return registration and Pose(self.pose.map, self.pose.to_map @ registration.matrix)
+
+    def distance(self, pose: Pose) -> float:
+        """How far the corners of a frame at this `pose` are from the keyframe's own, in frame sides."""
+        size = self.keypoints.size
+        corners = np.array([[0, 0], size])
+        moved = transform_points(corners, np.linalg.solve(self.pose.to_map, pose.to_map))
+        return float(np.abs((moved - corners) / size).max())
+
+
+def frame_keypoints(pixels: Pixels, window: Box) -> Keypoints:
+    """The keypoints that `Camera.locate` needs, in the part `window` of a frame's RGB `pixels`."""
+    return find_keypoints(pixels, FRAME_SIDE, FRAME_KEYPOINTS, window)
 
 
 class Camera:
+    """The camera of one video, with the keyframes that it has passed."""
+
     def __init__(self) -> None:
-        self._views: list[_View] = []  # the most recently used last
-        self._previous: _View | None = None
+        self._keyframes: list[_Keyframe] = []  # the most recently used last
+        self._previous: _Keyframe | None = None  # the frame before, which may become a keyframe
         self._maps = itertools.count()
 
-    def locate(self, landmarks: Landmarks) -> Pose:
-        pose = self._follow(landmarks) or self._recognise(landmarks, self._views)
-        if pose is None and self._previous and (pose := _against(self._previous, landmarks)):
-            self._remember(self._previous)
-        self._previous = _View(landmarks, pose or Pose(next(self._maps), np.eye(3)))
+    def locate(self, keypoints: Keypoints) -> Pose:
+        """The pose of the next frame, from its `keypoints`. If it fits no earlier frame, it starts a new map."""
+        pose = self._follow(keypoints) or self._relocalise(keypoints, self._keyframes)
+        if pose is None and self._previous and (pose := self._previous.locate(keypoints)):
+            self._use(self._previous)
+        self._previous = _Keyframe(keypoints, pose or Pose(next(self._maps), np.eye(3)))
         return self._previous.pose
 
-    def _follow(self, landmarks: Landmarks) -> Pose | None:
-        """From the view in use. Once that is far, one from an earlier visit takes over, or else this frame."""
-        if not (self._views and (pose := _against(self._views[-1], landmarks))):
+    def _follow(self, keypoints: Keypoints) -> Pose | None:
+        """From the keyframe in use. Once that is far, one from an earlier visit takes over, or else this frame."""
+        if not (self._keyframes and (pose := self._keyframes[-1].locate(keypoints))):
             return None
-        if _distance(self._views[-1], pose) <= NEAR:
+        if self._keyframes[-1].distance(pose) <= KEYFRAME_DISTANCE:
             return pose
-        here = [view for view in self._views if view.pose.map == pose.map]
-        nearest = min(here, key=lambda view: _distance(view, pose))
-        revisited = _distance(nearest, pose) <= NEAR and _against(nearest, landmarks)
-        joined = self._join(landmarks, revisited or pose)
-        self._remember(nearest if revisited else _View(landmarks, joined))
-        return joined
+        same_map = [each for each in self._keyframes if each.pose.map == pose.map]
+        nearest = min(same_map, key=lambda each: each.distance(pose))
+        revisited = nearest.distance(pose) <= KEYFRAME_DISTANCE and nearest.locate(keypoints)
+        merged = self._merge_maps(keypoints, revisited or pose)
+        self._use(nearest if revisited else _Keyframe(keypoints, merged))
+        return merged
 
-    def _join(self, landmarks: Landmarks, pose: Pose) -> Pose:
+    def _merge_maps(self, keypoints: Keypoints, pose: Pose) -> Pose:
         """If the frame lies on another map too, the two become one."""
-        other = self._recognise(landmarks, [view for view in self._views if view.pose.map != pose.map])
-        if other is None:
+        elsewhere = [each for each in self._keyframes if each.pose.map != pose.map]
+        if (other := self._relocalise(keypoints, elsewhere, must_move=True)) is None:
             return pose
-        bridge = pose.to_map @ np.linalg.inv(other.to_map)
-        for view in self._views:
-            if view.pose.map == other.map:
-                view.pose = Pose(pose.map, bridge @ view.pose.to_map)
-        return pose._replace(bridge=(other.map, bridge))
+        from_other = pose.to_map @ np.linalg.inv(other.to_map)
+        for keyframe in elsewhere:
+            if keyframe.pose.map == other.map:
+                keyframe.pose = Pose(pose.map, from_other @ keyframe.pose.to_map)
+        return pose._replace(merged_map=(other.map, from_other))
 
-    def _recognise(self, landmarks: Landmarks, views: Sequence[_View]) -> Pose | None:
-        """Some of the frame's landmarks vote for the views in which they have a close likeness."""
-        if len(landmarks.points) < FEWEST_AGREEING:
+    def _relocalise(self, keypoints: Keypoints, among: Sequence[_Keyframe], *, must_move: bool = False) -> Pose | None:
+        if not keypoints.enough:
             return None
-        sample = landmarks.descriptors[:: max(1, len(landmarks.points) // 48)].copy()
+        step = max(1, len(keypoints.points) // PROBE_KEYPOINTS)
+        probes = keypoints.descriptors[::step].copy()
 
-        def unlikeness(view: _View) -> int:
-            return int(np.sort(closest(sample, view.landmarks.descriptors, 1)[0][:, 0])[:12].sum())
+        def difference(keyframe: _Keyframe) -> int:
+            distances, _ = nearest_descriptors(probes, keyframe.keypoints.descriptors, 1)
+            return int(np.sort(distances[:, 0])[:PROBE_MATCHES].sum())
 
-        for view in sorted(views, key=unlikeness)[:3]:
-            # Only a caption stays exactly where it was in a view of another map.
-            if (pose := _against(view, landmarks)) and (views is self._views or _distance(view, pose) > 0.01):
-                self._remember(view)
+        for keyframe in sorted(among, key=difference)[:KEYFRAMES_TRIED]:
+            pose = keyframe.locate(keypoints)
+            if pose and (not must_move or keyframe.distance(pose) > CAPTION_SHIFT):
+                self._use(keyframe)
                 return pose
         return None
 
-    def _remember(self, view: _View) -> None:
-        self._views = [*(other for other in self._views[1 - MOST_VIEWS :] if other is not view), view]
-
-
-def _against(view: _View, landmarks: Landmarks) -> Pose | None:
-    alignment = align(landmarks, view.landmarks, prefer_motion=True)
-    return alignment and Pose(view.pose.map, view.pose.to_map @ alignment.matrix)
-
-
-def _distance(view: _View, pose: Pose) -> float:
-    """How far the corners of a frame at this pose are from the view's own, as a share of its sides."""
-    size = view.landmarks.size
-    corners = np.array([[0, 0], size])
-    return float(np.abs((carry(corners, np.linalg.solve(view.pose.to_map, pose.to_map)) - corners) / size).max())
+    def _use(self, keyframe: _Keyframe) -> None:
+        others = [each for each in self._keyframes[1 - MAX_KEYFRAMES :] if each is not keyframe]
+        self._keyframes = [*others, keyframe]

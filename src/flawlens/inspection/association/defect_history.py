@@ -1,4 +1,4 @@
-"""Following each defect through a series of inspections."""
+"""Following each defect through a series of inspections, for `compare`."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,190 +11,210 @@ import numpy as np
 from flawlens.core.array_types import Floats
 from flawlens.core.boxes import OUTWARDS, area, intersect, lies_in, overlap_by, sides
 from flawlens.core.errors import UnreadablePictureError
+from flawlens.core.matching import best_first, greedy_match
 from flawlens.core.parallel import cores, map_in_order
-from flawlens.core.schemas.comparison import Change, Defect, Observation, Unpaired
+from flawlens.core.schemas.comparison import Change, Defect, HistoryEntry, Unpaired
 from flawlens.core.schemas.findings import Finding, Input, Inspection
-from flawlens.inspection.association.photo_pairing import Picture, pair_pictures
-from flawlens.inspection.association.registration import carry, find_landmarks
+from flawlens.inspection.association.photo_pairing import SpotPhoto, pair_photos
+from flawlens.inspection.association.registration import transform_points
 from flawlens.inspection.measure import whole_pixels
 from flawlens.media.file_digest import read_input
 from flawlens.runtime.roi import Region
 
-THUMBNAIL, LANDMARKS = 800, 1000
-SLACK = 0.01  # of the picture's long side: the error allowed in the alignment
-SAME_DEFECT = 0.3  # of the smaller box
-ASSESSED = 0.9  # of a box
-GROWN, FEWEST_PIXELS = 1.15, 4  # a side must grow by both, since two boxes on one defect differ by chance
+HISTORY_SLACK = 0.01  # of the photo's long side, added around boxes, so that a tiny pit survives an inexact transform
+HISTORY_OVERLAP = 0.3  # of the smaller of an old and a new box. It is no IoU, since a defect may have grown a lot
+ABSORBED_INSIDE = 0.8  # of an old box that lies in another defect's new one, for the two to have grown together
+ASSESSED_INSIDE = 0.9  # of a box that must lie in what a photo's inspection covered, for its absence to count
+GROWTH_RATIO = 1.15  # a side must grow by this factor, since two boxes on one defect differ by chance
+GROWTH_PIXELS = 4  # and by this many pixels, since a small box reaches that factor by rounding alone
 
 
 @dataclass
 class _Visit:
-    """One picture of a spot. `to_latest` takes its pixels to those of the spot's latest picture."""
+    """One photo of a spot."""
 
     inspection: int
     entry: Input
     window: Floats  # what was inspected
-    to_latest: Floats = field(default_factory=lambda: np.eye(3))
+    ambiguous: bool  # it has no partner because several would fit
+    to_latest: Floats = field(default_factory=lambda: np.eye(3))  # from its pixels to those of the spot's latest photo
 
     def shows(self, box: Floats) -> Floats | None:
-        """A box of the latest picture in this one, if it was assessed here."""
-        own = _carried(box, np.linalg.inv(self.to_latest))
+        """Where a `box` of the latest photo lies in this one; None if that place was not assessed."""
+        own = _transform_box(box, np.linalg.inv(self.to_latest))
         middle = own.reshape(2, 2).mean(axis=0)
         gaps = np.array(self.entry.gaps).reshape(-1, 4)
         in_gap = ((gaps[:, :2] <= middle) & (middle <= gaps[:, 2:])).all(axis=1).any()
-        return intersect(own, self.window) if lies_in(own, self.window, ASSESSED) and not in_gap else None
+        return intersect(own, self.window) if lies_in(own, self.window, ASSESSED_INSIDE) and not in_gap else None
 
 
 @dataclass
-class _Trail:
-    """One defect: its findings by their inspections. Boxes are in the spot's latest picture."""
+class _History:
+    """One defect. Its boxes are in pixels of the spot's latest photo."""
 
-    findings: dict[int, Finding]
-    box: Floats  # when it was last seen
+    findings: dict[int, Finding]  # by their inspections
     first_box: Floats
+    last_box: Floats
+
+    @property
+    def class_name(self) -> str:
+        return self.findings[max(self.findings)].class_name
 
 
 @dataclass
 class _Spot:
-    picture: Picture
+    """A part of the asset that one photo of each inspection shows."""
+
+    photo: SpotPhoto  # the latest
     visits: list[_Visit] = field(default_factory=list)
-    trails: list[_Trail] = field(default_factory=list)
+    histories: list[_History] = field(default_factory=list)
+
+    def move_to(self, photo: SpotPhoto, matrix: Floats) -> None:
+        """Make `photo` the latest. `matrix` [3, 3] takes pixels there from the one before."""
+        self.photo = photo
+        for visit in self.visits:
+            visit.to_latest = matrix @ visit.to_latest
+        for history in self.histories:
+            history.first_box = _transform_box(history.first_box, matrix)
+            history.last_box = _transform_box(history.last_box, matrix)
+
+    def add(self, visit: _Visit, findings: Sequence[Finding]) -> None:
+        """Take the `visit` of the latest photo. Each of its `findings` continues a history, or starts one."""
+        self.visits.append(visit)
+        boxes = np.array([each.sightings[0].box for each in findings], float).reshape(-1, 4)
+        matches = self._match(boxes, [each.class_name for each in findings])
+        for row, column in matches.items():
+            self.histories[row].findings[visit.inspection] = findings[column]
+            self.histories[row].last_box = boxes[column]
+        for column in sorted(set(range(len(findings))) - set(matches.values())):
+            self.histories.append(_History({visit.inspection: findings[column]}, boxes[column], boxes[column]))
+
+    def _match(self, boxes: Floats, classes: Sequence[str]) -> dict[int, int]:
+        """The new box of each history that has one. Two pits that have grown together both get the same."""
+        slack = HISTORY_SLACK * self.photo.keypoints.size.max() * OUTWARDS
+        last_boxes = np.array([each.last_box for each in self.histories]).reshape(-1, 1, 4)
+        old, new = last_boxes + slack, boxes + slack
+        same_class = np.array([each.class_name for each in self.histories], str)[:, None] == np.array(classes, str)
+        fit = area(intersect(old, new)) / np.maximum(area(old), area(new))
+        pairs = best_first(fit + same_class, overlap_by(old, new, HISTORY_OVERLAP))
+        matches = greedy_match(pairs)
+        absorbed = same_class & lies_in(last_boxes, new, ABSORBED_INSIDE)
+        for row, column in pairs:
+            if absorbed[row, column]:
+                matches.setdefault(row, column)
+        return matches
 
 
-def follow(inspections: Sequence[Inspection]) -> tuple[list[Defect], list[Unpaired], int]:
-    """The defects, the pictures that have no partner, and the number of pairs."""
+def follow_defects(inspections: Sequence[Inspection]) -> tuple[list[Defect], list[Unpaired], int]:
+    """Compare `inspections`, oldest first. Returns the defects, the photos with no partner, and the number of pairs."""
     spots: list[_Spot] = []
-    defects, unpaired, pair_count, reasons = [], [], 0, {}
+    defects, unpaired = [], []
     for number, inspection in enumerate(inspections):
         findings = defaultdict(list)
         for finding in (each for each in inspection.findings if each.stands):
             findings[finding.sightings[0].path].append(finding)
         usable = []
-        pictures = map_in_order(partial(_read, inspection), inspection.inputs, cores())
-        for entry, picture in zip(inspection.inputs, pictures, strict=True):
-            if isinstance(picture, str):
-                unpaired.append(Unpaired(number, entry.path, picture))
-                defects += [_alone(each, number, picture) for each in findings[entry.path]]
+        photos = map_in_order(partial(_read, inspection), inspection.inputs, cores())
+        for entry, photo in zip(inspection.inputs, photos, strict=True):
+            if isinstance(photo, str):
+                unpaired.append(Unpaired(number, entry.path, photo))
+                for each in findings[entry.path]:
+                    defects.append(_not_compared(each.class_name, photo, [_history_entry(each, number)]))
             else:
-                usable.append((entry, picture))
-        pairs, ambiguous = pair_pictures([spot.picture for spot in spots], [picture for _, picture in usable])
-        partners, pair_count = {pair.new: pair for pair in pairs}, pair_count + len(pairs)
-        for place, (entry, picture) in enumerate(usable):
-            if pair := partners.get(place):
-                _move(spot := spots[pair.old], pair.matrix, picture)
-            else:
-                spots.append(spot := _Spot(picture))
-            if place in ambiguous:
-                reasons[number, entry.path] = "Several earlier pictures look alike. Name the files by their position."
-            width, height = entry.width or 0, entry.height or 0
-            window = Region.parse(inspection.roi).within(width, height) if inspection.roi else (0, 0, width, height)
-            spot.visits.append(_Visit(number, entry, np.array(window, float)))
-            _extend(spot, findings[entry.path], number)
+                usable.append((entry, photo))
+        found, ambiguous = _find_spots(spots, [photo for _, photo in usable])
+        for index, (entry, _) in enumerate(usable):
+            visit = _Visit(number, entry, _window(inspection, entry), index in ambiguous)
+            found[index].add(visit, findings[entry.path])
 
-    last = len(inspections) - 1
     for spot in spots:
-        latest, reason = spot.visits[-1], None
-        if len(spot.visits) == 1 or latest.inspection != last:
-            missing = (
-                "No earlier picture shows this spot."
-                if latest.inspection == last
-                else "No later picture shows this spot."
-            )
-            reason = reasons.get((latest.inspection, latest.entry.path), missing)
-            unpaired.append(Unpaired(latest.inspection, latest.entry.path, reason))
-        defects += [_conclude(trail, spot, reason) for trail in spot.trails]
-    order = get_args(Change)
-    return sorted(defects, key=lambda each: (order.index(each.change), -(each.area_ratio or 0))), unpaired, pair_count
+        if reason := _why_unpaired(spot, len(inspections) - 1):
+            unpaired.append(Unpaired(spot.visits[-1].inspection, spot.visits[-1].entry.path, reason))
+        defects += [_conclude(history, spot, reason) for history in spot.histories]
+    defects.sort(key=lambda each: (get_args(Change).index(each.change), -(each.area_ratio or 0)))
+    return defects, unpaired, sum(len(spot.visits) - 1 for spot in spots)
 
 
-def _read(inspection: Inspection, entry: Input) -> Picture | str:
-    """The picture, or why it cannot be compared."""
+def _read(inspection: Inspection, entry: Input) -> SpotPhoto | str:
+    """The photo, or why it cannot be compared."""
     if entry.frames:
         return "Videos are not compared."
     if entry.status == "not_assessable":
         return f"It was not assessable. {entry.reason}"
     try:
-        pixels = read_input(inspection, entry)
+        return SpotPhoto.of(entry.path, read_input(inspection, entry))
     except UnreadablePictureError as error:
         return error.reason
-    return Picture(entry.path, find_landmarks(pixels, None, THUMBNAIL, LANDMARKS))
 
 
-def _carried(box: Floats, matrix: Floats) -> Floats:
-    """Its middle is carried and its sides are scaled, so that a slight turn does not make it larger."""
-    middle, half = carry(box.reshape(2, 2).mean(axis=0), matrix), np.hypot(*matrix[0, :2]) * sides(box) / 2
-    half = half[::-1] if abs(matrix[0, 1]) > abs(matrix[0, 0]) else half
+def _find_spots(spots: list[_Spot], photos: Sequence[SpotPhoto]) -> tuple[dict[int, _Spot], set[int]]:
+    """The spot of each photo by its index, and the ambiguous photos. One without a partner is added to `spots`."""
+    pairs, ambiguous = pair_photos([spot.photo for spot in spots], photos)
+    for pair in pairs:
+        spots[pair.old].move_to(photos[pair.new], pair.matrix)
+    known = {pair.new: spots[pair.old] for pair in pairs}
+    new = {index: _Spot(photo) for index, photo in enumerate(photos) if index not in known}
+    spots += new.values()
+    return known | new, ambiguous
+
+
+def _window(inspection: Inspection, entry: Input) -> Floats:
+    width, height = entry.width or 0, entry.height or 0
+    window = Region.parse(inspection.roi).within(width, height) if inspection.roi else (0, 0, width, height)
+    return np.array(window, float)
+
+
+def _transform_box(box: Floats, matrix: Floats) -> Floats:
+    """Its middle is moved and its sides are scaled, so that a slight turn does not make it larger."""
+    middle = transform_points(box.reshape(2, 2).mean(axis=0), matrix)
+    half = np.hypot(*matrix[0, :2]) * sides(box) / 2
+    if abs(matrix[0, 1]) > abs(matrix[0, 0]):  # nearer to a quarter turn than to none
+        half = half[::-1]
     return np.concatenate([middle - half, middle + half])
 
 
-def _move(spot: _Spot, matrix: Floats, picture: Picture) -> None:
-    spot.picture = picture
+def _why_unpaired(spot: _Spot, last_inspection: int) -> str | None:
+    latest = spot.visits[-1]
+    if latest.ambiguous:
+        return "Several earlier pictures look alike. Name the files by their position."
+    if latest.inspection != last_inspection:
+        return "No later picture shows this spot."
+    return "No earlier picture shows this spot." if len(spot.visits) == 1 else None
+
+
+def _history_entry(finding: Finding, number: int) -> HistoryEntry:
+    return HistoryEntry(number, finding.sightings[0].path, finding.sightings[0].box, finding.id, finding.size)
+
+
+def _not_compared(class_name: str, reason: str, entries: list[HistoryEntry]) -> Defect:
+    return Defect(class_name=class_name, change="not compared", reason=reason, history=entries)
+
+
+def _conclude(history: _History, spot: _Spot, unpaired_reason: str | None) -> Defect:
+    entries = []
     for visit in spot.visits:
-        visit.to_latest = matrix @ visit.to_latest
-    for trail in spot.trails:
-        trail.box = _carried(trail.box, matrix)
-        trail.first_box = _carried(trail.first_box, matrix)
-
-
-def _extend(spot: _Spot, findings: Sequence[Finding], number: int) -> None:
-    """The best fits first. Two pits that have grown together both go on as the one finding."""
-    slack = SLACK * spot.picture.landmarks.size.max() * OUTWARDS
-    boxes = np.array([each.sightings[0].box for each in findings], float).reshape(-1, 4)
-    before = np.array([trail.box for trail in spot.trails]).reshape(-1, 1, 4) + slack
-    fit = area(intersect(before, boxes + slack)) / np.maximum(area(before), area(boxes + slack))
-    fit += np.equal.outer(
-        [_latest(trail).class_name for trail in spot.trails], [each.class_name for each in findings], dtype=object
-    ).astype(float)
-    claimed = set()
-    options = np.argwhere(overlap_by(before, boxes + slack, SAME_DEFECT)).tolist()
-    for only_free in True, False:
-        for row, column in sorted(options, key=lambda pair: -fit[*pair]):
-            trail = spot.trails[row]
-            swallowed = fit[row, column] >= 1 and lies_in(trail.box, boxes[column] + slack, 0.8)
-            if number not in trail.findings and (column not in claimed if only_free else swallowed):
-                trail.findings[number], trail.box = findings[column], boxes[column]
-                claimed.add(column)
-    spot.trails += [
-        _Trail({number: finding}, box, box)
-        for column, (finding, box) in enumerate(zip(findings, boxes, strict=True))
-        if column not in claimed
-    ]
-
-
-def _latest(trail: _Trail) -> Finding:
-    return trail.findings[max(trail.findings)]
-
-
-def _observed(finding: Finding, number: int) -> Observation:
-    return Observation(number, finding.sightings[0].path, finding.sightings[0].box, finding.id, finding.size)
-
-
-def _alone(finding: Finding, number: int, reason: str) -> Defect:
+        if finding := history.findings.get(visit.inspection):
+            entries.append(_history_entry(finding, visit.inspection))
+        elif (box := visit.shows(history.last_box)) is not None:
+            entries.append(HistoryEntry(visit.inspection, visit.entry.path, whole_pixels(box.tolist())))
+    name, now = history.class_name, spot.visits[-1].inspection
+    if unpaired_reason or len(entries) == 1 or entries[-1].inspection != now:
+        reason = unpaired_reason or "Its place lies outside what the other picture's inspection assessed."
+        return _not_compared(name, reason, entries)
+    if now not in history.findings or len(history.findings) == 1:
+        return Defect(class_name=name, change="new" if now in history.findings else "not seen again", history=entries)
+    change, longer, larger = _growth(history, spot)
     return Defect(
-        class_name=finding.class_name, change="not compared", reason=reason, history=[_observed(finding, number)]
+        class_name=name, change=change, length_ratio=round(longer, 3), area_ratio=round(larger, 3), history=entries
     )
 
 
-def _conclude(trail: _Trail, spot: _Spot, reason: str | None) -> Defect:
-    history = []
-    for visit in spot.visits:
-        if finding := trail.findings.get(visit.inspection):
-            history.append(_observed(finding, visit.inspection))
-        elif (box := visit.shows(trail.box)) is not None:
-            history.append(Observation(visit.inspection, visit.entry.path, whole_pixels(box.tolist())))
-    name, now = _latest(trail).class_name, spot.visits[-1].inspection
-    if reason or len(history) == 1 or history[-1].inspection != now:
-        reason = reason or "Its place lies outside what the other picture's inspection assessed."
-        return Defect(class_name=name, change="not compared", reason=reason, history=history)
-    if now not in trail.findings or len(trail.findings) == 1:
-        return Defect(class_name=name, change="new" if now in trail.findings else "not seen again", history=history)
-    # Only what both pictures showed is measured, or a defect that an edge had cut would seem to grow.
-    first = next(visit for visit in spot.visits if visit.inspection == min(trail.findings))
-    both = intersect(_carried(first.window, first.to_latest), spot.visits[-1].window)
-    was, became = (np.maximum(sides(intersect(box, both)), 1) for box in (trail.first_box, trail.box))
-    grown = ((became >= GROWN * was) & (became >= was + FEWEST_PIXELS)).any()
-    longer, larger = float(became.max() / was.max()), float(became.prod() / was.prod())
-    change: Change = "grown" if grown and max(longer, larger) >= GROWN else "unchanged"
-    return Defect(
-        class_name=name, change=change, length_ratio=round(longer, 3), area_ratio=round(larger, 3), history=history
-    )
+def _growth(history: _History, spot: _Spot) -> tuple[Change, float, float]:
+    """Whether it has grown, and its ratios of length and of area."""
+    # Only what both photos showed is measured, or a defect that an edge had cut would seem to grow.
+    first = next(visit for visit in spot.visits if visit.inspection == min(history.findings))
+    both = intersect(_transform_box(first.window, first.to_latest), spot.visits[-1].window)
+    before, after = (np.maximum(sides(intersect(box, both)), 1) for box in (history.first_box, history.last_box))
+    side_grew = ((after >= GROWTH_RATIO * before) & (after >= before + GROWTH_PIXELS)).any()
+    longer, larger = float(after.max() / before.max()), float(after.prod() / before.prod())
+    return "grown" if side_grew and max(longer, larger) >= GROWTH_RATIO else "unchanged", longer, larger

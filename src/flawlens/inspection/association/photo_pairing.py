@@ -1,6 +1,6 @@
-"""Deciding which pictures of two inspections show the same spot.
+"""Deciding which photos of two inspections show the same spot.
 
-Different spots of a screw or a gear look much alike, and align. So a pair must be clearly better than its rivals.
+Different spots of a screw or a gear look much alike, and register. So a pair must be clearly better than its rivals.
 """
 
 import re
@@ -10,84 +10,104 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flawlens.core.array_types import Floats
+from flawlens.core.array_types import Floats, Pixels
+from flawlens.core.matching import greedy_match
 from flawlens.core.parallel import cores, map_in_order
-from flawlens.inspection.association.registration import Landmarks, align, carry
+from flawlens.inspection.association.registration import Keypoints, find_keypoints, register, transform_points
 
-SHORTLIST = 8  # old pictures that each new one is aligned with
-NAMESAKE = 3  # what a pair's evidence is multiplied by if a word of their paths is theirs alone
-CLEARLY = 1.5  # times the evidence of a rival
-SAME_PLACE = 0.1  # of the picture. A rival that lies further off is a neighbour that overlaps
-WORDS = 2**12
+PHOTO_SIDE = 800  # pixels to which a photo's long side is shrunk. More than for video, since the surface has aged
+PHOTO_KEYPOINTS = 1000  # at most; more than for video for the same reason
+SHORTLIST = 8  # old photos that each new one is registered to. All of them would be too slow
+VISUAL_WORDS = 2**12  # in each vocabulary by which the shortlist is chosen. A word is some bits of a descriptor
+VOCABULARIES = 4  # each takes other bits, since one changed bit makes another word
+NAME_BONUS = 3  # what a pair's evidence is multiplied by if a word of their paths is theirs alone
+RIVAL_MARGIN = 1.5  # times the evidence of each rival that a pair needs
+RIVAL_DISTANCE = 0.1  # photo sides. A pair that puts the photo further off is no rival, but a neighbour that overlaps
 
 
-class Picture(NamedTuple):
+class SpotPhoto(NamedTuple):
+    """A photo as pairing needs it."""
+
     path: str
-    landmarks: Landmarks
+    keypoints: Keypoints
+
+    @classmethod
+    def of(cls, path: str, pixels: Pixels) -> "SpotPhoto":
+        """From its `path` in the results and its RGB `pixels`."""
+        return cls(path, find_keypoints(pixels, PHOTO_SIDE, PHOTO_KEYPOINTS))
 
 
 class Pair(NamedTuple):
-    evidence: float
+    """An old photo and a new one, by their indices, that may show one spot."""
+
     old: int
     new: int
-    matrix: Floats  # [3, 3], from the old picture to the new
+    evidence: float  # the inliers of their registration, with any NAME_BONUS
+    matrix: Floats  # [3, 3], from the old photo to the new
 
 
-def pair_pictures(old: Sequence[Picture], new: Sequence[Picture]) -> tuple[list[Pair], set[int]]:
-    """The pairs, and the new pictures that have none because several old ones would do."""
-    if not (old and new):
-        return [], set()
-    named = _namesakes(old, new)
+def pair_photos(old: Sequence[SpotPhoto], new: Sequence[SpotPhoto]) -> tuple[list[Pair], set[int]]:
+    """Pair `old` with `new` photos. Also returns the indices of new ones left alone because several would fit."""
+    candidates = {(pair.old, pair.new): pair for pair in _candidates(old, new)} if old and new else {}
+    with_old, with_new = defaultdict(set), defaultdict(set)
+    for key, pair in candidates.items():
+        with_old[pair.old].add(key)
+        with_new[pair.new].add(key)
+    still_possible, ambiguous = set(candidates), set()
 
-    def tried(places: tuple[int, int]) -> Pair | None:
-        alignment = align(old[places[0]].landmarks, new[places[1]].landmarks)
-        return alignment and Pair(alignment.agreeing * (NAMESAKE if places in named else 1), *places, alignment.matrix)
+    def beats_rivals(row: int, column: int) -> bool:
+        pair, size = candidates[row, column], old[row].keypoints.size
+        others = (with_old[row] ^ with_new[column]) & still_possible
+        if any(_is_rival(candidates[key], pair, size) for key in others):
+            ambiguous.add(column)
+            return False
+        still_possible.difference_update(others)
+        return True
 
-    candidates = list(filter(None, map_in_order(tried, sorted(named | _shortlist(old, new)), cores())))
-    sharing = defaultdict(list)
-    for pair in candidates:
-        sharing["old", pair.old].append(pair)
-        sharing["new", pair.new].append(pair)
-    taken: set[tuple[str, int]] = set()
-    pairs, ambiguous = [], set()
-    for pair in sorted(candidates, key=lambda each: -each.evidence):
-        if not taken.isdisjoint(ends := (("old", pair.old), ("new", pair.new))):
-            continue
-        size = old[pair.old].landmarks.size
-        if any(
-            CLEARLY * other.evidence > pair.evidence
-            and np.abs((carry(size / 2, other.matrix) - carry(size / 2, pair.matrix)) / size).max() < SAME_PLACE
-            for other in (*sharing[ends[0]], *sharing[ends[1]])
-            if other is not pair and taken.isdisjoint((("old", other.old), ("new", other.new)))
-        ):
-            ambiguous.add(pair.new)
-        else:
-            pairs.append(pair)
-            taken.update(ends)
-    return pairs, ambiguous - {pair.new for pair in pairs}
+    matches = greedy_match(sorted(candidates, key=lambda key: -candidates[key].evidence), beats_rivals)
+    return [candidates[key] for key in matches.items()], ambiguous - set(matches.values())
 
 
-def _namesakes(old: Sequence[Picture], new: Sequence[Picture]) -> set[tuple[int, int]]:
-    """Pairs with a word, such as a position, or a whole path that no other picture of either inspection has."""
+def _candidates(old: Sequence[SpotPhoto], new: Sequence[SpotPhoto]) -> list[Pair]:
+    named = _paired_by_name(old, new)
 
-    def owners(pictures: Sequence[Picture]) -> dict[str, int]:
-        words = [{each.path, *re.findall(r"[^\W_]+", each.path.rpartition(".")[0])} for each in pictures]
+    def try_pair(key: tuple[int, int]) -> Pair | None:
+        registration = register(old[key[0]].keypoints, new[key[1]].keypoints)
+        bonus = NAME_BONUS if key in named else 1
+        return registration and Pair(*key, bonus * registration.inliers, registration.matrix)
+
+    return list(filter(None, map_in_order(try_pair, sorted(named | _shortlist(old, new)), cores())))
+
+
+def _is_rival(other: Pair, pair: Pair, size: Floats) -> bool:
+    """Whether `other` is nearly as good as `pair`, and puts the middle of a photo of this size in the same place."""
+    offset = transform_points(size / 2, other.matrix) - transform_points(size / 2, pair.matrix)
+    return RIVAL_MARGIN * other.evidence > pair.evidence and np.abs(offset / size).max() < RIVAL_DISTANCE
+
+
+def _paired_by_name(old: Sequence[SpotPhoto], new: Sequence[SpotPhoto]) -> set[tuple[int, int]]:
+    """Pairs with a word, such as a position, or a whole path that no other photo of either inspection has."""
+
+    def unique_words(photos: Sequence[SpotPhoto]) -> dict[str, int]:
+        words = [{each.path, *re.findall(r"[^\W_]+", each.path.rpartition(".")[0])} for each in photos]
         counts = Counter(word for own in words for word in own)
-        return {word: place for place, own in enumerate(words) for word in own if counts[word] == 1}
+        return {word: index for index, own in enumerate(words) for word in own if counts[word] == 1}
 
-    before, after = owners(old), owners(new)
+    before, after = unique_words(old), unique_words(new)
     return {(before[word], after[word]) for word in before.keys() & after.keys()}
 
 
-def _shortlist(old: Sequence[Picture], new: Sequence[Picture]) -> set[tuple[int, int]]:
-    """By the rare words that they share, where a word is twelve bits of a landmark's descriptor."""
+def _shortlist(old: Sequence[SpotPhoto], new: Sequence[SpotPhoto]) -> set[tuple[int, int]]:
+    """For each new photo the most similar old ones, by their bags of visual words."""
 
-    def words(picture: Picture) -> Floats:
-        codes = picture.landmarks.descriptors.view(np.uint16) % WORDS + WORDS * (np.arange(16) % 4)
-        return np.sqrt(np.bincount(codes[:, :4].ravel(), minlength=4 * WORDS), dtype=np.float32)
+    def bag(photo: SpotPhoto) -> Floats:
+        words = photo.keypoints.descriptors.view(np.uint16)[:, :VOCABULARIES].astype(int) % VISUAL_WORDS
+        words += VISUAL_WORDS * np.arange(VOCABULARIES)
+        return np.sqrt(np.bincount(words.ravel(), minlength=VOCABULARIES * VISUAL_WORDS), dtype=np.float32)
 
-    bags = np.stack([words(each) for each in (*old, *new)])
-    bags -= bags.mean(axis=0)
+    bags = np.stack([bag(each) for each in (*old, *new)])
+    bags -= bags.mean(axis=0)  # so that rare words count
     bags /= np.linalg.norm(bags, axis=1, keepdims=True) + 1e-9
-    best = np.argsort(-bags[len(old) :] @ bags[: len(old)].T, axis=1)[:, :SHORTLIST]
-    return {(place, row) for row, places in enumerate(best.tolist()) for place in places}
+    similarity = bags[len(old) :] @ bags[: len(old)].T
+    best = np.argsort(-similarity, axis=1)[:, :SHORTLIST]
+    return {(row, column) for column, rows in enumerate(best.tolist()) for row in rows}

@@ -8,14 +8,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from flawlens.core.boxes import iou
+from flawlens.core.matching import greedy_match
 from flawlens.core.schemas.findings import Finding, Input, Inspection, Proposal, Sighting
 from flawlens.core.schemas.review import Decision, PictureReview, Review
 from flawlens.inspection.measure import measure
 from flawlens.inspection.rules import grade
 from flawlens.runtime.status import Quality
 
-SAME_FINDING = 0.5  # IoU
-SAME_REJECTED = 0.7  # stricter, since a rejection that lands on another defect would hide it
+DECISION_IOU = 0.5  # for a decision to pass to a finding of a new inspection
+REJECTION_IOU = 0.7  # stricter, since a rejection that lands on another defect would hide it
 
 
 def reviews_of(inspection: Inspection, review: Review) -> dict[str, PictureReview]:
@@ -75,7 +76,7 @@ def _as_proposed(finding: Finding, inspection: Inspection) -> Finding:
 
 def _decided(found: Sequence[Finding], picture: PictureReview, entry: Input, inspection: Inspection) -> list[Finding]:
     """A defect that the inspector saw stays, even if this model does not find it."""
-    partners = _pair(found, picture.decisions)
+    partners = _match(found, picture.decisions)
     ids = {
         each.number: partners[each.number].id if each.number in partners else f"R-{each.number:03}"
         for each in picture.decisions
@@ -108,23 +109,22 @@ def _with_decision(found: Finding | None, decision: Decision, entry: Input, ids:
     )
 
 
-def _pair(found: Sequence[Finding], decisions: Sequence[Decision]) -> dict[int, Finding]:
-    """The finding that each decision is about, by its number. A better model may now find what was drawn."""
+def _match(found: Sequence[Finding], decisions: Sequence[Decision]) -> dict[int, Finding]:
+    """The finding that each decision is about, by its number. A better model may now find what was drawn.
+
+    What the model had proposed comes first, then the higher IoU, then the earlier decision.
+    """
     boxes = np.array([each.sightings[0].box for each in found], float).reshape(-1, 4)
     options = []
     for decision in decisions:
         dismissed = decision.verdict in ("rejected", "merged")
-        least = SAME_REJECTED if dismissed else SAME_FINDING
+        min_iou = REJECTION_IOU if dismissed else DECISION_IOU
         for mark in filter(None, (decision.proposed, None if dismissed else decision.mark)):
             overlaps = iou(boxes, np.array(mark.box, float))
             options += [
                 (mark is decision.proposed, overlaps[row], -decision.number, row)
-                for row in np.flatnonzero(overlaps >= least).tolist()
+                for row in np.flatnonzero(overlaps >= min_iou).tolist()
                 if (found[row].class_name, found[row].sightings[0].time) == (mark.class_name, decision.time)
             ]
-    partners, taken = {}, set()
-    for *_, number, row in sorted(options, reverse=True):
-        if -number not in partners and row not in taken:
-            partners[-number] = found[row]
-            taken.add(row)
-    return partners
+    pairs = [(-negated_number, row) for _, _, negated_number, row in sorted(options, reverse=True)]
+    return {number: found[row] for number, row in greedy_match(pairs).items()}
