@@ -7,6 +7,7 @@ from flawlens.core.schemas.findings import Box, Input, Size
 
 
 def measure(box: Sequence[float], entry: Input) -> Size:
+    """The size of a `box` in pixels, and in millimetres if the input `entry` has a scale."""
     width, height = round(box[2] - box[0]), round(box[3] - box[1])
     if entry.mm_per_px is None:
         return Size((width, height))
@@ -15,7 +16,7 @@ def measure(box: Sequence[float], entry: Input) -> Size:
 
 
 def whole_pixels(box: Sequence[float]) -> Box:
-    """The nearest edges, at least a pixel apart and still inside the picture."""
+    """The `box` with its edges rounded. They are at least a pixel apart, and still inside the picture."""
 
     def edges(low: float, high: float) -> tuple[int, int]:
         if round(high) > round(low):

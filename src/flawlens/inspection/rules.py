@@ -21,24 +21,31 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def read_rules(path: Path, classes: Sequence[str]) -> list[Rule]:
-    """A class that the model lacks is refused: if it is a misspelling, its defects would get a milder rule."""
+    """The rules in the YAML file `path`, for a model with these `classes`.
+
+    Any other class is refused: if it is a misspelling, its defects would get a milder rule.
+    """
     with reading(path):
         content = msgspec.convert(read_yaml(path), dict[str, Any])
         listed = msgspec.convert(content.get("rules", []), list[dict[str, Any]])
-        rules = msgspec.convert(content | {"rules": list(map(_with_points, listed))}, _File, strict=False).rules
+        content["rules"] = [_with_decimal_points(rule) for rule in listed]
+        rules = msgspec.convert(content, _File, strict=False).rules
     if unknown := [name for rule in rules for name in rule.names if name not in classes]:
         raise FlawlensError(f"{path} has a rule for {unknown[0]!r}. The model's classes are: {', '.join(classes)}.")
     return rules
 
 
-def _with_points(rule: dict[str, Any]) -> dict[str, Any]:
+def _with_decimal_points(rule: dict[str, Any]) -> dict[str, Any]:
     """A decimal comma becomes a point, unless it may be one between thousands."""
     lengths = {key: str(value) for key, value in rule.items() if key.startswith(("min_", "max_"))}
     return rule | {key: re.sub(r"^(\d+),(\d\d?)$", r"\1.\2", value) for key, value in lengths.items()}
 
 
 def grade(finding: Finding, rules: Sequence[Rule]) -> Finding:
-    """Where several classes claim a finding, it becomes the gravest, unless an inspector has decided on it."""
+    """The `finding` with its severity and action by the `rules`.
+
+    If several classes claim it, it takes the most severe one, unless a person has decided on it.
+    """
     if not rules:
         return finding
     options = [finding]

@@ -13,7 +13,7 @@ from flawlens.core.overwrite_guard import refuse_foreign
 from flawlens.core.results_folder import FINDINGS, REVIEW, read_inspection, read_review, stored_verdict
 from flawlens.core.schemas.findings import GateVerdict, Inspection
 from flawlens.core.schemas.review import PictureReview
-from flawlens.inspection.review.actions import Action, act
+from flawlens.inspection.review.actions import Action, record_action
 from flawlens.inspection.review.apply import place_of, reviews_of, with_review
 from flawlens.reporting.inspection_files import refuse_foreign_results, write_results
 
@@ -22,7 +22,7 @@ REVIEW_LOCK = ".flawlens-review-lock"
 
 @contextmanager
 def sole_review(results: PathLike) -> Iterator[None]:
-    """A second review of the folder is refused meanwhile. An inspection is not: each write takes the folder's lock."""
+    """Refuse a second review of the folder `results` meanwhile. An inspection may run: each write takes a lock."""
     read_inspection(folder := Path(results))  # so that no lock is made in a folder that holds none
     refuse_foreign([folder / FINDINGS])
     refuse_foreign_results(folder, report=True)
@@ -32,7 +32,7 @@ def sole_review(results: PathLike) -> Iterator[None]:
 
 
 def open_review(results: PathLike) -> Inspection:
-    """The inspection with its decisions, once all its files show them."""
+    """The inspection in the folder `results`, with its decisions. Its files are rewritten to show them."""
     with writing_in(results) as folder:
         verdict, inspection, review = stored_verdict(folder), read_inspection(folder), read_review(folder)
         photos = [entry for entry in inspection.inputs if entry.width and inspection.root]
@@ -45,7 +45,10 @@ def open_review(results: PathLike) -> Inspection:
 
 
 def decide(results: PathLike, inspection_id: str, action: Action) -> Inspection:
-    """Carry out an action on the inspection that the inspector is looking at, and rewrite the files."""
+    """Save an `action` in the folder `results`, and return the inspection with it.
+
+    `inspection_id` is the inspection that the reviewer sees. If the folder now holds another, the action is refused.
+    """
     with writing_in(results) as folder:
         verdict, inspection, review = stored_verdict(folder), read_inspection(folder), read_review(folder)
         if inspection.id != inspection_id:
@@ -56,7 +59,7 @@ def decide(results: PathLike, inspection_id: str, action: Action) -> Inspection:
         if (picture := reviews_of(inspection, review).get(entry.path)) is None:
             review.pictures.append(picture := PictureReview(path="", digest=entry.digest))
         picture.path = place_of(inspection, entry)
-        act(action, inspection, entry, picture, review)
+        record_action(action, inspection, entry, picture, review)
         write_bytes(folder / REVIEW, to_json(review), durable=True)
         return _rewrite(with_review(inspection, review), folder, verdict)
 

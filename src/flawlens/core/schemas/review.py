@@ -1,4 +1,4 @@
-"""An inspector's decisions. These types are the schema of review.json."""
+"""A reviewer's decisions. These types are the schema of review.json."""
 
 import msgspec
 
@@ -7,7 +7,9 @@ from flawlens.core.schemas.findings import Box, Verdict
 REVIEW_FORMAT = 1
 
 
-class Mark(msgspec.Struct, frozen=True):
+class LabelledBox(msgspec.Struct, frozen=True):
+    """A class, and a box in pixels."""
+
     class_name: str = msgspec.field(name="class")
     box: Box
 
@@ -16,8 +18,8 @@ class Decision(msgspec.Struct, kw_only=True):
     """It names a place in a picture, not a finding's number, so it holds when the picture is inspected again."""
 
     number: int
-    proposed: Mark | None  # what the model said; None if the inspector drew it
-    mark: Mark  # what the inspector says
+    proposed: LabelledBox | None  # what the model said; None if the reviewer drew it
+    mark: LabelledBox  # what the reviewer says
     time: float | None = None
     verdict: Verdict | None = None
     merged_into: int | None = None  # the number of another decision on this picture
@@ -26,6 +28,8 @@ class Decision(msgspec.Struct, kw_only=True):
 
 
 class PictureReview(msgspec.Struct, kw_only=True):
+    """The decisions on one photo or video."""
+
     path: str  # where it lay at the last decision
     digest: str  # of the file. The next flight has other photos under the same names
     finished: bool = False  # it has been searched for what the model missed
@@ -33,8 +37,11 @@ class PictureReview(msgspec.Struct, kw_only=True):
 
 
 class Review(msgspec.Struct, kw_only=True):
+    """All decisions in a folder of results, also those on pictures that its latest inspection lacks."""
+
     format: int = REVIEW_FORMAT
     pictures: list[PictureReview] = []
 
     def next_number(self) -> int:
+        """The number for a new decision."""
         return 1 + max((decision.number for picture in self.pictures for decision in picture.decisions), default=0)

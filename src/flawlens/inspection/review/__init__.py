@@ -1,1 +1,1 @@
-"""An inspector's decisions on the findings."""
+"""A person's review of the findings."""

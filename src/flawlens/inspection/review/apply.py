@@ -1,4 +1,4 @@
-"""Laying an inspector's decisions over what a model found."""
+"""Applying a reviewer's decisions to what a model found."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -20,24 +20,27 @@ REJECTION_IOU = 0.7  # stricter, since a rejection that lands on another defect 
 
 
 def reviews_of(inspection: Inspection, review: Review) -> dict[str, PictureReview]:
-    """Each input's part of the review, by its path. A picture is known by its name and content, wherever it lies."""
+    """The part of the `review` for each input of the `inspection`, by path. A file's name and content identify it."""
     known = defaultdict(list)
     for picture in review.pictures:
         known[PurePath(picture.path).name, picture.digest].append(picture)
     found, places = {}, {place_of(inspection, entry) for entry in inspection.inputs}
     for entry in inspection.inputs:
         same, place = known.get((PurePath(entry.path).name, entry.digest), []), place_of(inspection, entry)
-        if here := [each for each in same if each.path == place] or [each for each in same if each.path not in places]:
-            found[entry.path] = here[0]
+        here = [each for each in same if each.path == place]
+        moved = [each for each in same if each.path not in places]
+        if here or moved:
+            found[entry.path] = (here or moved)[0]
     return found
 
 
 def place_of(inspection: Inspection, entry: Input) -> str:
+    """The full path of the input `entry` of an `inspection`, as review.json stores it."""
     return f"{inspection.root}/{entry.path}"
 
 
 def with_review(inspection: Inspection, review: Review) -> Inspection:
-    """The inspection with these decisions, in place of any that it had."""
+    """The `inspection` with the decisions of this `review`, in place of any that it had."""
     by_path: dict[str, list[Finding]] = defaultdict(list)
     for finding in inspection.findings:
         if finding.proposed or finding.decision is None:
@@ -47,9 +50,11 @@ def with_review(inspection: Inspection, review: Review) -> Inspection:
         own = by_path.get(entry.path, [])
         if picture := pictures.get(entry.path):
             own = _decided(own, picture, entry, inspection)
-        entry = replace(entry, fully_reviewed=bool(picture and picture.finished) and all(each.review for each in own))
+        finished = bool(picture and picture.finished)
+        entry = replace(entry, fully_reviewed=finished and all(each.review for each in own))
         if entry.status in ("findings", "clear") or not entry.conclusive:
-            entry = replace(entry, status=Quality(conclusive=entry.conclusive).status(any(each.stands for each in own)))
+            has_findings = any(each.stands for each in own)
+            entry = replace(entry, status=Quality(conclusive=entry.conclusive).status(has_findings))
         inputs.append(entry)
         findings += own
     used = set(map(id, pictures.values()))
@@ -75,7 +80,7 @@ def _as_proposed(finding: Finding, inspection: Inspection) -> Finding:
 
 
 def _decided(found: Sequence[Finding], picture: PictureReview, entry: Input, inspection: Inspection) -> list[Finding]:
-    """A defect that the inspector saw stays, even if this model does not find it."""
+    """A defect that the reviewer saw stays, even if this model does not find it."""
     partners = _match(found, picture.decisions)
     ids = {
         each.number: partners[each.number].id if each.number in partners else f"R-{each.number:03}"
