@@ -1,0 +1,408 @@
+"""The trials by which sweep.py tests the constants of registration, video tracking and `compare`.
+
+films:  a camera on a known path over labelled pictures, and parts that change in a fixture. The network finds the boxes
+walks:  real hand-held frames, forth and back, with their labels as boxes. The way back should add no finding
+pairs:  the twelve spots of `screws`, whose file names tell which pairs are right
+flight: overlapping parts of drone photos, and the same parts with a small shift and turn
+wear:   those spots at six times, through `compare`. Pits do not heal, so `not seen again` is wrong
+retake: pictures, and the same with a shift, a turn, a zoom and noise. Every change but `unchanged` is wrong
+"""
+
+import json
+import math
+import tempfile
+from collections import Counter, defaultdict
+from functools import cache, partial
+from itertools import pairwise, product
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+import cv2
+import numpy as np
+
+import flawlens
+from flawlens.core.boxes import area, enclose, iou, overlap_by
+from flawlens.datasets.formats import read_dataset
+from flawlens.inspection.association import camera_motion, defect_history, photo_pairing, registration
+from flawlens.inspection.association.registration import transform_points
+from flawlens.inspection.association.track import corners
+from flawlens.inspection.association.tracker import Tracker
+from flawlens.inspection.sightings import Observation, observations_in
+from flawlens.media.decoding import read_image
+from flawlens.media.video import Frame
+
+
+def register_plainly(moving, fixed, prefer_motion):
+    """Switches off the rule that what moves outvotes what stands still."""
+    return registration.register(moving, fixed)
+
+
+ALL, VIDEO, COMPARE = "films walks pairs", "films walks", "wear retake"
+CONSTANTS = {
+    "inspection.association.registration": {
+        "FAST_THRESHOLD": (ALL, 2, 20),
+        "ORB_LEVELS": (ALL, 1, 6),
+        "ORB_LEVEL_STEP": (ALL, 1.15, 1.6),
+        "ORB_PATCH": (ALL, 15, 31),
+        "ORB_BORDER": (ALL, 8, 31),
+        "CORNER_SURPLUS": (ALL, 1, 8),
+        "GRID_CELLS": (ALL, 1, 12),
+        "RATIO_TEST": (ALL, 0.7, 0.9, 1.01),
+        "INLIER_DISTANCE": (ALL, 1.5, 5),
+        "MIN_INLIERS": (ALL, 3, 8, 20),
+        "MAX_ZOOM": (ALL, 1.5, 10, math.inf),
+    },
+    "inspection.association.camera_motion": {
+        "register": (VIDEO, register_plainly),
+        "FRAME_SIDE": (VIDEO, 320, 640),
+        "FRAME_KEYPOINTS": (VIDEO, 150, 600),
+        "KEYFRAME_DISTANCE": (VIDEO, 0.1, 0.4, math.inf),
+        "MAX_KEYFRAMES": (VIDEO, 5, 4000),
+        "PROBE_KEYPOINTS": (VIDEO, 12, 300),
+        "PROBE_MATCHES": (VIDEO, 3, 24, 300),
+        "KEYFRAMES_TRIED": (VIDEO, 0, 1, 10),
+        "CAPTION_SHIFT": (VIDEO, -1, 0.002, 0.1),
+    },
+    "inspection.association.track": {
+        "TEMPLATE_SIDE": (VIDEO, 8, 32),
+        "TEMPLATE_RIM": (VIDEO, 0, 4),
+        "TEMPLATE_SEARCH": (VIDEO, 0, 8),
+        "TEMPLATE_OVERSAMPLING": (VIDEO, 1, 8),
+        "TEMPLATE_CORRELATION": (VIDEO, -1, 0.5, 0.9),
+        "MIN_SEEN_SHARE": (VIDEO, 0, 0.1, 0.4),
+        "SHARPER_BY": (VIDEO, 1, 1.5, math.inf),
+        "SHARPNESS_RIM": (VIDEO, 0, 16),
+        "SHARPNESS_REACH": (VIDEO, 20, 10_000),
+    },
+    "inspection.association.tracker": {
+        "TRACK_SLACK": (VIDEO, 0, 0.005, 0.03),
+        "FRAME_EDGE": (VIDEO, 0, 0.01, 0.05),
+        "TRACK_OVERLAP": (VIDEO, 0.2, 0.7),
+        "OTHER_CLASS_IOU": (VIDEO, 0.3, 0.7, 2),
+        "FRAGMENT_INSIDE": (VIDEO, 0.5, 0.9, 2),
+        "LOST_SECONDS": (VIDEO, 0, 0.3, 3),
+        "GONE_SECONDS": (VIDEO, 0.1, 1, math.inf),
+        "MAX_OPEN_TRACKS": (VIDEO, 20, 20_000),
+    },
+    "inspection.association.photo_pairing": {
+        "PHOTO_SIDE": ("pairs", 480, 1200),
+        "PHOTO_KEYPOINTS": ("pairs", 300, 2000),
+        "SHORTLIST": ("pairs", 2, 100),
+        "VISUAL_WORDS": ("pairs", 2**6, 2**16),
+        "VOCABULARIES": ("pairs", 1, 16),
+        "NAME_BONUS": ("pairs", 1, 2, 6),
+        "RIVAL_MARGIN": ("pairs flight", 0, 1.2, 2),
+        "RIVAL_DISTANCE": ("pairs flight", 0.03, 0.3, math.inf),
+    },
+    "inspection.association.defect_history": {
+        "HISTORY_SLACK": (COMPARE, 0, 0.005, 0.03),
+        "HISTORY_OVERLAP": (COMPARE, 0.1, 0.7),
+        "ABSORBED_INSIDE": (COMPARE, 0.5, 0.95, 2),
+        "ASSESSED_INSIDE": (COMPARE, 0, 0.5, 0.99),
+        "GROWTH_RATIO": (COMPARE, 1, 1.05, 1.3),
+        "GROWTH_PIXELS": (COMPARE, 0, 2, 10),
+    },
+}
+MODELS = {"steel": "steel", "blades": "blade", "screws": "screw"}
+WIDTH, HEIGHT = FRAME = 640, 360
+WINDOW = (0, 0, WIDTH, HEIGHT)
+RATE = 10  # frames a second
+
+# The camera's (x, y, degrees, zoom) over a surface of 2400 x 800 pixels. Between two runs is a cut.
+RUNS = (
+    [(330, 200, 0, 1), (1300, 220, 0, 1)],  # a pan
+    [(2060, 560, 0, 1), (1500, 480, 20, 1.2), (700, 300, -10, 0.95)],  # back to it, with a turn and a zoom
+    [(1750, 560, 0, 1), (2050, 300, 0, 1)],  # a jump to a known place
+)
+STEP = 40  # pixels a frame
+
+KEYPOINTS = {}  # a cache: by the constants that they depend on, and then by the identity of their pixels
+PAIRS = {}  # a cache: by the identity of the photos
+
+
+class Shot(NamedTuple):
+    """A frame with its boxes and, in a film, the truth."""
+
+    frame: Frame
+    observations: list
+    truths: list = ()  # for each observation, the label that it shows, or None
+    to_surface: np.ndarray | None = None
+    blurred: bool = False
+
+
+def cached_by(*modules):
+    """Caches a function until a constant of these modules changes. It takes its arguments by their identity."""
+
+    def decorate(function):
+        results = {}
+
+        def cached(*arguments):
+            values = [(name, value) for each in modules for name, value in vars(each).items() if name.isupper()]
+            key = (*values, camera_motion.register, *map(id, arguments))
+            if key not in results:
+                results[key] = function(*arguments), arguments  # kept alive, so that no id is used again
+            return results[key][0]
+
+        return cached
+
+    return decorate
+
+
+def with_noise(pixels, rng):
+    return np.clip(pixels + 2 * rng.standard_normal((*pixels.shape[:2], 1), np.float32), 0, 255).astype(np.uint8)
+
+
+def camera_matrix(x, y, degrees, zoom, size):
+    """From the surface to a picture of this size, whose middle is at (x, y)."""
+    matrix = cv2.getRotationMatrix2D((float(x), float(y)), degrees, zoom)
+    matrix[:, 2] += np.array(size) / 2 - (x, y)
+    return np.vstack([matrix, [0, 0, 1]])
+
+
+def mosaic(samples):
+    """A surface of 2400 x 800 pixels from whole pictures at their own scale, and its labels."""
+    height, width = samples[0].height, samples[0].width
+    places = [(left, top) for top in range(0, 800, height) for left in range(0, 2400, width)]
+    samples = [each for each in samples if (each.height, each.width) == (height, width) and len(each.labels)]
+    pixels, labels = np.zeros((800 + height, 2400 + width, 3), np.uint8), []
+    for (left, top), sample in zip(places, samples[:: len(samples) // len(places)], strict=False):
+        pixels[top : top + height, left : left + width] = sample.read()
+        labels += list(sample.labels.xyxy + (left, top) * 2)
+    return pixels, np.array(labels)
+
+
+def shoot(model, pixels, index, labels, to_surface, part=0, blurred=False):
+    frame = Frame(pixels, index / RATE)
+    observations, truths = observations_in(model(pixels), frame.time), []
+    for each in observations:
+        box = enclose(transform_points(corners(np.array(each.box)), to_surface))
+        fits = iou(box, labels) * overlap_by(box, labels, 0.5)
+        truths.append((part, int(fits.argmax())) if fits.any() else None)
+    return Shot(frame, observations, truths, to_surface, blurred)
+
+
+def film(model, samples, caption, rng):
+    """Two frames in five are blurred."""
+    (surface, labels), shots = mosaic(samples), []
+    legs = (leg for run in RUNS for leg in pairwise(run))
+    path = np.vstack([np.linspace(a, b, int(math.dist(a[:2], b[:2]) / STEP)) for a, b in legs])
+    for index, place in enumerate(path):
+        matrix, blurred = camera_matrix(*place, FRAME), index % 5 in (1, 2)
+        pixels = cv2.warpAffine(surface, matrix[:2], FRAME, borderMode=cv2.BORDER_REFLECT)
+        pixels = with_noise(cv2.blur(pixels, (7, 2)) if blurred else pixels, rng)
+        if caption:
+            cv2.putText(pixels, "2027-01-02 LINE 2 CAMERA 4", (30, 330), cv2.FONT_HERSHEY_SIMPLEX, 0.8, (255,) * 3, 2)
+        shots.append(shoot(model, pixels, index, labels, np.linalg.inv(matrix), blurred=blurred))
+    return shots
+
+
+def fixture(model, samples, rng):
+    """A still camera. Steel parts follow each other before one background, with 0.6 s between them."""
+    background, shots = cv2.resize(samples[0].read(), FRAME), []
+    for part, sample in enumerate(samples[5::34]):
+        pixels = background.copy()
+        pixels[80:280, 220:420] = sample.read()
+        for _ in range(3):
+            seen = with_noise(pixels, rng)
+            inner = shoot(model, seen[80:280, 220:420], len(shots), sample.labels.xyxy, np.eye(3), part)
+            moved = [each._replace(box=np.add(each.box, (220, 80) * 2).tolist()) for each in inner.observations]
+            shots.append(Shot(Frame(seen, inner.frame.time), moved, inner.truths, np.eye(3)))
+        empty = with_noise(background, rng)
+        shots += [Shot(Frame(empty, (len(shots) + index) / RATE), [], [], np.eye(3)) for index in range(6)]
+    return shots
+
+
+def walk(folder):
+    coco = json.loads((folder / "_annotations.coco.json").read_text())
+    images = sorted(coco["images"], key=lambda each: each["file_name"])
+    pictures = {each["id"]: read_image(folder / each["file_name"]) for each in images}
+    labels = defaultdict(list)
+    for each in coco["annotations"]:
+        left, top, width, height = each["bbox"]
+        labels[each["image_id"]].append(([left, top, left + width, top + height], str(each["category_id"])))
+    shots = []
+    for index, image in enumerate([*pictures, *reversed(pictures)]):
+        observations = [Observation(box, 1.0, name, {}, False, index / RATE) for box, name in labels[image]]
+        shots.append(Shot(Frame(pictures[image], index / RATE), observations))
+    return shots
+
+
+@cached_by(registration, camera_motion)
+def poses_of(shots):
+    camera, keypoints = camera_motion.Camera(), KEYPOINTS.setdefault(keypoint_settings(), {})
+    for pixels in (shot.frame.pixels for shot in shots):
+        if id(pixels) not in keypoints:
+            keypoints[id(pixels)] = camera_motion.frame_keypoints(pixels, WINDOW)
+    return [camera.locate(keypoints[id(shot.frame.pixels)]) for shot in shots]
+
+
+def keypoint_settings():
+    names = "FAST_THRESHOLD ORB_LEVELS ORB_LEVEL_STEP ORB_PATCH ORB_BORDER CORNER_SURPLUS GRID_CELLS"
+    sizes = camera_motion.FRAME_SIDE, camera_motion.FRAME_KEYPOINTS
+    return *sizes, photo_pairing.PHOTO_SIDE, photo_pairing.PHOTO_KEYPOINTS, *map(vars(registration).get, names.split())
+
+
+def track(shots, poses):
+    """The tracks, and how often a best observation was replaced."""
+    tracker, thumbnails = Tracker(), 0
+    for shot, pose in zip(shots, poses, strict=False):
+        thumbnails += len(tracker.update(shot.frame, pose, shot.observations, WINDOW, assessed=True))
+    return tracker.finish(), thumbnails
+
+
+def score_films(films):
+    """A finding stands for the label that its best observation shows. A label that no box shows does not count."""
+    scores = Counter()
+    for shots in films:
+        poses = poses_of(shots)
+        tracks, thumbnails = track(shots, poses)
+        known = {
+            id(each): (truth, shot)
+            for shot in shots
+            for each, truth in zip(shot.observations, shot.truths, strict=True)
+        }
+        best = [known[id(each.best)] for each in tracks]
+        found = [truth for truth, _ in best if truth]
+        shown = {truth for truth, _ in known.values() if truth}
+        scores.update(
+            found=len(set(found)),
+            duplicates=len(found) - len(set(found)),
+            lost=len(shown - set(found)),
+            unlabelled=len(best) - len(found),
+            doubtful=sum(each.doubtful for each in tracks),
+            blurred=sum(shot.blurred for _, shot in best),
+            thumbnails=thumbnails,
+            maps=len({pose.map for pose in poses}),
+            misplaced=misplaced(shots, poses),
+        )
+    return dict(scores)
+
+
+def misplaced(shots, poses):
+    """The frames whose middle is more than 10 pixels from where it belongs on its map."""
+    origins, middle, count = {}, np.array(FRAME) / 2, 0
+    for shot, pose in zip(shots, poses, strict=True):
+        origin = origins.setdefault(pose.map, shot.to_surface @ np.linalg.inv(pose.to_map))
+        error = transform_points(middle, origin @ pose.to_map) - transform_points(middle, shot.to_surface)
+        count += bool(np.hypot(*error) > 10)
+    return count
+
+
+def score_walks(walks):
+    """A new map means that the camera was lost."""
+    scores = Counter()
+    for shots in walks:
+        poses = poses_of(shots)
+        forth, both = (len(track(part, poses)[0]) for part in (shots[: len(shots) // 2], shots))
+        scores.update(findings=forth, added=both - forth, maps=len({pose.map for pose in poses}))
+    return dict(scores)
+
+
+def score_pairs(visits):
+    """Each visit maps its spots to their pixels. They are paired without file names, and with them."""
+    known, scores = KEYPOINTS.setdefault(keypoint_settings(), {}), Counter()
+    for pixels in (pixels for visit in visits for pixels in visit.values() if id(pixels) not in known):
+        known[id(pixels)] = photo_pairing.SpotPhoto.of("", pixels).keypoints
+    for old, new in pairwise(visits):
+        for prefix in "", "named ":
+            photos = [
+                [
+                    photo_pairing.SpotPhoto(f"{spot}.jpg" if prefix else "", known[id(each)])
+                    for spot, each in visit.items()
+                ]
+                for visit in (old, new)
+            ]
+            with mock.patch.object(photo_pairing, "register", register_once):
+                pairs, _ = photo_pairing.pair_photos(*photos)
+            right = sum(list(old)[pair.old] == list(new)[pair.new] for pair in pairs)
+            counts = {"right": right, "wrong": len(pairs) - right, "missed": len(old.keys() & new.keys()) - right}
+            scores.update({prefix + name: count for name, count in counts.items()})
+    return dict(scores)
+
+
+register_once = cached_by(registration)(registration.register)
+read_once = cached_by()(defect_history._read)
+
+
+def pair_once(old, new):
+    key = tuple(map(id, [*old, *new]))
+    if key not in PAIRS:
+        PAIRS[key] = photo_pairing.pair_photos(old, new)
+    return PAIRS[key]
+
+
+def score_changes(series):
+    scores = Counter(dict.fromkeys(("grown", "new", "not seen again", "unchanged", "not compared"), 0))
+    with mock.patch.multiple(defect_history, _read=read_once, pair_photos=pair_once):
+        for inspections in series:
+            scores.update(defect.change for defect in defect_history.follow_defects(inspections)[0])
+    return dict(scores)
+
+
+def trials(data: Path) -> dict:
+    """Each trial by its name. A trial prepares its pictures when it is first run."""
+    scratch = tempfile.TemporaryDirectory()
+    val = cache(lambda name: read_dataset(data / name).splits["val"])
+    spots = defaultdict(list)  # the photos of each position, oldest first
+    for path in sorted(data.glob("screws/*/01_*.jpg"), key=lambda each: each.name):
+        spots[path.name.split("_")[2]].append(path)
+
+    def inspect(photos, model):
+        return flawlens.inspect(photos, model, tempfile.mkdtemp(dir=scratch.name), report=False)
+
+    @cache
+    def films():
+        rng, models = np.random.default_rng(0), {name: flawlens.load(model) for name, model in MODELS.items()}
+        moving = [film(model, val(name), name != "steel", rng) for name, model in models.items()]
+        return [*moving, fixture(models["steel"], val("steel"), rng)]
+
+    @cache
+    def walks():
+        return [walk(folder) for folder in sorted((data / "walks").iterdir())]
+
+    @cache
+    def visits():
+        """Each lacks two of the spots, so that some photos have no partner."""
+        return [
+            {spot: read_image(spots[spot][time]) for place, spot in enumerate(sorted(spots)) if place // 2 != number}
+            for number, time in enumerate((0, 12, 24, 28, 33, 34))
+        ]
+
+    @cache
+    def flight():
+        rng, size, flights = np.random.default_rng(0), (1000, 750), [{}, {}]
+        for path in sorted(data.glob("photos/DJI*")):
+            pixels = read_image(path)
+            for x, visit in product(range(700, 2700, 200), flights):
+                matrix = camera_matrix(*rng.normal((x, 1000), 20), rng.uniform(-2, 2), 1, size)
+                visit[f"{path.stem}x{x}".replace("_", "")] = with_noise(cv2.warpAffine(pixels, matrix[:2], size), rng)
+        return flights
+
+    @cache
+    def wear():
+        return [[inspect([each[time] for each in spots.values()], "screw") for time in (10, 16, 22, 26, 30, 33)]]
+
+    def retake(name):
+        rng, folder = np.random.default_rng(0), Path(tempfile.mkdtemp(dir=scratch.name))
+        defective = [each for each in val(name) if len(each.labels)]
+        defective.sort(key=lambda each: area(each.labels.xyxy).min())
+        samples = defective[:15] + defective[15 :: len(defective) // 10]  # small defects test the rules in pixels
+        for sample in samples:
+            size = np.array([sample.width, sample.height])
+            middle = size * rng.uniform(0.42, 0.58, 2)
+            matrix = camera_matrix(*middle, rng.uniform(-3, 3), rng.uniform(1, 1.2), size)
+            pixels = cv2.warpAffine(sample.read(), matrix[:2], size.tolist(), borderMode=cv2.BORDER_REPLICATE)
+            cv2.imwrite(str(folder / sample.path.name), with_noise(pixels, rng)[..., ::-1])
+        return [inspect([each.path for each in samples], MODELS[name]), inspect(folder, MODELS[name])]
+
+    retakes = cache(lambda: [retake(name) for name in MODELS])
+    prepared = {
+        "films": (score_films, films),
+        "walks": (score_walks, walks),
+        "pairs": (score_pairs, visits),
+        "flight": (score_pairs, flight),
+        "wear": (score_changes, wear),
+        "retake": (score_changes, retakes),
+    }
+    return {name: partial(lambda score, prepare: score(prepare()), *each) for name, each in prepared.items()}
