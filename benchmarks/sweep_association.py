@@ -51,7 +51,6 @@ CONSTANTS = {
         "RATIO_TEST": (ALL, 0.7, 0.9, 1.01),
         "INLIER_DISTANCE": (ALL, 1.5, 5),
         "MIN_INLIERS": (ALL, 3, 8, 20),
-        "MAX_ZOOM": (ALL, 1.5, 10, math.inf),
     },
     "inspection.association.camera_motion": {
         "register": (VIDEO, register_plainly),
@@ -60,7 +59,6 @@ CONSTANTS = {
         "KEYFRAME_DISTANCE": (VIDEO, 0.1, 0.4, math.inf),
         "MAX_KEYFRAMES": (VIDEO, 5, 4000),
         "PROBE_KEYPOINTS": (VIDEO, 12, 300),
-        "PROBE_MATCHES": (VIDEO, 3, 24, 300),
         "KEYFRAMES_TRIED": (VIDEO, 0, 1, 10),
         "CAPTION_SHIFT": (VIDEO, -1, 0.002, 0.1),
     },

@@ -27,8 +27,7 @@ KEYFRAME_DISTANCE = 0.2  # frame sides. Further from its keyframe, a frame takes
 MAX_KEYFRAMES = 400  # 12 kB each. The one longest unused is forgotten
 
 # Relocalisation: finding a frame among all keyframes. It would be too slow to register it to each.
-PROBE_KEYPOINTS = 48  # about so many of the frame's keypoints are looked up in each keyframe
-PROBE_MATCHES = 12  # only the best of those count, since the keyframe may show only a part of the frame
+PROBE_KEYPOINTS = 48  # about so many of the frame's keypoints are looked up in each keyframe. All would be slow
 KEYFRAMES_TRIED = 3  # the frame is registered to the most similar ones
 CAPTION_SHIFT = 0.01  # frame sides. Only a caption stays so exactly where it was in a keyframe of another map
 
@@ -112,7 +111,7 @@ class Camera:
 
         def difference(keyframe: _Keyframe) -> int:
             distances, _ = nearest_descriptors(probes, keyframe.keypoints.descriptors, 1)
-            return int(np.sort(distances[:, 0])[:PROBE_MATCHES].sum())
+            return int(distances.sum())
 
         for keyframe in sorted(among, key=difference)[:KEYFRAMES_TRIED]:
             pose = keyframe.locate(keypoints)

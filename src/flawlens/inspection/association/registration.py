@@ -20,7 +20,6 @@ GRID_CELLS = 6  # each way. The cells share the keypoints equally, so that a cap
 RATIO_TEST = 0.8  # a match must be nearer than this share of the second best's distance (Lowe's test)
 INLIER_DISTANCE = 2.5  # pixels by which a match may miss the fitted transform
 MIN_INLIERS = 12  # fewer matches can agree by chance
-MAX_ZOOM = 5  # in or out. A fit beyond it is taken to be wrong
 
 
 class Keypoints(NamedTuple):
@@ -108,11 +107,11 @@ def _spread_out(points: Floats, strengths: Floats, size: tuple[int, ...]) -> Int
 
 
 def _fit(source: Floats, target: Floats, tolerance: float) -> Registration | None:
-    """By RANSAC. Matches that end on one pixel count as one inlier."""
+    """By RANSAC. Matches that end on one pixel count as one inlier, or a fit could shrink the picture to a point."""
     if len(source) < MIN_INLIERS:
         return None
     matrix, is_inlier = cv2.estimateAffinePartial2D(source, target, ransacReprojThreshold=tolerance)
-    if matrix is None or not 1 / MAX_ZOOM < np.hypot(*matrix[0, :2]) < MAX_ZOOM:
+    if matrix is None:
         return None
     ends = target[is_inlier[:, 0] > 0].round().tolist()
     inliers = len(set(map(tuple, ends)))
