@@ -20,8 +20,8 @@ from flawlens.models.counting import count
 from flawlens.models.network import Network, Prediction
 from flawlens.models.parts.conv import Conv
 from flawlens.runtime.engines.select import ENGINES
-from flawlens.training.learner import to_images
 from flawlens.training.to_onnx import to_onnx
+from flawlens.training.trainer import to_images
 
 BASELINE, CLASSES, ROUNDS = "yolo11n", list("abcdef"), 9
 

@@ -23,11 +23,11 @@ from flawlens.models.network import Network
 from flawlens.reporting.progress import Progress
 from flawlens.training.batches import CPU, Batch
 from flawlens.training.checkpoints import load_checkpoint, load_weights
-from flawlens.training.framing import choose_framing
-from flawlens.training.learner import Learner, to_images
+from flawlens.training.input_layout import choose_framing
 from flawlens.training.recipes import recipe_named
-from flawlens.training.run import Plan, State
-from flawlens.training.trainer import carry_out
+from flawlens.training.run_state import Plan, State
+from flawlens.training.run_training import carry_out
+from flawlens.training.trainer import Learner, to_images
 from flawlens.workflows.load import find_weights, load
 
 # The teachers know the plain training pictures by heart, so the samples stay mixed to the end.

@@ -21,13 +21,13 @@ from flawlens.models.flawnet import FlawNet
 from flawlens.runtime.engines.select import engine_name
 from flawlens.runtime.model import Model
 from flawlens.training.batches import Batches
-from flawlens.training.framing import choose_framing
-from flawlens.training.learner import Learner
-from flawlens.training.pictures import load_pictures
+from flawlens.training.config import examples
+from flawlens.training.input_layout import choose_framing
+from flawlens.training.picture_cache import load_pictures
 from flawlens.training.recipes import recipe_named
-from flawlens.training.run import Plan
-from flawlens.training.starting import examples
+from flawlens.training.run_state import Plan
 from flawlens.training.to_onnx import TorchEngine
+from flawlens.training.trainer import Learner
 
 RECIPE = recipe_named("default", "flawnet")
 

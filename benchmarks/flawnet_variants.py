@@ -8,14 +8,14 @@ from flawlens.models.fdc_yolo import Hfm
 from flawlens.models.flawnet import FlawNet, Head, separable
 from flawlens.models.gsdd_net import QualityHead
 from flawlens.models.parts.conv import Conv
-from flawlens.models.parts.grid import GridPrediction, boxes_around, cell_geometry, cells
-from flawlens.models.parts.head import expected_distances
-from flawlens.models.parts.resnet import ResNet
+from flawlens.models.parts.dense_prediction import GridPrediction, boxes_around, cell_geometry, cells
+from flawlens.models.parts.timm_backbones import ResNet
+from flawlens.models.parts.yolo_head import expected_distances
 from flawlens.training.batches import Batch
-from flawlens.training.learner import Learner, to_images
-from flawlens.training.losses.assignment import assign
-from flawlens.training.losses.grid import grid_loss
-from flawlens.training.losses.queries import GAMMA
+from flawlens.training.losses.deim import GAMMA
+from flawlens.training.losses.dense import grid_loss
+from flawlens.training.losses.task_aligned_assigner import assign
+from flawlens.training.trainer import Learner, to_images
 
 
 class HighFrequencies(FlawNet):

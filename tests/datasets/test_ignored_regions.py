@@ -12,8 +12,8 @@ from flawlens.datasets.fingerprints import fingerprint
 from flawlens.datasets.formats import read_dataset
 from flawlens.datasets.patches import write_patches
 from flawlens.datasets.split import train_and_val
-from flawlens.training.framing import choose_framing
-from flawlens.training.pictures import load_pictures
+from flawlens.training.input_layout import choose_framing
+from flawlens.training.picture_cache import load_pictures
 from tests.support import drawn_plates, save, write, write_labelme
 
 WHITE = np.full((100, 200, 3), 255, np.uint8)

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from flawlens.models.dfeld_yolo import Dall, DfeldDown, Gates, GhostBottleneck, SpaceToDepth, StripeAttention
 from flawlens.models.parts.conv import fold
-from flawlens.models.parts.stages import AttentionStage
+from flawlens.models.parts.yolo_blocks import AttentionStage
 
 
 def scrambled(block):

@@ -7,9 +7,9 @@ from flawlens.models.architectures import build
 from flawlens.models.counting import count
 from flawlens.models.ed_net import Eac, Pooling
 from flawlens.models.parts.conv import fold
-from flawlens.models.parts.patch_network import PatchPrediction
+from flawlens.models.parts.patch_classifier import PatchPrediction
 from flawlens.training.batches import Batch
-from flawlens.training.losses.patches import patch_loss
+from flawlens.training.losses.patch_class import patch_loss
 
 
 def test_it_is_the_size_that_its_paper_gives():

@@ -5,8 +5,8 @@ from torch.nn import functional
 from flawlens.models.fdc_yolo import EDGE, LARGEST_RADIUS, Dsad, Dsau, FdcYolo, Hfm, HighPass
 from flawlens.models.parts.conv import fold
 from flawlens.training.batches import Batch
-from flawlens.training.learner import Learner
 from flawlens.training.recipes import Recipe
+from flawlens.training.trainer import Learner
 
 
 @pytest.fixture(autouse=True)

@@ -4,22 +4,22 @@ import torch
 from torch import nn
 
 from flawlens.models.architectures import build
-from flawlens.models.parts import mobilenet, pretrained
+from flawlens.models.parts import mobilenet_v4, pretrained
+from flawlens.models.parts.channel_pruning import prune_into
 from flawlens.models.parts.conv import Conv
-from flawlens.models.parts.mobilenet import PUBLISHED, MobileNet
+from flawlens.models.parts.mobilenet_v4 import PUBLISHED, MobileNet
 from flawlens.models.parts.pretrained import IMAGENET_SPREAD
-from flawlens.models.parts.pruning import prune_into
 
 
 @pytest.fixture
 def published(monkeypatch):
     torch.manual_seed(0)
-    network = timm.create_model(mobilenet.NAME)
+    network = timm.create_model(mobilenet_v4.NAME)
     for layer in network.modules():
         if isinstance(layer, nn.BatchNorm2d):
             nn.init.uniform_(layer.weight, 0.5, 1.5)
             nn.init.normal_(layer.bias, std=0.3)
-    monkeypatch.setattr(mobilenet, "pretrained_weights", lambda _: network.state_dict())
+    monkeypatch.setattr(mobilenet_v4, "pretrained_weights", lambda _: network.state_dict())
     return network
 
 

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from flawlens.models.architectures import build
 from flawlens.models.counting import count
-from flawlens.models.parts import hgnet, pretrained
+from flawlens.models.parts import pretrained, timm_backbones
 from flawlens.models.pps_msdeim import STEP, Mdsc, Msfam, PpsFormer, ProbSparseAttention, patches_of
 
 PARTS = ("mdsc", "ppsformer", "mfadpn")
@@ -87,7 +87,7 @@ def test_its_parts_add_what_table_2_says():
 
 @pytest.mark.parametrize(("name", "kept"), [("deim-n", "stages.3.blocks.0"), ("pps-msdeim", "stages.3.downsample")])
 def test_published_backbone_weights_load_wherever_they_fit(name, kept, monkeypatch):
-    published = timm.create_model(hgnet.NAME).state_dict()
+    published = timm.create_model(timm_backbones.NAME).state_dict()
     monkeypatch.setattr(pretrained, "pretrained_weights", lambda _: dict(published))
     network = build(name, 2)
     network.load_pretrained(torch.rand(1, 3, 64, 64))

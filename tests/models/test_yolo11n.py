@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch.nn import functional
 
-from flawlens.models.parts.head import BINS
-from flawlens.models.parts.stages import PoolingPyramid, SelfAttention
+from flawlens.models.parts.yolo_blocks import PoolingPyramid, SelfAttention
+from flawlens.models.parts.yolo_head import BINS
 from flawlens.models.yolo11n import Yolo11n
 
 PUBLISHED_PARAMETERS = {

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from safetensors.torch import save_file
 
 from flawlens.models.architectures import build
-from flawlens.training import hardware, team
+from flawlens.training import distributed, fast_depthwise
 from flawlens.training.batches import CPU, Batches
-from flawlens.training.learner import Learner
-from flawlens.training.pictures import Picture
+from flawlens.training.picture_cache import Picture
 from flawlens.training.recipes import recipe_named
+from flawlens.training.trainer import Learner
 
 ARCHITECTURES = ["flawnet", "fdc-yolo", "deim-n", "ed-net"]
 
@@ -34,13 +34,13 @@ def gradients(name):
     for layer in learner.network.modules():
         if isinstance(layer, torch.nn.modules.batchnorm._BatchNorm | torch.nn.Dropout):
             layer.eval()
-    batch = Batches(pictures, [], side, recipe, 0, square=True).at(0, 0, CPU, team.own_part(4))
+    batch = Batches(pictures, [], side, recipe, 0, square=True).at(0, 0, CPU, distributed.own_part(4))
     losses = torch.tensor(list(learner.learn(batch, 0, 0).values()))
     return {f"{name} losses": losses, name: torch.cat([each.grad.flatten() for each in learner.network.parameters()])}
 
 
 if __name__ == "__main__":
-    hardware.has_fast_bf16 = lambda _: False
-    with team.joined(CPU):
+    fast_depthwise.has_fast_bf16 = lambda _: False
+    with distributed.joined(CPU):
         found = {key: tensor for name in ARCHITECTURES for key, tensor in gradients(name).items()}
-        save_file(found, Path(sys.argv[1], f"{team.rank()}.safetensors"))
+        save_file(found, Path(sys.argv[1], f"{distributed.rank()}.safetensors"))

@@ -6,10 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from flawlens.training.augment import compose
+from flawlens.training.augment import by_opencv, by_pytorch, compose, paint
 from flawlens.training.batches import CPU, Batches
-from flawlens.training.painting import by_opencv, by_pytorch, paint
-from flawlens.training.pictures import Picture
+from flawlens.training.picture_cache import Picture
 from flawlens.training.recipes import Recipe, recipe_named
 
 SAME_COLOURS = Recipe(brightness=0, contrast=0, saturation=0)

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from flawlens.training import budget
-from flawlens.training.run import State
+from flawlens.training.run_state import State
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ from transformers.loss.loss_deimv2 import Deimv2Loss
 from transformers.models.d_fine import modeling_d_fine
 
 from flawlens.models.deim_n import DeimN
-from flawlens.models.parts.refinement import to_centred
+from flawlens.models.parts.box_refinement import to_centred
 from flawlens.training.batches import Batch
-from flawlens.training.losses.denoising import hinted_labels, make_hints
-from flawlens.training.losses.queries import query_loss
+from flawlens.training.losses.deim import query_loss
+from flawlens.training.losses.denoising_queries import hinted_labels, make_hints
 
 CLASSES, ROWS, COLUMNS = 3, 256, 288  # 360 cells, so that 300 must be chosen
 SIZE_N = {

@@ -4,8 +4,8 @@ import torch
 import flawlens
 from flawlens.core.errors import FlawlensError
 from flawlens.training.checkpoints import load_checkpoint
+from flawlens.training.config import Request, begin
 from flawlens.training.recipes import recipe_named
-from flawlens.training.starting import Request, begin
 from tests.support import make_sample
 
 

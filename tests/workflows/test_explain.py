@@ -8,7 +8,7 @@ from flawlens.media.decoding import read_image
 from flawlens.media.image_ops import rescale
 from flawlens.models.architectures import ARCHITECTURES, build
 from flawlens.training.checkpoints import load_weights
-from flawlens.training.heat_maps import grad_cam, high_frequencies
+from flawlens.training.grad_cam import grad_cam, high_frequencies
 from flawlens.workflows.load import find_weights
 
 

@@ -7,19 +7,19 @@ import pytest
 import flawlens
 from flawlens.core.errors import FlawlensError
 from flawlens.core.overwrite_guard import is_own
-from flawlens.training import trainer
+from flawlens.training import run_training
 from tests.support import write
 
 QUICK = {"arch": "flawnet-tiny", "epochs": 1, "input_size": 64, "pretrained": False}
 
 
 def test_a_second_training_is_refused_even_before_the_first_has_written(drawn_data, tmp_path, monkeypatch):
-    def load_after_a_second_has_tried(*given, load=trainer.load_pictures):
+    def load_after_a_second_has_tried(*given, load=run_training.load_pictures):
         with pytest.raises(FlawlensError, match="Another Flawlens command is writing"):
             flawlens.train(drawn_data, seed=1, out=tmp_path, **QUICK)
         return load(*given)
 
-    monkeypatch.setattr(trainer, "load_pictures", load_after_a_second_has_tried)
+    monkeypatch.setattr(run_training, "load_pictures", load_after_a_second_has_tried)
     run = flawlens.train(drawn_data, out=tmp_path, **QUICK)
     others = {path.name for path in tmp_path.iterdir() if not is_own(path)}
     assert others == {"model.onnx", "checkpoint.safetensors"}  # which are known by being read whole

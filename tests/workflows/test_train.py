@@ -10,7 +10,7 @@ from flawlens.datasets.synthetic import draw_plate
 from flawlens.models.architectures import build
 from flawlens.training import loop
 from flawlens.training.checkpoints import carry_over, load_weights
-from flawlens.training.learner import Learner
+from flawlens.training.trainer import Learner
 from tests.support import CLASSES, drawn_plates, run_flawlens, write, write_labelme
 
 

@@ -9,7 +9,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from flawlens.core.model_card import OptionValue
 from flawlens.core.patches import PATCH_SIDE
 from flawlens.models.architectures import build
-from flawlens.models.seeding import seeded
+from flawlens.models.network import seeded
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """deim-n: "DEIM: DETR with Improved Matching for Fast Convergence" (Huang et al., arXiv 2412.04234), at size N.
 
 The network is D-FINE-N: HGNetv2-B0, a hybrid encoder on strides 16 and 32, and the D-FINE decoder. What makes it DEIM
-is its training: Dense O2O in training/batches.py, and the matchability-aware loss in training/losses/queries.py.
+is its training: Dense O2O in training/batches.py, and the matchability-aware loss in training/losses/deim.py.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,12 +9,12 @@ from collections.abc import Callable, Sequence
 from torch import Tensor, nn
 
 from flawlens.models.network import Network
-from flawlens.models.parts.attention import sides_of
-from flawlens.models.parts.decoder import Decoder, Hints, QueryPrediction
-from flawlens.models.parts.grid import doubled
-from flawlens.models.parts.hgnet import WIDTHS, HgNet
-from flawlens.models.parts.hybrid import Aifi, Fusion, halving, linear
-from flawlens.models.parts.refinement import to_corners
+from flawlens.models.parts.box_refinement import to_corners
+from flawlens.models.parts.dense_prediction import doubled
+from flawlens.models.parts.dfine_decoder import Decoder, Hints, QueryPrediction
+from flawlens.models.parts.hybrid_encoder import Aifi, Fusion, halving, linear
+from flawlens.models.parts.timm_backbones import WIDTHS, HgNet
+from flawlens.models.parts.transformer import sides_of
 
 WIDTH = 128
 

@@ -14,10 +14,10 @@ from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
 from flawlens.models.parts.conv import Conv
-from flawlens.models.parts.gates import ChannelAttention, Narrowing, SqueezeExcite, channel_summary
-from flawlens.models.parts.grid import outline
-from flawlens.models.parts.kernels import by_blocks, conv_from, full_kernel, on_blocks, to_blocks, widened
-from flawlens.models.parts.stages import C3, C2f
+from flawlens.models.parts.conv_rewrites import by_blocks, conv_from, full_kernel, on_blocks, to_blocks, widened
+from flawlens.models.parts.dense_prediction import outline
+from flawlens.models.parts.se_cbam import ChannelAttention, Narrowing, SqueezeExcite, channel_summary
+from flawlens.models.parts.yolo_blocks import C3, C2f
 from flawlens.models.yolo11n import Parts, Yolo11n
 
 Sampling = Literal["cw-spd", "spd", "strided"]

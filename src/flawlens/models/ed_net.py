@@ -14,9 +14,9 @@ from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
 from flawlens.core.patches import PATCH_SIDE
-from flawlens.models.parts.gates import ChannelAttention, SqueezeExcite
-from flawlens.models.parts.kernels import conv_from, summed
-from flawlens.models.parts.patch_network import PatchNetwork
+from flawlens.models.parts.conv_rewrites import conv_from, summed
+from flawlens.models.parts.patch_classifier import PatchNetwork
+from flawlens.models.parts.se_cbam import ChannelAttention, SqueezeExcite
 
 STEM, WIDEST, HIDDEN = 64, 256, 128
 REDUCTION = 16

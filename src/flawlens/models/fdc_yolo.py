@@ -12,10 +12,10 @@ import torch
 from torch import Tensor, nn
 
 from flawlens.models.parts.conv import Conv
-from flawlens.models.parts.gates import ChannelAttention, SpatialAttention, SqueezeExcite
-from flawlens.models.parts.grid import doubled
-from flawlens.models.parts.head import Head, Level, score_branch
-from flawlens.models.parts.kernels import by_blocks
+from flawlens.models.parts.conv_rewrites import by_blocks
+from flawlens.models.parts.dense_prediction import doubled
+from flawlens.models.parts.se_cbam import ChannelAttention, SpatialAttention, SqueezeExcite
+from flawlens.models.parts.yolo_head import Head, Level, score_branch
 from flawlens.models.yolo11n import Parts, Unguided, Yolo11n
 
 # Frequencies are in cycles across the picture.

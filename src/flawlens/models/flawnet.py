@@ -12,9 +12,16 @@ from torch import Tensor, nn
 
 from flawlens.models.network import Network
 from flawlens.models.parts.conv import Conv
-from flawlens.models.parts.grid import GridPrediction, boxes_around, cell_geometry, cells, doubled, rarely_positive
-from flawlens.models.parts.mobilenet import PUBLISHED, MobileNet, Shape
-from flawlens.models.parts.resnet import ResNet
+from flawlens.models.parts.dense_prediction import (
+    GridPrediction,
+    boxes_around,
+    cell_geometry,
+    cells,
+    doubled,
+    rarely_positive,
+)
+from flawlens.models.parts.mobilenet_v4 import PUBLISHED, MobileNet, Shape
+from flawlens.models.parts.timm_backbones import ResNet
 
 Backbone = Literal["pruned", "unpruned", "resnet18", "resnet50"]  # the first two are MobileNetV4
 

@@ -13,9 +13,9 @@ from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
 from flawlens.models.parts.conv import Conv
-from flawlens.models.parts.grid import outline
-from flawlens.models.parts.head import BINS, Head, Level
-from flawlens.models.parts.kernels import LANES, conv_from, full_kernel
+from flawlens.models.parts.conv_rewrites import LANES, conv_from, full_kernel
+from flawlens.models.parts.dense_prediction import outline
+from flawlens.models.parts.yolo_head import BINS, Head, Level
 from flawlens.models.yolo11n import Parts, Yolo11n
 
 DUAL_GROUPS = 4

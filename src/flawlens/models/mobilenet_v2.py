@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from flawlens.models.parts.patch_network import PatchNetwork
+from flawlens.models.parts.patch_classifier import PatchNetwork
 from flawlens.models.parts.pretrained import load_timm
 
 NAME, HIDDEN = "mobilenetv2_100.ra_in1k", 1280

@@ -1,7 +1,11 @@
 """What training and export expect of every architecture."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor, nn
 
 from flawlens.core.model_card import TaskName
@@ -33,3 +37,14 @@ class Network(nn.Module):
 
     def load_pretrained(self, examples: Tensor) -> None:
         """Fetch the backbone's published weights, if it has any. It may adapt them to some training pictures."""
+
+
+_ONE_AT_A_TIME = threading.RLock()  # layers draw from one generator, which all threads share
+
+
+@contextmanager
+def seeded(seed: int = 0) -> Iterator[None]:
+    """Layers that are made in here get their weights from this seed. Afterwards the generator is as it was."""
+    with _ONE_AT_A_TIME, torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)  # `torch.manual_seed` would reseed the GPUs too
+        yield

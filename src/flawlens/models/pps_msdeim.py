@@ -14,11 +14,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from flawlens.models.deim_n import WIDTH, DeimN, HybridEncoder
-from flawlens.models.parts.attention import EncoderLayer, SelfAttention, sinusoids, to_map, to_tokens
 from flawlens.models.parts.conv import Conv
-from flawlens.models.parts.grid import doubled
-from flawlens.models.parts.hgnet import WIDTHS
-from flawlens.models.parts.hybrid import Aifi, halving, linear
+from flawlens.models.parts.dense_prediction import doubled
+from flawlens.models.parts.hybrid_encoder import Aifi, halving, linear
+from flawlens.models.parts.timm_backbones import WIDTHS
+from flawlens.models.parts.transformer import EncoderLayer, SelfAttention, sinusoids, to_map, to_tokens
 
 STEP = 3  # S of Eq. 7, in cells. A patch is two steps long
 SAMPLING_FACTOR = 5  # Informer's: this many queries attend for each unit of ln(patches)

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from flawlens.models.network import Network
 from flawlens.models.parts.conv import Conv
-from flawlens.models.parts.grid import GridPrediction, boxes_around, cell_geometry, doubled, outline
-from flawlens.models.parts.head import Head, expected_distances
-from flawlens.models.parts.stages import AttentionStage, PoolingPyramid, SelfAttention, c3k2
+from flawlens.models.parts.dense_prediction import GridPrediction, boxes_around, cell_geometry, doubled, outline
+from flawlens.models.parts.yolo_blocks import AttentionStage, PoolingPyramid, SelfAttention, c3k2
+from flawlens.models.parts.yolo_head import Head, expected_distances
 
 
 class Unguided(nn.Module):

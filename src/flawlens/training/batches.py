@@ -9,9 +9,8 @@ from torch import Tensor
 
 from flawlens.core.model_card import STRIDE
 from flawlens.media.corruptions import corrupt_randomly
-from flawlens.training.augment import Sketch, compose
-from flawlens.training.painting import paint, to_bytes
-from flawlens.training.pictures import Picture
+from flawlens.training.augment import Sketch, compose, paint, to_bytes
+from flawlens.training.picture_cache import Picture
 from flawlens.training.recipes import Recipe
 
 CROPS_ON_DEFECTS = 0.6  # left to chance, most crops of a large photo would show none

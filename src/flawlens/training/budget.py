@@ -3,7 +3,7 @@
 import math
 import time
 
-from flawlens.training.run import Plan, State
+from flawlens.training.run_state import Plan, State
 
 DEFAULT_STEPS, FEWEST_DEFAULT_EPOCHS, MOST_DEFAULT_EPOCHS = 3000, 20, 300
 # Exporting, calibrating and plotting take about this long, and validating the exported files as long as this many

@@ -13,9 +13,8 @@ from flawlens.core.files import write_bytes
 from flawlens.core.model_card import Options
 from flawlens.core.schemas.versions import refuse_newer
 from flawlens.models.architectures import build
-from flawlens.models.network import Network
-from flawlens.models.seeding import seeded
-from flawlens.training.run import Plan, State
+from flawlens.models.network import Network, seeded
+from flawlens.training.run_state import Plan, State
 
 FORMAT = 1
 Header = TypeVar("Header")

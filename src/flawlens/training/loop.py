@@ -12,11 +12,11 @@ from flawlens.evaluation.patch_metrics import score_patches
 from flawlens.reporting.progress import Update
 from flawlens.runtime.model import Model
 from flawlens.runtime.nms import apply_thresholds
-from flawlens.training import team
+from flawlens.training import distributed
 from flawlens.training.batches import Batches
 from flawlens.training.budget import Budget
-from flawlens.training.learner import Learner
-from flawlens.training.run import Point, State
+from flawlens.training.run_state import Point, State
+from flawlens.training.trainer import Learner
 
 POINTS, VALIDATIONS = 50, 10  # in the history of a run
 CHECKPOINT_SECONDS = 20
@@ -36,12 +36,12 @@ def fit(
     saved = state.seconds
     while state.progress < 1:
         before = state.progress
-        batch = batches.at(state.step, before, learner.device, team.own_part(batches.recipe.batch_size))
+        batch = batches.at(state.step, before, learner.device, distributed.own_part(batches.recipe.batch_size))
         for name, value in learner.learn(batch, state.step, before).items():
             losses[name].append(value)
         budget.advance()
-        state.progress = team.leaders(state.progress, float)
-        if not team.leads():
+        state.progress = distributed.leaders(state.progress, float)
+        if not distributed.leads():
             continue
 
         epoch = state.step / batches.per_epoch

@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.optim import SGD, AdamW, Optimizer
 
 from flawlens.models.network import Network
-from flawlens.training.muon import Muon
 from flawlens.training.recipes import Recipe
 
 NARROWEST = 16  # a kernel with fewer inputs or outputs is depthwise, the first or the last
@@ -36,3 +35,42 @@ def _groups(parameters: Mapping[str, nn.Parameter], recipe: Recipe) -> list[dict
         share = recipe.backbone_rate if name.startswith("backbone.") else 1.0
         groups[recipe.weight_decay if parameter.ndim > 1 else 0.0, share].append(parameter)
     return [{"params": each, "weight_decay": decay, "share": share} for (decay, share), each in groups.items()]
+
+
+MOMENTUM = 0.95
+QUINTIC, ROUNDS = (3.4445, -4.7750, 2.0315), 5  # takes singular values to about 1
+ADAM_SIZE = 0.2  # the root mean square of AdamW's steps, so that the two share a rate (Liu et al., arXiv 2502.16982)
+
+
+class Muon(torch.optim.Optimizer):
+    def __init__(self, groups: list[dict[str, Any]], dtype: torch.dtype) -> None:
+        super().__init__(groups, {})
+        self._dtype = dtype
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            alike = defaultdict(list)
+            for kernel in group["params"]:
+                if kernel.grad is not None:
+                    state = self.state[kernel]
+                    state.setdefault("momentum", torch.zeros_like(kernel)).lerp_(kernel.grad, 1 - MOMENTUM)
+                    ahead = kernel.grad.lerp(state["momentum"], MOMENTUM).flatten(1)
+                    tall = len(ahead) > ahead.shape[1]
+                    alike[tuple(sorted(ahead.shape))].append((kernel, tall, ahead.T if tall else ahead))
+            for (_, longer), members in alike.items():
+                steps = orthogonal(torch.stack([matrix for *_, matrix in members]).to(self._dtype))
+                for (kernel, tall, _), step in zip(members, steps, strict=True):
+                    kernel.mul_(1 - group["lr"] * group["weight_decay"])
+                    step = (step.T if tall else step).reshape(kernel.shape)
+                    kernel.add_(step, alpha=-group["lr"] * ADAM_SIZE * longer**0.5)
+
+
+def orthogonal(matrices: Tensor) -> Tensor:
+    """Matrices [B, rows, columns], no taller than wide, with their singular values taken to about 1."""
+    a, b, c = QUINTIC
+    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
+    for _ in range(ROUNDS):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x

@@ -13,12 +13,11 @@ from torch import Tensor, nn
 from flawlens.core.array_types import Pixels
 from flawlens.core.errors import FlawlensError
 from flawlens.core.model_card import Card
-from flawlens.models.network import Network
+from flawlens.models.network import Network, seeded
 from flawlens.models.parts.conv import fold
-from flawlens.models.seeding import seeded
 from flawlens.runtime.engines.interface import Outputs
 from flawlens.training.batches import Batches
-from flawlens.training.learner import to_images
+from flawlens.training.trainer import to_images
 
 OPSET = 17
 CALIBRATION_PIXELS = 128 * 224 * 224

@@ -1,130 +1,102 @@
-"""Carrying out a plan: train, then write the run folder."""
+"""A network with its optimiser and its running average: all that a training step changes."""
 
-import hashlib
-from collections.abc import Sequence
-from functools import partial
-from pathlib import Path
+import copy
 
-import msgspec
-from msgspec.structs import replace
+import torch
+from torch import Tensor
 
 from flawlens.core.errors import FlawlensError
-from flawlens.core.model_card import Card
-from flawlens.core.run_folder import CHECKPOINT, CURVES, HISTORY, MODEL, WEIGHTS
-from flawlens.datasets.dataset import Sample
-from flawlens.evaluation.metrics import Evaluation
-from flawlens.export.finalise import finalise
-from flawlens.export.fit_ood import OodData
-from flawlens.reporting.evaluation_report import write_evaluation
-from flawlens.reporting.plots import plot_training
-from flawlens.reporting.progress import Progress
-from flawlens.reporting.tables import write_csv
-from flawlens.runtime.model import Model
-from flawlens.training import team
-from flawlens.training.batches import Batches
-from flawlens.training.budget import Budget
-from flawlens.training.checkpoints import save_checkpoint, save_weights
-from flawlens.training.learner import DivergedError, Learner
-from flawlens.training.loop import fit, watch
-from flawlens.training.pictures import load_pictures
-from flawlens.training.run import Plan, Point, State
-from flawlens.training.to_onnx import TorchEngine, calibration_sets, check_export, to_onnx
+from flawlens.models.deim_n import DeimN
+from flawlens.models.network import Network
+from flawlens.models.parts.dfine_decoder import QueryPrediction
+from flawlens.models.parts.patch_classifier import PatchPrediction
+from flawlens.training import distributed, fast_depthwise
+from flawlens.training.batches import Batch
+from flawlens.training.losses.deim import query_loss
+from flawlens.training.losses.denoising_queries import make_hints
+from flawlens.training.losses.dense import grid_loss
+from flawlens.training.losses.patch_class import patch_loss
+from flawlens.training.optimisers import make_optimisers
+from flawlens.training.recipes import Recipe
+
+AVERAGE_DECAY = 0.999
 
 
-def carry_out(
-    plan: Plan,
-    state: State,
-    learner: Learner,
-    train: Sequence[Sample],
-    val: Sequence[Sample],
-    folder: Path,
-    started: float,
-    progress: Progress,
-) -> Evaluation | None:
-    """`started` is when the work began, on the monotonic clock. Only the team's leader writes, and has a result."""
-    _check_team(plan, state)
-    check_export(learner.average, plan.framing.input_size)
-    pictures = load_pictures(train, plan.framing, folder)
-    batches = Batches(*pictures, plan.framing.input_size, plan.recipe, plan.seed, square=learner.network.fixed_input)
-    budget = Budget(plan, state, batches.per_epoch, started)
-    length = f"{budget.epochs} epoch{'s' * (budget.epochs > 1)}" if budget.epochs else f"{plan.minutes:g} minutes"
-    others = f" with {team.size()} processes and batches of {plan.recipe.batch_size}" if team.size() > 1 else ""
-    progress.say(f"Training {plan.architecture} for {length} on {learner.device}{others}, in {folder}")
-
-    def save() -> None:
-        if team.leads():
-            save_checkpoint(folder / CHECKPOINT, plan, state, learner.tensors())
-
-    save()
-    validate = partial(watch, Model(TorchEngine(learner.average, plan.card(learner.network))), val, state)
-    with progress.bar("Training", state.progress) as update:
-        try:
-            fit(learner, batches, state, budget, validate, save, update)
-        except DivergedError as error:
-            if team.leads():  # the step that failed has not reached the average
-                save_weights(folder / WEIGHTS, plan, learner.average)
-            team.wait()  # torchrun would kill the leader as soon as another had failed
-            raise FlawlensError(
-                f"{error} The last good weights are kept: start a new run with --from {folder}."
-            ) from None
-
-    if not team.leads():
-        return None
-    progress.say("Exporting, and validating the exported file")
-    save_weights(folder / WEIGHTS, plan, learner.average)
-    _write_history(state.history, folder)
-    card = _describe(plan.card(learner.network), train, val, state.step / batches.per_epoch)
-    recipe, at_input_scale = plan.recipe, [each.pixels for each in batches.cropped or batches.whole]
-    data = OodData(train, val, at_input_scale, recipe.quarter_turns, recipe.brightness, recipe.white_balance)
-    evaluation = finalise(
-        to_onnx(learner.average, card.input_size), card, calibration_sets(batches), data, folder / MODEL
-    )
-    write_evaluation(evaluation, folder)
-    return evaluation
+class DivergedError(FlawlensError):
+    pass
 
 
-def _check_team(plan: Plan, state: State) -> None:
-    own = hashlib.sha256(msgspec.json.encode([replace(plan, trained_on=b""), state.step])).hexdigest()
-    if team.count(own != team.leaders(own, str)):
-        raise FlawlensError("The processes do not all have the same data, options and checkpoint.")
-    if team.size() > plan.recipe.batch_size:
-        raise FlawlensError(f"The run has batches of {plan.recipe.batch_size}. That is too few to share out.")
+def to_images(pixels: Tensor) -> Tensor:
+    """uint8 pixels [B, H, W, 3] as a network's input."""
+    return pixels.permute(0, 3, 1, 2).float().div_(255)
 
 
-def _describe(card: Card, train: Sequence[Sample], val: Sequence[Sample], epochs: float) -> Card:
-    clean = sum(sample.is_clean for sample in train)
-    limits = []
-    if card.crop_scale:
-        mixed = ", mixed with whole pictures" if card.whole_pictures else ""
-        limits.append(f"Trained on {card.input_size} px crops at {card.crop_scale:.2f} of full size{mixed}.")
-    if card.task == "patch_class":
-        limits.append("Its scores are for single patches. Slid over a photo, it sees thousands and flags far more.")
-    if (card.task == "patch_class") and not clean:
-        limits.append("It has seen no normal patch, so it takes every patch for a defect.")
-    elif not any(sample.is_clean for sample in val):
-        unseen = "Validation" if clean else "Training and validation"
-        limits.append(f"{unseen} had no clean pictures, so how often it flags a sound part is unmeasured.")
-    if not any(len(sample.labels) for sample in val):
-        limits.append("Validation had no defective pictures, so how often it passes a defective part is unmeasured.")
-    return replace(
-        card,
-        training_pictures=len(train),
-        clean_training_pictures=clean,
-        epochs=round(epochs, 1),
-        limits=[*limits, *card.limits],
-    )
+class Learner:
+    def __init__(self, network: Network, recipe: Recipe, device: torch.device) -> None:
+        self.recipe, self.device = recipe, device
+        self.average = copy.deepcopy(network).eval().requires_grad_(False)  # the one that is exported
+        self.average.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = network.train()
+        fast_depthwise.prepare(network, device)
+        self._shared = distributed.sharing_gradients(network)
+        self._bf16 = fast_depthwise.has_fast_bf16(device)
+        self.optimisers = make_optimisers(network, recipe, torch.bfloat16 if self._bf16 else torch.float32)
+        # Each process has its part of one loss, and their gradients are averaged.
+        self._loss_scale = distributed.size() * (recipe.batch_size if recipe.loss_grows_with_batch else 1)
+        self._averaged, self._live = (
+            [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()]
+            for each in (self.average, network)
+        )
 
+    def learn(self, batch: Batch, step: int, progress: float) -> dict[str, float]:
+        """One step. Returns the terms of the loss."""
+        terms = self._losses(batch.to(self.device))
+        self.network.zero_grad()
+        (self._loss_scale * (losses := torch.stack(list(terms.values()))).sum()).backward()
+        losses = distributed.total(losses)
+        norm = torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.largest_gradient, foreach=True)
+        if not (norm.isfinite() and losses.isfinite().all()):
+            raise DivergedError(f"Training diverged at step {step}: the loss is not a number.")
+        for optimiser in self.optimisers.values():
+            for group in optimiser.param_groups:
+                group["lr"] = group["share"] * self.recipe.rate_at(progress)
+            optimiser.step()
+        # The average spans about a twentieth of the steps so far, so that it keeps up in a short run.
+        torch._foreach_lerp_(self._averaged, self._live, max(1 - AVERAGE_DECAY, 20 / (step + 20)))
+        return dict(zip(terms, losses.tolist(), strict=True))
 
-def _write_history(history: list[Point], folder: Path) -> None:
-    losses = {name: [(point.epoch, point.losses[name]) for point in history] for name in history[0].losses}
-    scored = [point for point in history if point.scores]
-    scores = {
-        name: [(point.epoch, point.scores[name]) for point in scored] for name in (scored[0].scores if scored else [])
-    }
-    plot_training(losses, scores, folder / CURVES)
-    rows = (
-        [round(value, 4) for value in (point.epoch, point.seconds, *point.losses.values(), *point.scores.values())]
-        + [""] * (len(scores) - len(point.scores))
-        for point in history
-    )
-    write_csv(folder / HISTORY, ["epoch", "seconds", *(f"{name}_loss" for name in losses), *scores], rows)
+    def _losses(self, batch: Batch) -> dict[str, Tensor]:
+        hints = [make_hints(batch, self.network.classes)] if isinstance(self.network, DeimN) else []
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bf16):
+            prediction = self._shared(to_images(batch.pixels), *hints)
+        if isinstance(prediction, QueryPrediction):
+            return query_loss(prediction, batch)
+        if isinstance(prediction, PatchPrediction):
+            return patch_loss(prediction, batch, self.recipe.label_smoothing)
+        return grid_loss(prediction, batch, self.recipe)
+
+    def tensors(self) -> dict[str, Tensor]:
+        state = {f"network/{name}": tensor for name, tensor in self.network.state_dict().items()}
+        state |= {f"average/{name}": tensor for name, tensor in self.average.state_dict().items()}
+        for kind, optimiser in self.optimisers.items():
+            for index, moments in optimiser.state_dict()["state"].items():
+                state |= {f"{kind}/{index}/{name}": tensor for name, tensor in moments.items()}
+        return state
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        def under(prefix: str) -> dict[str, Tensor]:
+            return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+
+        self.network.load_state_dict(under("network/"))
+        self.average.load_state_dict(under("average/"))
+        for kind, optimiser in self.optimisers.items():
+            state = optimiser.state_dict()
+            parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
+            for index, parameter in enumerate(parameters):
+                # The fused optimiser walks memory, so each moment must be laid out like its parameter.
+                if moments := under(f"{kind}/{index}/"):
+                    state["state"][index] = {
+                        name: tensor if name == "step" else torch.empty_like(parameter).copy_(tensor)
+                        for name, tensor in moments.items()
+                    }
+            optimiser.load_state_dict(state)

@@ -83,7 +83,7 @@ def _panels(
 ) -> list["Panel"]:
     """The tiles are those of the scales at which `inspect` finds something, or else of the one that it believes."""
     from flawlens.reporting.heat_maps import Panel
-    from flawlens.training.heat_maps import grad_cam, high_frequencies
+    from flawlens.training.grad_cam import grad_cam, high_frequencies
 
     card, thresholds = detector.card, detector.thresholds()
     floors = np.where([class_name in (None, each) for each in card.classes], thresholds, 2)

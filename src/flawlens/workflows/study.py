@@ -54,11 +54,11 @@ def study(
         raise FlawlensError(f"--seeds must be from 1 to {MOST_SEEDS}, and --jobs at least 1.")
 
     from flawlens.models.architectures import task_of
-    from flawlens.training.devices import choose_gpus
-    from flawlens.training.framing import check_input_size
+    from flawlens.training.input_layout import check_input_size
     from flawlens.training.recipes import DEFAULT_RECIPE, recipe_named
+    from flawlens.training.select_device import choose_gpus
     from flawlens.workflows.executors.parallel_training import LOG, room_for, share_out, train_all
-    from flawlens.workflows.study_rows import measure_rows
+    from flawlens.workflows.study_results import measure_rows
 
     variants, gpus, reporter = _variants(arch, ablations), choose_gpus(device), Progress(progress)
     recipe_named(recipe or DEFAULT_RECIPE)

@@ -83,12 +83,12 @@ def train(
     refuse_fatal((dataset := audit(dataset)).problems)
 
     from flawlens.models.architectures import task_of
-    from flawlens.training import starting, team
-    from flawlens.training.devices import choose_device
-    from flawlens.training.run import State
-    from flawlens.training.trainer import carry_out
+    from flawlens.training import config, distributed
+    from flawlens.training.run_state import State
+    from flawlens.training.run_training import carry_out
+    from flawlens.training.select_device import choose_device
 
-    request = starting.Request(
+    request = config.Request(
         architecture=arch,
         options=dict(options or {}),
         recipe=recipe,
@@ -107,23 +107,23 @@ def train(
     )
     checkpoint = folder / CHECKPOINT if resume else None
     trained_on = picture_fingerprints(train_and_val(dataset)[0])  # the photos, even if patches are cut from them
-    task, place = task_of(starting.architecture_for(request, checkpoint)), choose_device(device)
+    task, place = task_of(config.architecture_for(request, checkpoint)), choose_device(device)
     with (
-        team.joined(place),
+        distributed.joined(place),
         _writing_run(folder, resume, task),
         data_for(task, dataset, by_photo(dataset)) as dataset,
     ):
         training, val = _splits(dataset, reporter)
         data_fingerprint = fingerprint([training, val], dataset.classes)
         if checkpoint:
-            plan, state, learner = starting.resume(request, checkpoint, data_fingerprint, place)
+            plan, state, learner = config.resume(request, checkpoint, data_fingerprint, place)
         else:
-            plan, learner = starting.begin(request, training, dataset.classes, data_fingerprint, trained_on, place)
+            plan, learner = config.begin(request, training, dataset.classes, data_fingerprint, trained_on, place)
             state = State()
         reporter.say(plan.framing.describe())
         evaluation = carry_out(plan, state, learner, training, val, make_folder(folder), started, reporter)
-        card = team.leaders(load(folder / MODEL).card if evaluation else None, Card)
-        return Run(folder, card, team.leaders(evaluation, SCORING[task].evaluation))
+        card = distributed.leaders(load(folder / MODEL).card if evaluation else None, Card)
+        return Run(folder, card, distributed.leaders(evaluation, SCORING[task].evaluation))
 
 
 def check_budget(epochs: int | None, minutes: float | None, seed: int | None) -> None:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from flawlens.models.parts.conv import Conv
-from flawlens.models.parts.grid import cells, rarely_positive
+from flawlens.models.parts.dense_prediction import cells, rarely_positive
 
 BINS = 16  # an edge lies 0 to 15 strides from its cell's centre
 WIDTH = 64

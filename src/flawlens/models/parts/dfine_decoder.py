@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from flawlens.models.network import Prediction
-from flawlens.models.parts.attention import FEED_FORWARD, SelfAttention, cell_places, mlp, sides_of, to_tokens
-from flawlens.models.parts.deformable import DeformableAttention, by_head
-from flawlens.models.parts.grid import rarely_positive
-from flawlens.models.parts.refinement import BINS, refined
+from flawlens.models.parts.box_refinement import BINS, refined
+from flawlens.models.parts.deformable_attention import DeformableAttention, by_head
+from flawlens.models.parts.dense_prediction import rarely_positive
+from flawlens.models.parts.transformer import FEED_FORWARD, SelfAttention, cell_places, mlp, sides_of, to_tokens
 
 LAYERS, QUERIES = 3, 300
 ANCHOR = 0.05  # the side of a proposal on the finest level, as a share of the input; it doubles with each level
@@ -19,7 +19,7 @@ LIKELIEST = 4  # of an edge's bins, from which its quality is read
 
 @dataclass
 class Hints:
-    """Denoising queries: labels with noise on them, for training. See training/losses/denoising.py."""
+    """Denoising queries: labels with noise on them, for training. See training/losses/denoising_queries.py."""
 
     class_id: Tensor  # [B, D], padded with -1
     boxes: Tensor  # [B, D, 4], centred

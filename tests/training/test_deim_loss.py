@@ -6,13 +6,13 @@ import torch
 
 import flawlens
 from flawlens.models.architectures import build
-from flawlens.models.parts.refinement import to_corners
+from flawlens.models.parts.box_refinement import to_corners
 from flawlens.training.batches import Batch, Batches
-from flawlens.training.learner import Learner
-from flawlens.training.losses.denoising import hinted_labels, make_hints
-from flawlens.training.losses.hungarian import unite
-from flawlens.training.pictures import Picture
+from flawlens.training.losses.denoising_queries import hinted_labels, make_hints
+from flawlens.training.losses.hungarian_matcher import unite
+from flawlens.training.picture_cache import Picture
 from flawlens.training.recipes import recipe_named
+from flawlens.training.trainer import Learner
 from tests.support import drawn_plates, write_yolo
 
 SWITCHES = ("mdsc", "ppsformer", "mfadpn")

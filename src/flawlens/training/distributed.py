@@ -11,7 +11,7 @@ import msgspec
 import torch
 from torch import Tensor, distributed, nn
 
-from flawlens.training.devices import using
+from flawlens.training.select_device import using
 
 Value = TypeVar("Value")
 

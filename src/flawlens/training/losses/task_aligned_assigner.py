@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from flawlens.models.parts.grid import GridPrediction
+from flawlens.models.parts.dense_prediction import GridPrediction
 from flawlens.training.batches import Batch
 
 CELLS_FOR_A_BOX = 10

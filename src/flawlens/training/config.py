@@ -14,15 +14,15 @@ from flawlens.core.model_card import Options
 from flawlens.datasets.dataset import Sample
 from flawlens.datasets.fingerprints import merge_fingerprints
 from flawlens.models.architectures import ARCHITECTURES, build, default_options, parse_options, task_of
-from flawlens.models.seeding import seeded
-from flawlens.training import team
+from flawlens.models.network import seeded
+from flawlens.training import distributed
 from flawlens.training.batches import Batches
 from flawlens.training.checkpoints import carry_over, load_checkpoint, load_weights
-from flawlens.training.framing import Framing, choose_framing, frame_patches
-from flawlens.training.learner import Learner, to_images
-from flawlens.training.pictures import load_pictures
+from flawlens.training.input_layout import Framing, choose_framing, frame_patches
+from flawlens.training.picture_cache import load_pictures
 from flawlens.training.recipes import DEFAULT_RECIPE, Recipe, recipe_named
-from flawlens.training.run import Plan, State
+from flawlens.training.run_state import Plan, State
+from flawlens.training.trainer import Learner, to_images
 
 DEFAULT_ARCHITECTURE = "flawnet"
 EXAMPLES, EXAMPLE_SIDE, EXAMPLE_PIXELS = 64, 256, 10**8  # the last bounds the photos that they are cut from
@@ -84,7 +84,7 @@ def begin(
         options = parse_options(architecture, request.options)
 
     recipe = recipe_named(request.recipe or DEFAULT_RECIPE, architecture)
-    recipe = replace(recipe, harden=harden, batch_size=recipe.batch_size * team.size())
+    recipe = replace(recipe, harden=harden, batch_size=recipe.batch_size * distributed.size())
     recipe = replace(recipe, quarter_turns=recipe.quarter_turns and not request.upright)
     if task_of(architecture) != "patch_class":
         framing = choose_framing(samples, request.input_size or recipe.input_size)

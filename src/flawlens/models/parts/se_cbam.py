@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from flawlens.models.parts.kernels import by_blocks, conv_from, filled, full_kernel
+from flawlens.models.parts.conv_rewrites import by_blocks, conv_from, filled, full_kernel
 
 NARROWEST = 4  # a ReLU layer with fewer channels too easily starts dead
 

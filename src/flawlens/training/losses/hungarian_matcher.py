@@ -7,8 +7,8 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 from torch.nn import functional
 
-from flawlens.models.parts.decoder import Guess
-from flawlens.models.parts.refinement import to_corners
+from flawlens.models.parts.box_refinement import to_corners
+from flawlens.models.parts.dfine_decoder import Guess
 
 CLASS_COST, L1_COST, GIOU_COST = 2, 5, 2
 ALPHA = 0.25  # of the focal loss that prices a class

@@ -5,11 +5,10 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import complete_box_iou_loss
 
-from flawlens.models.parts.grid import GridPrediction
-from flawlens.training import team
+from flawlens.models.parts.dense_prediction import GridPrediction
+from flawlens.training import distributed
 from flawlens.training.batches import Batch
-from flawlens.training.losses.assignment import assign
-from flawlens.training.losses.edges import distribution_focal_loss
+from flawlens.training.losses.task_aligned_assigner import assign
 from flawlens.training.recipes import Recipe
 
 
@@ -20,7 +19,7 @@ def grid_loss(prediction: GridPrediction, batch: Batch, recipe: Recipe) -> dict[
     """
     assigned = assign(prediction, batch)
     cells = assigned.picture, assigned.cell
-    total = team.total(assigned.quality.sum()).clamp(min=1)
+    total = distributed.total(assigned.quality.sum()).clamp(min=1)
 
     target = torch.zeros_like(prediction.logits).index_put_((*cells, assigned.class_id), assigned.quality)
     scores = functional.binary_cross_entropy_with_logits(prediction.logits, target, reduction="sum")
@@ -38,5 +37,16 @@ def grid_loss(prediction: GridPrediction, batch: Batch, recipe: Recipe) -> dict[
         on_defect = torch.zeros_like(prediction.domain)
         on_defect[cells] = 1
         domain = functional.binary_cross_entropy_with_logits(prediction.domain, on_defect, reduction="sum")
-        terms["domain"] = recipe.domain_weight * domain / max(team.count(len(assigned.cell)), 1)
+        terms["domain"] = recipe.domain_weight * domain / max(distributed.count(len(assigned.cell)), 1)
     return terms
+
+
+def distribution_focal_loss(bins: Tensor, centres: Tensor, strides: Tensor, boxes: Tensor) -> Tensor:
+    """The loss [P] of logits [P, 4, bins], averaged over the four edges.
+
+    It is the cross-entropy towards the two bins on either side of the true distance, each weighted by its nearness.
+    """
+    distances = torch.cat([centres - boxes[:, :2], boxes[:, 2:] - centres], dim=1) / strides
+    places = torch.arange(bins.shape[2], device=bins.device)
+    nearness = (1 - (distances.clamp(0, len(places) - 1)[..., None] - places).abs()).clamp(min=0)
+    return -(nearness * bins.log_softmax(dim=2)).sum(dim=2).mean(dim=1)

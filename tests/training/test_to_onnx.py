@@ -3,7 +3,7 @@ import torch
 
 import flawlens
 from flawlens.core.errors import FlawlensError
-from flawlens.training.learner import Learner
+from flawlens.training.trainer import Learner
 
 
 def test_a_pytorch_without_the_tracing_exporter_is_refused_before_the_first_step(drawn_data, tmp_path, monkeypatch):

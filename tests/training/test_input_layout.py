@@ -1,7 +1,7 @@
 import pytest
 
 from flawlens.core.errors import FlawlensError
-from flawlens.training.framing import choose_framing
+from flawlens.training.input_layout import choose_framing
 from tests.support import make_sample
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from flawlens.models.parts.attention import HEADS, sides_of
+from flawlens.models.parts.transformer import HEADS, sides_of
 
 POINTS = 6  # on each level, for each head
 

@@ -3,8 +3,8 @@
 from torch import Tensor
 from torch.nn import functional
 
-from flawlens.models.parts.patch_network import PatchPrediction
-from flawlens.training import team
+from flawlens.models.parts.patch_classifier import PatchPrediction
+from flawlens.training import distributed
 from flawlens.training.batches import Batch
 
 
@@ -14,4 +14,4 @@ def patch_loss(prediction: PatchPrediction, batch: Batch, smoothing: float) -> d
     losses = functional.cross_entropy(
         logits, batch.class_id[:, 0] % logits.shape[1], reduction="sum", label_smoothing=smoothing
     )
-    return {"class": losses / team.count(len(logits))}
+    return {"class": losses / distributed.count(len(logits))}

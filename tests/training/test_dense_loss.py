@@ -4,11 +4,11 @@ import pytest
 import torch
 from torch import nn
 
-from flawlens.models.parts.grid import GridPrediction, boxes_around, cell_geometry
-from flawlens.training import hardware
+from flawlens.models.parts.dense_prediction import GridPrediction, boxes_around, cell_geometry
+from flawlens.training import fast_depthwise
 from flawlens.training.batches import Batch
-from flawlens.training.losses.assignment import assign
-from flawlens.training.losses.grid import grid_loss
+from flawlens.training.losses.dense import grid_loss
+from flawlens.training.losses.task_aligned_assigner import assign
 from flawlens.training.recipes import Recipe
 
 
@@ -52,7 +52,7 @@ def test_the_quick_depthwise_gradients_equal_pytorchs(kernel, stride, shape):
     torch.manual_seed(0)
     plain = nn.Conv2d(6, 6, kernel, stride, kernel // 2, groups=6)
     quick = copy.deepcopy(plain)
-    hardware.prepare(quick, torch.device("cpu"))
+    fast_depthwise.prepare(quick, torch.device("cpu"))
     assert type(quick) is not nn.Conv2d
     x = torch.randn(2, 6, *shape, requires_grad=True)
     expected, got = (torch.autograd.grad(each(x).square().sum(), [x, *each.parameters()]) for each in (plain, quick))

@@ -6,7 +6,7 @@ from torch.nn import functional
 from flawlens.core.array_types import Floats, Pixels
 from flawlens.models.fdc_yolo import HighPass
 from flawlens.models.network import Network
-from flawlens.training.learner import to_images
+from flawlens.training.trainer import to_images
 
 
 def grad_cam(network: Network, tile: Pixels, floors: Floats) -> Floats:

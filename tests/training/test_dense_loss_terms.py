@@ -6,9 +6,8 @@ import torch
 
 from flawlens.models.architectures import build
 from flawlens.training.batches import Batch
-from flawlens.training.losses.assignment import assign
-from flawlens.training.losses.edges import distribution_focal_loss
-from flawlens.training.losses.grid import grid_loss
+from flawlens.training.losses.dense import distribution_focal_loss, grid_loss
+from flawlens.training.losses.task_aligned_assigner import assign
 from flawlens.training.recipes import Recipe
 
 RECIPE = Recipe(dfl_weight=0.3, domain_weight=0.7)

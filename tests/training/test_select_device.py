@@ -12,13 +12,12 @@ from torch.overrides import TorchFunctionMode
 import flawlens
 from flawlens.core.errors import FlawlensError
 from flawlens.core.parallel import limited_to
-from flawlens.training import devices, hardware
-from flawlens.training.augment import compose
+from flawlens.training import fast_depthwise, select_device
+from flawlens.training.augment import compose, paint
 from flawlens.training.batches import CPU
-from flawlens.training.learner import Learner
-from flawlens.training.painting import paint
-from flawlens.training.pictures import Picture
+from flawlens.training.picture_cache import Picture
 from flawlens.training.recipes import Recipe
+from flawlens.training.trainer import Learner
 
 NO_KERNELS = "CUDA error: no kernel image is available for execution on the device\nCUDA kernel errors might be..."
 
@@ -57,28 +56,28 @@ def gpus(monkeypatch):
 
 
 def test_a_gpu_without_kernels_is_passed_over_or_refused(gpus, monkeypatch):
-    assert devices.choose_device("auto") == torch.device("cuda")
+    assert select_device.choose_device("auto") == torch.device("cuda")
     gpus.errors = {1: NO_KERNELS}
-    assert devices.choose_gpus("auto") == {"cuda:0": 8 << 30}
+    assert select_device.choose_gpus("auto") == {"cuda:0": 8 << 30}
     gpus.errors = {0: NO_KERNELS}
-    assert devices.choose_device("auto") == CPU
-    assert devices.choose_device("cuda:1") == torch.device("cuda:1")
+    assert select_device.choose_device("auto") == CPU
+    assert select_device.choose_device("cuda:1") == torch.device("cuda:1")
     with pytest.raises(FlawlensError, match="no kernels for cuda, a Tesla K80"):
-        devices.choose_device("cuda")
+        select_device.choose_device("cuda")
     monkeypatch.setenv("LOCAL_RANK", "0")
     with pytest.raises(FlawlensError, match="no kernels for cuda:0"):
-        devices.choose_device("auto")
+        select_device.choose_device("auto")
 
 
 def test_a_full_gpu_is_refused_with_the_cause(gpus):
     gpus.errors = {0: "CUDA error: out of memory\nCUDA kernel errors might be..."}
     with pytest.raises(FlawlensError, match=r"cannot use cuda \(CUDA error: out of memory\)"):
-        devices.choose_device("auto")
+        select_device.choose_device("auto")
 
 
 def test_bf16_is_asked_of_the_gpu_that_trains(gpus):
-    assert [hardware.has_fast_bf16(torch.device(name)) for name in ("cuda:0", "cuda:1")] == [False, True]
-    with devices.using(torch.device("cuda:1")):  # autocast asks the current one
+    assert [fast_depthwise.has_fast_bf16(torch.device(name)) for name in ("cuda:0", "cuda:1")] == [False, True]
+    with select_device.using(torch.device("cuda:1")):  # autocast asks the current one
         assert gpus.current == 1
     assert gpus.current == 0
 
@@ -86,7 +85,7 @@ def test_bf16_is_asked_of_the_gpu_that_trains(gpus):
 def test_pytorch_keeps_within_the_cores_and_gets_its_threads_back(request):
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
     torch.set_num_threads(2)
-    with limited_to(1), devices.using(CPU):
+    with limited_to(1), select_device.using(CPU):
         assert torch.get_num_threads() == 1
     assert torch.get_num_threads() == 2
 
@@ -100,12 +99,12 @@ def test_pytorch_keeps_within_the_cores_and_gets_its_threads_back(request):
     ],
 )
 def test_running_out_of_memory_is_refused_with_the_remedy(error):
-    with pytest.raises(FlawlensError, match=r"out of memory.*--input-size"), devices.using(CPU):
+    with pytest.raises(FlawlensError, match=r"out of memory.*--input-size"), select_device.using(CPU):
         raise error
 
 
 def test_other_errors_are_not_taken_for_a_lack_of_memory():
-    with pytest.raises(RuntimeError, match="size of tensor"), devices.using(CPU):
+    with pytest.raises(RuntimeError, match="size of tensor"), select_device.using(CPU):
         torch.zeros(2) + torch.zeros(3)
 
 

@@ -13,7 +13,7 @@ from flawlens.core.model_card import PADDING_GREY
 from flawlens.core.parallel import cores, map_in_order
 from flawlens.datasets.dataset import Sample
 from flawlens.media.image_ops import rescale
-from flawlens.training.framing import Framing
+from flawlens.training.input_layout import Framing
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from flawlens.models.parts.attention import EncoderLayer, SelfAttention, cell_places, sinusoids, to_map, to_tokens
 from flawlens.models.parts.conv import Conv
-from flawlens.models.parts.kernels import summed
+from flawlens.models.parts.conv_rewrites import summed
+from flawlens.models.parts.transformer import EncoderLayer, SelfAttention, cell_places, sinusoids, to_map, to_tokens
 
 EXPANSION, REPEATS = 0.34, 2
 

@@ -2,8 +2,8 @@
 
 import torch
 
-from flawlens.models.parts.decoder import Hints
-from flawlens.models.parts.refinement import to_centred
+from flawlens.models.parts.box_refinement import to_centred
+from flawlens.models.parts.dfine_decoder import Hints
 from flawlens.training.batches import Batch
 
 HINTS = 100  # to be mended, and as many again to be rejected. More only if one picture has more labels

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from flawlens.models.parts.conv import Conv
-from flawlens.models.parts.grid import outline
+from flawlens.models.parts.dense_prediction import outline
 
 
 class Residual(nn.Sequential):

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from flawlens.models.parts.channel_pruning import prune_into
 from flawlens.models.parts.conv import Conv
 from flawlens.models.parts.pretrained import for_raw_pixels, pretrained_weights
-from flawlens.models.parts.pruning import prune_into
 
 NAME = "mobilenetv4_conv_small.e2400_r224_in1k"
 # The depthwise kernels before and after each block's expansion; 0 is none.

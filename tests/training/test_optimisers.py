@@ -2,8 +2,7 @@ import pytest
 import torch
 
 from flawlens.models.architectures import build
-from flawlens.training.muon import Muon
-from flawlens.training.optimisers import make_optimisers
+from flawlens.training.optimisers import Muon, make_optimisers
 from flawlens.training.recipes import recipe_named
 
 

@@ -11,8 +11,8 @@ from flawlens.export.quantise import quantise
 from flawlens.models.architectures import build
 from flawlens.runtime.engines.onnxruntime_engine import OnnxRuntimeEngine
 from flawlens.runtime.engines.openvino_engine import OpenVinoEngine
-from flawlens.training.learner import to_images
 from flawlens.training.to_onnx import TorchEngine, to_onnx
+from flawlens.training.trainer import to_images
 
 CARD = Card(
     architecture="any",

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from flawlens.models.parts.decoder import Guess, QueryPrediction
-from flawlens.models.parts.refinement import BINS, offsets, offsets_to, to_centred
-from flawlens.training import team
+from flawlens.models.parts.box_refinement import BINS, offsets, offsets_to, to_centred
+from flawlens.models.parts.dfine_decoder import Guess, QueryPrediction
+from flawlens.training import distributed
 from flawlens.training.batches import Batch
-from flawlens.training.losses.denoising import hinted_labels
-from flawlens.training.losses.hungarian import match, overlaps, unite
+from flawlens.training.losses.denoising_queries import hinted_labels
+from flawlens.training.losses.hungarian_matcher import match, overlaps, unite
 
 WEIGHTS = {"class": 1.0, "l1": 5.0, "giou": 2.0, "fgl": 0.15, "ddf": 1.5}
 GAMMA = 1.5
@@ -32,7 +32,7 @@ class Pairs:
     @classmethod
     def of(cls, matching: Tensor, boxes: Tensor, class_id: Tensor) -> "Pairs":
         at = torch.nonzero(matching >= 0, as_tuple=True)
-        return cls(at, boxes[at[0], matching[at]], class_id[at[0], matching[at]], team.count(len(at[0])))
+        return cls(at, boxes[at[0], matching[at]], class_id[at[0], matching[at]], distributed.count(len(at[0])))
 
     @property
     def count(self) -> int:
@@ -102,6 +102,6 @@ def _distillation(student: Guess, teacher: Guess, pairs: Pairs, quality: Tensor)
     ours, theirs = ((edges / TEMPERATURE).log_softmax(dim=3) for edges in (student.edges, teacher.edges.detach()))
     divergence = TEMPERATURE**2 * functional.kl_div(ours, theirs, reduction="none", log_target=True).sum(3).mean(2)
     confidence = teacher.logits.detach().amax(dim=2).sigmoid().index_put(pairs.at, quality.new_zeros(()))
-    matched, unmatched = pairs.of_team**0.5, (team.count(confidence.numel()) - pairs.of_team) ** 0.5
+    matched, unmatched = pairs.of_team**0.5, (distributed.count(confidence.numel()) - pairs.of_team) ** 0.5
     on_matches, elsewhere = (divergence[pairs.at] * quality).sum(), (divergence * confidence).sum()
     return (on_matches / max(matched, 1) + elsewhere / max(unmatched, 1)) / (matched + unmatched)
