@@ -15,13 +15,12 @@ from flawlens.core.model_card import Card, Spread
 from flawlens.core.parallel import cores
 from flawlens.export.finalise import write_model
 from flawlens.export.quantise import quantise
-from flawlens.models.architectures import ARCHITECTURES, build, task_of
+from flawlens.models.architectures import ARCHITECTURES, build, network_class
 from flawlens.models.counting import count
-from flawlens.models.network import Network, Prediction
+from flawlens.models.network import Network, Prediction, to_images
 from flawlens.models.parts.conv import Conv
 from flawlens.runtime.engines.select import ENGINES
 from flawlens.training.to_onnx import to_onnx
-from flawlens.training.trainer import to_images
 
 BASELINE, CLASSES, ROUNDS = "yolo11n", list("abcdef"), 9
 
@@ -78,7 +77,7 @@ def main() -> None:
     parser.add_argument("--size", type=int, default=640)
     size = parser.parse_args().size
     pixels = np.random.default_rng(0).integers(0, 256, (2, size, size, 3), np.uint8)
-    names = [*(name for name in ARCHITECTURES if task_of(name) == "boxes"), "peak"]
+    names = [*(name for name in ARCHITECTURES if network_class(name).task == "boxes"), "peak"]
     work = {name: gflops(name, size) for name in names}
     print(f"Median ms for one picture at {size} px, the ratio to {BASELINE}, and GFLOPs a second")
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,6 +1,6 @@
-"""Train a flawnet on, towards the mean answer of several finished ones in place of the labels, which may be noisy.
+"""Train a flawnet further, towards the mean prediction of finished ones in place of the labels, which may be noisy.
 
-The first teacher is also the starting point, and the result is an average of its weights and the pupil's. All must
+The first teacher is also the starting point, and the result is an average of its weights and the student's. All must
 have been trained on this data. The bundled `steel` starts from its result.
 """
 
@@ -19,26 +19,26 @@ from flawlens.core.files import make_folder
 from flawlens.core.run_folder import CHECKPOINT, MODEL, WEIGHTS
 from flawlens.datasets.formats import read_dataset
 from flawlens.evaluation.metrics import Evaluation
-from flawlens.models.network import Network
+from flawlens.models.network import Network, to_images
 from flawlens.reporting.progress import Progress
 from flawlens.training.batches import CPU, Batch
 from flawlens.training.checkpoints import load_checkpoint, load_weights
-from flawlens.training.input_layout import choose_framing
+from flawlens.training.input_layout import choose_layout
 from flawlens.training.recipes import recipe_named
 from flawlens.training.run_state import Plan, State
-from flawlens.training.run_training import carry_out
-from flawlens.training.trainer import Learner, to_images
+from flawlens.training.run_training import run_training
+from flawlens.training.trainer import Trainer
 from flawlens.workflows.load import find_weights, load
 
 # The teachers know the plain training pictures by heart, so the samples stay mixed to the end.
 RECIPE = replace(recipe_named("default", "flawnet"), name="distilled", learning_rate=2e-3)
 RECIPE = replace(RECIPE, mixup=0.3, mixup_until=1, mosaic_until=1)
 KEPT = ("architecture", "options", "classes", "trained_on", "credit", "licence")  # of the first teacher's card
-PUPILS_SHARE = 0.3  # of the weights. Alone, the pupil takes plain steel for pitted
+STUDENT_SHARE = 0.3  # of the weights. Alone, the student takes plain steel for pitted
 FAINTEST = 0.02  # score of a cell whose box is learnt
 
 
-def answer(teacher: Network, images: Tensor, flipped: list[int]) -> tuple[Tensor, Tensor]:
+def teacher_prediction(teacher: Network, images: Tensor, flipped: list[int]) -> tuple[Tensor, Tensor]:
     """Its boxes and scores for the images, which it is shown flipped along these axes."""
     seen = teacher(images.flip(flipped))
     sizes, boxes = [level.shape[2:] for level in seen.maps], seen.boxes.clone()
@@ -50,17 +50,20 @@ def answer(teacher: Network, images: Tensor, flipped: list[int]) -> tuple[Tensor
     return boxes[:, order], seen.logits[:, order].float().sigmoid()
 
 
-class Pupil(Learner):
+class Student(Trainer):
     teachers: list[Network]
 
-    def _losses(self, batch: Batch) -> dict[str, Tensor]:
+    def loss_terms(self, batch: Batch) -> dict[str, Tensor]:
         images, flips = to_images(batch.pixels), [[], [2], [3], [2, 3]]
-        with torch.autocast("cpu", torch.bfloat16, enabled=self._bf16):
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.bf16):
             own = self.network(images)
-            answers = [answer(each, images, flips[(batch.seed >> 2 * n) % 4]) for n, each in enumerate(self.teachers)]
-        boxes, scores = map(torch.stack, zip(*answers, strict=True))
-        say = scores.amax(dim=3, keepdim=True) + 1e-6
-        boxes, scores = (boxes * say).sum(dim=0) / say.sum(dim=0), scores.mean(dim=0)
+            predictions = [
+                teacher_prediction(each, images, flips[(batch.seed >> 2 * n) % 4])
+                for n, each in enumerate(self.teachers)
+            ]
+        boxes, scores = map(torch.stack, zip(*predictions, strict=True))
+        weights = scores.amax(dim=3, keepdim=True) + 1e-6
+        boxes, scores = (boxes * weights).sum(dim=0) / weights.sum(dim=0), scores.mean(dim=0)
         cells = (best := scores.amax(dim=2)) > FAINTEST
         total, outlines = best[cells].sum().clamp(min=1), complete_box_iou_loss(own.boxes[cells], boxes[cells])
         return {
@@ -78,7 +81,7 @@ def main() -> None:
     arguments = parser.parse_args()
     splits, card = read_dataset(arguments.data).splits, load(arguments.teachers[0]).card
     plan = Plan(
-        framing=choose_framing(splits["train"], card.input_size),
+        layout=choose_layout(splits["train"], card.input_size),
         recipe=RECIPE,
         epochs=arguments.epochs,
         minutes=None,
@@ -88,20 +91,20 @@ def main() -> None:
         **{key: getattr(card, key) for key in KEPT},
     )
     network, *teachers = (load_weights(find_weights(each))[1] for each in [arguments.teachers[0], *arguments.teachers])
-    pupil = Pupil(network, RECIPE, CPU)
-    pupil.teachers = [each.eval().requires_grad_(False).to(memory_format=torch.channels_last) for each in teachers]
-    first, state, train, val = arguments.out / "pupil", State(), splits["train"], splits["val"]
+    student = Student(network, RECIPE, CPU)
+    student.teachers = [each.eval().requires_grad_(False).to(memory_format=torch.channels_last) for each in teachers]
+    first, state, train, val = arguments.out / "student", State(), splits["train"], splits["val"]
 
     def finish(folder: Path) -> Evaluation:
-        return carry_out(plan, state, pupil, train, val, folder, time.monotonic(), Progress(True))
+        return run_training(plan, state, student, train, val, folder, time.monotonic(), Progress(True))
 
     if (first / MODEL).exists():
         state = load_checkpoint(first / CHECKPOINT)[0].state
     else:
         finish(make_folder(first))
     start, end = teachers[0].state_dict(), load_weights(first / WEIGHTS)[1].state_dict()
-    blend = {name: x.lerp(end[name], PUPILS_SHARE) if x.is_floating_point() else x for name, x in start.items()}
-    pupil.average.load_state_dict(blend)
+    blend = {name: x.lerp(end[name], STUDENT_SHARE) if x.is_floating_point() else x for name, x in start.items()}
+    student.ema.network.load_state_dict(blend)
     print_evaluation(finish(arguments.out))
 
 

@@ -21,20 +21,20 @@ from flawlens.models.flawnet import FlawNet
 from flawlens.runtime.engines.select import engine_name
 from flawlens.runtime.model import Model
 from flawlens.training.batches import Batches
-from flawlens.training.config import examples
-from flawlens.training.input_layout import choose_framing
+from flawlens.training.config import example_batch
+from flawlens.training.input_layout import choose_layout
 from flawlens.training.picture_cache import load_pictures
 from flawlens.training.recipes import recipe_named
 from flawlens.training.run_state import Plan
 from flawlens.training.to_onnx import TorchEngine
-from flawlens.training.trainer import Learner
+from flawlens.training.trainer import Trainer
 
 RECIPE = recipe_named("default", "flawnet")
 
 
 class Trial(NamedTuple):
     network: Callable[[int], FlawNet] = FlawNet
-    learner: type[Learner] = Learner
+    trainer: type[Trainer] = Trainer
     recipe: object = RECIPE
     input_size: int | None = None
 
@@ -45,7 +45,7 @@ TRIALS = {
     "lossless": Trial(variants.Lossless),
     "p2": Trial(variants.WithP2),
     "lqe": Trial(variants.WithLqe),
-    "matchability": Trial(learner=variants.MatchabilityAware),
+    "matchability": Trial(trainer=variants.MatchabilityAware),
     "distilled": Trial(variants.Taught, variants.Distilling),
     "input-288": Trial(input_size=288),
     "mixup": Trial(recipe=replace(RECIPE, mixup=0.3, mixup_until=0.7)),
@@ -57,21 +57,21 @@ TRIALS = {
 def train(name: str, data: Path, epochs: int, seed: int) -> None:
     trial, dataset = TRIALS[name], read_dataset(data)
     samples, val = dataset.splits["train"], dataset.splits["val"]
-    framing = choose_framing(samples, trial.input_size)
+    layout = choose_layout(samples, trial.input_size)
     torch.manual_seed(seed)
-    (network := trial.network(len(dataset.classes))).load_pretrained(examples(samples, framing, seed))
-    learner = trial.learner(network, trial.recipe, torch.device("cpu"))
-    pictures = load_pictures(samples, framing, Path(tempfile.gettempdir()))
-    batches, started = Batches(*pictures, framing.input_size, trial.recipe, seed), time.process_time()
+    (network := trial.network(len(dataset.classes))).load_pretrained(example_batch(samples, layout, seed))
+    trainer = trial.trainer(network, trial.recipe, torch.device("cpu"))
+    pictures = load_pictures(samples, layout, Path(tempfile.gettempdir()))
+    batches, started = Batches(*pictures, layout.input_size, trial.recipe, seed), time.process_time()
     for step in range(steps := epochs * batches.per_epoch):
-        learner.learn(batches.at(step, step / steps), step, step / steps)
+        trainer.train_step(batches.at(step, step / steps), step, step / steps)
     print(f"{name}, seed {seed}: {(time.process_time() - started) / epochs:.1f} s of a core for an epoch", end="")
 
     settled = {"architecture": "flawnet", "minutes": None, "data_fingerprint": "", "trained_on": b""}
-    card = Plan(classes=dataset.classes, framing=framing, recipe=RECIPE, epochs=epochs, seed=seed, **settled).card(
+    card = Plan(classes=dataset.classes, layout=layout, recipe=RECIPE, epochs=epochs, seed=seed, **settled).card(
         network
     )
-    for title, weights in [("averaged", learner.average), ("last", network.eval())][: 1 + (name == "default")]:
+    for title, weights in [("averaged", trainer.ema.network), ("last", network.eval())][: 1 + (name == "default")]:
         found = [each.found for each in predict_samples(Model(TorchEngine(weights, card)), val)]
         precision = coco_precision(val, found, len(card.classes))
         print(

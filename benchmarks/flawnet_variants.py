@@ -7,15 +7,16 @@ from torch.nn import functional
 from flawlens.models.fdc_yolo import Hfm
 from flawlens.models.flawnet import FlawNet, Head, separable
 from flawlens.models.gsdd_net import QualityHead
+from flawlens.models.network import to_images
 from flawlens.models.parts.conv import Conv
-from flawlens.models.parts.dense_prediction import GridPrediction, boxes_around, cell_geometry, cells
+from flawlens.models.parts.dense_prediction import DensePrediction, cell_geometry, distances_to_boxes, flatten_levels
 from flawlens.models.parts.timm_backbones import ResNet
 from flawlens.models.parts.yolo_head import expected_distances
 from flawlens.training.batches import Batch
 from flawlens.training.losses.deim import GAMMA
-from flawlens.training.losses.dense import grid_loss
+from flawlens.training.losses.dense import dense_loss
 from flawlens.training.losses.task_aligned_assigner import assign
-from flawlens.training.trainer import Learner, to_images
+from flawlens.training.trainer import Trainer
 
 
 class HighFrequencies(FlawNet):
@@ -25,7 +26,7 @@ class HighFrequencies(FlawNet):
         super().__init__(classes)
         self.hfm = Hfm(self.backbone.widths[0], 8)
 
-    def forward(self, images: Tensor) -> GridPrediction:
+    def forward(self, images: Tensor) -> DensePrediction:
         first, *others = self.backbone(images)
         return self.predict([self.hfm(first, images), *others])
 
@@ -47,7 +48,7 @@ class WithP2(FlawNet):
         super().__init__(classes)
         self.narrow, self.p2_head = Conv(64, 32, activation=nn.ReLU), Head(separable(32), 32, classes)
 
-    def forward(self, images: Tensor) -> GridPrediction:
+    def forward(self, images: Tensor) -> DensePrediction:
         levels = [self.backbone.stem(images)]
         for stage in self.backbone.blocks:
             levels.append(stage(levels[-1]))
@@ -57,8 +58,8 @@ class WithP2(FlawNet):
             *(head(x) for head, x in zip([self.p2_head, *self.heads], maps, strict=True)), strict=True
         )
         centres, strides = cell_geometry(logits, (4, 8, 16, 32))
-        boxes = boxes_around(centres, cells(distances).clamp(max=6).exp() * strides)
-        return GridPrediction(boxes, cells(logits), levels[2], maps, centres, strides)
+        boxes = distances_to_boxes(centres, flatten_levels(distances).clamp(max=6).exp() * strides)
+        return DensePrediction(boxes, flatten_levels(logits), levels[2], maps, centres, strides)
 
 
 class WithLqe(FlawNet):
@@ -68,13 +69,15 @@ class WithLqe(FlawNet):
         super().__init__(classes)
         self.heads = nn.ModuleList(QualityHead(64, classes) for _ in range(3))
 
-    def predict(self, levels: list[Tensor]) -> GridPrediction:
+    def predict(self, levels: list[Tensor]) -> DensePrediction:
         maps = list(self.neck(levels))
         seen = [head(x) for head, x in zip(self.heads, maps, strict=True)]
-        logits, bins, chances = (torch.cat([getattr(x, key) for x in seen], 1) for key in ("logits", "bins", "chances"))
+        logits, bins, probabilities = (
+            torch.cat([getattr(x, key) for x in seen], 1) for key in ("logits", "bins", "probabilities")
+        )
         centres, strides = cell_geometry(maps)
-        boxes = boxes_around(centres, expected_distances(chances) * strides)
-        return GridPrediction(boxes, logits, levels[0], maps, centres, strides, bins)
+        boxes = distances_to_boxes(centres, expected_distances(probabilities) * strides)
+        return DensePrediction(boxes, logits, levels[0], maps, centres, strides, bins)
 
     def class_layers(self) -> list[nn.Module]:
         return [head.classes.last for head in self.heads]
@@ -87,12 +90,12 @@ class Taught(FlawNet):
         super().__init__(classes)
         self.imitate = nn.Conv2d(self.backbone.widths[-1], 2048, 1)
 
-    def predict(self, levels: list[Tensor]) -> GridPrediction:
+    def predict(self, levels: list[Tensor]) -> DensePrediction:
         self.coarsest = levels[-1]
         return super().predict(levels)
 
 
-class Distilling(Learner):
+class Distilling(Trainer):
     """A quarter of each batch also goes through a pretrained ResNet-50, whose last map the backbone imitates."""
 
     def __init__(self, *arguments) -> None:
@@ -100,23 +103,23 @@ class Distilling(Learner):
         self.teacher = ResNet("resnet50").requires_grad_(False).to(self.device, memory_format=torch.channels_last)
         self.teacher.load_pretrained(torch.empty(0))
 
-    def _losses(self, batch: Batch) -> dict[str, Tensor]:
-        terms, some = super()._losses(batch), len(batch.pixels) // 4
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bf16):
+    def loss_terms(self, batch: Batch) -> dict[str, Tensor]:
+        terms, some = super().loss_terms(batch), len(batch.pixels) // 4
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
             wanted, own = self.teacher(to_images(batch.pixels[:some]))[-1], self.network.coarsest[:some]
             own = self.network.imitate(own)
         return terms | {"imitation": 2 * (1 - functional.cosine_similarity(own.float(), wanted.float())).mean()}
 
 
-class MatchabilityAware(Learner):
+class MatchabilityAware(Trainer):
     """DEIM's class loss on the cells."""
 
-    def _losses(self, batch: Batch) -> dict[str, Tensor]:
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bf16):
+    def loss_terms(self, batch: Batch) -> dict[str, Tensor]:
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
             prediction = self.network(to_images(batch.pixels))
         assigned, logits = assign(prediction, batch), prediction.logits
         places = assigned.picture, assigned.cell, assigned.class_id
         target, weight = torch.zeros_like(logits), logits.detach().sigmoid() ** GAMMA
         target[places], weight[places] = assigned.quality**GAMMA, 1
         loss = functional.binary_cross_entropy_with_logits(logits, target, weight, reduction="sum")
-        return grid_loss(prediction, batch, self.recipe) | {"class": loss / assigned.quality.sum().clamp(min=1)}
+        return dense_loss(prediction, batch, self.recipe) | {"class": loss / assigned.quality.sum().clamp(min=1)}

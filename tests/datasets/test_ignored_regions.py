@@ -12,7 +12,7 @@ from flawlens.datasets.fingerprints import fingerprint
 from flawlens.datasets.formats import read_dataset
 from flawlens.datasets.patches import write_patches
 from flawlens.datasets.split import train_and_val
-from flawlens.training.input_layout import choose_framing
+from flawlens.training.input_layout import choose_layout
 from flawlens.training.picture_cache import load_pictures
 from tests.support import drawn_plates, save, write, write_labelme
 
@@ -121,7 +121,7 @@ def test_training_sees_nothing_of_a_region_but_its_labelled_defects(tmp_path):
     dataset = read_dataset(mixed_set(tmp_path))
     assert {each.path.stem for split in train_and_val(dataset) for each in split} == {"both", "clean", "region"}
     samples = dataset.samples[:1]
-    _, cropped = load_pictures(samples, replace(choose_framing(samples), crop_scale=1), tmp_path)
+    _, cropped = load_pictures(samples, replace(choose_layout(samples), crop_scale=1), tmp_path)
     expected = WHITE.copy()
     expected[:50, :100] = PADDING_GREY
     expected[10:20, 10:20] = 255

@@ -10,6 +10,7 @@ from flawlens.models.parts.conv import fold
 from flawlens.models.parts.patch_classifier import PatchPrediction
 from flawlens.training.batches import Batch
 from flawlens.training.losses.patch_class import patch_loss
+from flawlens.training.recipes import Recipe
 
 
 def test_it_is_the_size_that_its_paper_gives():
@@ -47,7 +48,9 @@ def test_the_loss_smooths_the_labels_and_a_patch_without_one_is_normal():
     batch = Batch(torch.empty(0), torch.empty(0), torch.tensor([[0], [-1]]))
     targets = torch.tensor([[0.9, 0, 0], [0, 0, 0.9]]) + 0.1 / 3
     expected = -(targets * logits[:, 0].log_softmax(1)).sum(1).mean()
-    torch.testing.assert_close(patch_loss(PatchPrediction(None, logits, None, []), batch, 0.1)["class"], expected)
+    torch.testing.assert_close(
+        patch_loss(PatchPrediction(None, logits, None, []), batch, Recipe(label_smoothing=0.1))["class"], expected
+    )
 
 
 def test_doubt_between_two_defects_does_not_make_a_patch_normal():

@@ -6,7 +6,7 @@ from flawlens.models.fdc_yolo import EDGE, LARGEST_RADIUS, Dsad, Dsau, FdcYolo, 
 from flawlens.models.parts.conv import fold
 from flawlens.training.batches import Batch
 from flawlens.training.recipes import Recipe
-from flawlens.training.trainer import Learner
+from flawlens.training.trainer import Trainer
 
 
 @pytest.fixture(autouse=True)
@@ -42,14 +42,14 @@ def test_the_radius_starts_at_5_and_moves_without_weight_decay():
     network = FdcYolo(2)
     radius = network.detail2.high_pass.radius
     assert radius.tolist() == [5.0]
-    learner = Learner(network, Recipe(), torch.device("cpu"))
+    trainer = Trainer(network, Recipe(), torch.device("cpu"))
     [group] = [
-        group for group in learner.optimisers["adamw"].param_groups if any(each is radius for each in group["params"])
+        group for group in trainer.optimisers["adamw"].param_groups if any(each is radius for each in group["params"])
     ]
     assert group["weight_decay"] == 0
     pixels = torch.randint(256, (2, 64, 64, 3), dtype=torch.uint8)
-    learner.learn(Batch(pixels, torch.tensor([[[8.0, 8, 40, 40]]] * 2), torch.tensor([[0], [1]])), 0, 0.5)
-    assert abs(radius.item() - 5) == pytest.approx(Recipe().rate_at(0.5), rel=0.05)
+    trainer.train_step(Batch(pixels, torch.tensor([[[8.0, 8, 40, 40]]] * 2), torch.tensor([[0], [1]])), 0, 0.5)
+    assert abs(radius.item() - 5) == pytest.approx(Recipe().learning_rate_at(0.5), rel=0.05)
 
 
 def test_hfm_follows_equations_6_to_8():

@@ -8,7 +8,7 @@ from flawlens.models.parts import mobilenet_v4, pretrained
 from flawlens.models.parts.channel_pruning import prune_into
 from flawlens.models.parts.conv import Conv
 from flawlens.models.parts.mobilenet_v4 import PUBLISHED, MobileNet
-from flawlens.models.parts.pretrained import IMAGENET_SPREAD
+from flawlens.models.parts.pretrained import IMAGENET_STD
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def test_unpruned_it_is_timms_network(published, halved):
     images, ours = torch.rand(4, 3, 128, 128), MobileNet(PUBLISHED._replace(halved=halved))
     ours.load_pretrained(images)
     seen = nn.functional.avg_pool2d(images, 2) if halved else images
-    stem = published.bn1(published.conv_stem(seen / torch.tensor(IMAGENET_SPREAD).view(3, 1, 1)))
+    stem = published.bn1(published.conv_stem(seen / torch.tensor(IMAGENET_STD).view(3, 1, 1)))
     torch.testing.assert_close(ours(images)[-1], published.blocks[:4](stem), atol=0.02, rtol=0)
 
 

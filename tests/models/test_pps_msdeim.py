@@ -87,7 +87,7 @@ def test_its_parts_add_what_table_2_says():
 
 @pytest.mark.parametrize(("name", "kept"), [("deim-n", "stages.3.blocks.0"), ("pps-msdeim", "stages.3.downsample")])
 def test_published_backbone_weights_load_wherever_they_fit(name, kept, monkeypatch):
-    published = timm.create_model(timm_backbones.NAME).state_dict()
+    published = timm.create_model(timm_backbones.HGNET_NAME).state_dict()
     monkeypatch.setattr(pretrained, "pretrained_weights", lambda _: dict(published))
     network = build(name, 2)
     network.load_pretrained(torch.rand(1, 3, 64, 64))

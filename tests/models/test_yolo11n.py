@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from flawlens.models.parts.yolo_blocks import PoolingPyramid, SelfAttention
+from flawlens.models.parts.yolo_blocks import SPPF, SelfAttention
 from flawlens.models.parts.yolo_head import BINS
 from flawlens.models.yolo11n import Yolo11n
 
@@ -61,7 +61,7 @@ def test_an_edge_lies_at_the_mean_of_its_bins():
 
 
 def test_the_pyramid_pools_over_5_9_and_13_cells():
-    pyramid, x = PoolingPyramid(8).eval(), torch.randn(1, 8, 15, 17)
+    pyramid, x = SPPF(8).eval(), torch.randn(1, 8, 15, 17)
     pooled = [functional.max_pool2d(pyramid.enter(x), side, 1, side // 2) for side in (1, 5, 9, 13)]
     torch.testing.assert_close(pyramid(x), pyramid.mix(torch.cat(pooled, dim=1)))
 

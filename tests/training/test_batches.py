@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from flawlens.training.augment import by_opencv, by_pytorch, compose, paint
+from flawlens.training.augment import apply_params, random_params, warp_opencv, warp_pytorch
 from flawlens.training.batches import CPU, Batches
 from flawlens.training.picture_cache import Picture
 from flawlens.training.recipes import Recipe, recipe_named
+from tests.support import make_found
 
 SAME_COLOURS = Recipe(brightness=0, contrast=0, saturation=0)
 
@@ -17,20 +18,20 @@ SAME_COLOURS = Recipe(brightness=0, contrast=0, saturation=0)
 def white_box_on_black(width, height, box, class_id=0):
     pixels = np.zeros((height, width, 3), np.uint8)
     pixels[box[1] : box[3], box[0] : box[2]] = 255
-    return Picture(pixels, np.array([box], np.float32), np.array([class_id]))
+    return Picture(pixels, make_found([box], [1], [class_id]))
 
 
 @given(st.integers(0, 2**32 - 1), st.sampled_from([1, 4]))
-def test_boxes_follow_their_pixels(seed, pieces):
-    sources = [white_box_on_black(160, 120, [30, 50, 70, 74])] * pieces
-    sample = compose(sources, 160, 128, 1, SAME_COLOURS, np.random.default_rng(seed))
-    white = paint(sample, CPU).numpy()[..., 0] > 200
+def test_boxes_follow_their_pixels(seed, crops):
+    sources = [white_box_on_black(160, 120, [30, 50, 70, 74])] * crops
+    sample = random_params(sources, 160, 128, 1, SAME_COLOURS, np.random.default_rng(seed))
+    white = apply_params(sample, CPU).numpy()[..., 0] > 200
     for box in sample.labels.xyxy:
         left, top, right, bottom = box.round().astype(int)
         assert white[top + 1 : bottom - 1, left + 1 : right - 1].all()
         white[max(top - 1, 0) : bottom + 1, max(left - 1, 0) : right + 1] = False
     # What is left unlabelled is slivers: under a fifth of a box, at the largest zoom.
-    assert white.sum() <= (pieces - len(sample.labels)) * 0.2 * 40 * 24 * 1.4**2
+    assert white.sum() <= (crops - len(sample.labels)) * 0.2 * 40 * 24 * 1.4**2
 
 
 @pytest.mark.parametrize("height", [128, 64])
@@ -48,7 +49,7 @@ def test_half_of_the_samples_are_turned_with_their_boxes(height):
 
 
 def test_the_default_recipe_changes_the_white_balance_of_a_grey_picture():
-    grey = Picture(np.full((64, 64, 3), 100, np.uint8), np.zeros((0, 4), np.float32), np.zeros(0, np.int64))
+    grey = Picture(np.full((64, 64, 3), 100, np.uint8), make_found([], []))
     batches = Batches([grey], [], 64, recipe_named("default", "flawnet"), 0)
     red, green, blue = torch.cat([batches.at(step, 1).pixels[:, 32, 32] for step in range(8)]).float().T
     for ratio in red / green, blue / green:
@@ -79,10 +80,10 @@ def test_crops_show_both_defects_and_background():
 
 
 @given(st.integers(0, 2**32 - 1), st.sampled_from([1, 4]), st.sampled_from([(90, 60), (700, 400)]))
-def test_a_gpu_paints_what_a_processor_does(seed, pieces, size):
+def test_a_gpu_warps_what_a_processor_does(seed, crops, size):
     rng = np.random.default_rng(seed)
     pixels = cv2.resize(rng.integers(0, 256, (20, 30, 3), np.uint8), size)
-    sources = [Picture(pixels, np.array([[5.0, 5, 30, 30]]), np.array([0]))] * pieces
-    for piece in compose(sources, 160, 128, 0.5, Recipe(hue=0.1, white_balance=0.2), rng).pieces:
-        painted = by_pytorch(piece, torch.device("cuda" if torch.cuda.is_available() else "cpu")).cpu()
-        assert (painted.int() - by_opencv(piece)).abs().max() <= 5
+    sources = [Picture(pixels, make_found([[5, 5, 30, 30]], [1]))] * crops
+    for crop in random_params(sources, 160, 128, 0.5, Recipe(hue=0.1, white_balance=0.2), rng).crops:
+        warped = warp_pytorch(crop, torch.device("cuda" if torch.cuda.is_available() else "cpu")).cpu()
+        assert (warped.int() - warp_opencv(crop)).abs().max() <= 5

@@ -6,14 +6,14 @@ import torch
 
 import flawlens
 from flawlens.models.architectures import build
-from flawlens.models.parts.box_refinement import to_corners
+from flawlens.models.parts.box_refinement import cxcywh_to_xyxy
 from flawlens.training.batches import Batch, Batches
-from flawlens.training.losses.denoising_queries import hinted_labels, make_hints
-from flawlens.training.losses.hungarian_matcher import unite
+from flawlens.training.losses.denoising_queries import denoising_targets, make_denoising_queries
+from flawlens.training.losses.hungarian_matcher import union_of_matchings
 from flawlens.training.picture_cache import Picture
 from flawlens.training.recipes import recipe_named
-from flawlens.training.trainer import Learner
-from tests.support import drawn_plates, write_yolo
+from flawlens.training.trainer import Trainer
+from tests.support import drawn_plates, make_found, write_yolo
 
 SWITCHES = ("mdsc", "ppsformer", "mfadpn")
 ROWS = [dict(zip(SWITCHES, values, strict=True)) for values in itertools.product([True, False], repeat=3)]
@@ -30,46 +30,46 @@ def batch_of(boxes, seed=0):
 @pytest.mark.parametrize("options", [*ROWS, {"aggregation": "undilated"}, {"aggregation": "conv"}], ids=str)
 def test_every_ablation_trains_every_parameter(options):
     torch.manual_seed(0)
-    learner = Learner(build("pps-msdeim", 2, options), recipe_named("default", "pps-msdeim"), torch.device("cpu"))
+    trainer = Trainer(build("pps-msdeim", 2, options), recipe_named("default", "pps-msdeim"), torch.device("cpu"))
     for step in range(2):  # some layers start at zero, and pass nothing back in the first
-        learner.learn(batch_of([10, 10, 50, 40]), step, 0.1)
-    idle = [key for key, each in learner.network.named_parameters() if each.grad is None or not each.grad.any()]
+        trainer.train_step(batch_of([10, 10, 50, 40]), step, 0.1)
+    idle = [key for key, each in trainer.network.named_parameters() if each.grad is None or not each.grad.any()]
     assert [key for key in idle if not key.endswith("key.bias")] == []  # a softmax cancels the keys' bias
 
 
 @pytest.mark.parametrize("boxes", [[], [[x, y, x + 3, y + 3] for x in range(0, 96, 8) for y in range(0, 96, 8)]])
 def test_no_labels_and_more_labels_than_queries_give_a_finite_loss(boxes):
-    learner = Learner(build("deim-n", 2), recipe_named("deim-n"), torch.device("cpu"))
-    terms = learner.learn(batch_of(boxes), 0, 0.1)
+    trainer = Trainer(build("deim-n", 2), recipe_named("deim-n"), torch.device("cpu"))
+    terms = trainer.train_step(batch_of(boxes), 0, 0.1)
     assert np.isfinite(list(terms.values())).all() and terms["class"] > 0
-    assert {group["lr"] for group in learner.optimisers["adamw"].param_groups} == {8e-4, 4e-4}
+    assert {group["lr"] for group in trainer.optimisers["adamw"].param_groups} == {8e-4, 4e-4}
 
 
-def test_hints_are_near_or_far_and_follow_the_batchs_seed():
+def test_denoising_queries_are_near_or_far_and_follow_the_batchs_seed():
     batch = batch_of([40, 40, 56, 56])
-    hints = make_hints(batch, 5)
-    moved = (to_corners(hints.boxes[0]) * 96 - batch.boxes[0]).abs().amax(dim=1)
-    mend = hinted_labels(batch, 200)[0] >= 0
+    denoising = make_denoising_queries(batch, 5)
+    moved = (cxcywh_to_xyxy(denoising.boxes[0]) * 96 - batch.boxes[0]).abs().amax(dim=1)
+    mend = denoising_targets(batch, 200)[0] >= 0
     assert mend.sum() == 100 and moved[mend].max() <= 8.001 and moved[~mend].max() > 15
-    assert 0.1 < (hints.class_id[0] != 1).float().mean() < 0.3 and (hints.class_id[1] == -1).all()
-    assert torch.equal(hints.boxes, make_hints(batch, 5).boxes)
-    assert not torch.equal(hints.boxes, make_hints(batch_of([40, 40, 56, 56], seed=1), 5).boxes)
+    assert 0.1 < (denoising.class_id[0] != 1).float().mean() < 0.3 and (denoising.class_id[1] == -1).all()
+    assert torch.equal(denoising.boxes, make_denoising_queries(batch, 5).boxes)
+    assert not torch.equal(denoising.boxes, make_denoising_queries(batch_of([40, 40, 56, 56], seed=1), 5).boxes)
 
 
-def test_hints_tell_the_ordinary_queries_nothing():
+def test_denoising_queries_tell_the_ordinary_queries_nothing():
     torch.manual_seed(0)
     network, batch = build("deim-n", 2), batch_of([10, 10, 50, 40])
     images = batch.pixels.permute(0, 3, 1, 2) / 255
-    torch.testing.assert_close(network(images, make_hints(batch, 2)).logits, network(images).logits)
+    torch.testing.assert_close(network(images, make_denoising_queries(batch, 2)).logits, network(images).logits)
 
 
 def test_the_union_gives_each_query_its_commonest_label():
     stages = torch.tensor([[[2, -1, -1, 1]], [[0, -1, -1, 0]], [[2, -1, 3, -1]]])
-    assert unite(stages).tolist() == [[2, -1, 3, 0]]
+    assert union_of_matchings(stages).tolist() == [[2, -1, 3, 0]]
 
 
 def test_dense_o2o_packs_more_labels_into_a_sample_and_then_stops():
-    picture = Picture(np.zeros((64, 64, 3), np.uint8), np.array([[24.0, 24, 40, 40]]), np.array([0]))
+    picture = Picture(np.zeros((64, 64, 3), np.uint8), make_found([[24, 24, 40, 40]], [1]))
     batches = Batches([picture] * 8, [], 64, recipe_named("deim-n"), 0)
     early, late = (
         np.mean([(batches.at(step, progress).class_id >= 0).sum(1).float().mean() for step in range(12)])

@@ -9,10 +9,11 @@ from transformers.loss.loss_deimv2 import Deimv2Loss
 from transformers.models.d_fine import modeling_d_fine
 
 from flawlens.models.deim_n import DeimN
-from flawlens.models.parts.box_refinement import to_centred
+from flawlens.models.parts.box_refinement import xyxy_to_cxcywh
 from flawlens.training.batches import Batch
-from flawlens.training.losses.deim import query_loss
-from flawlens.training.losses.denoising_queries import hinted_labels, make_hints
+from flawlens.training.losses.deim import deim_loss
+from flawlens.training.losses.denoising_queries import denoising_targets, make_denoising_queries
+from flawlens.training.recipes import Recipe
 
 CLASSES, ROWS, COLUMNS = 3, 256, 288  # 360 cells, so that 300 must be chosen
 SIZE_N = {
@@ -126,30 +127,30 @@ def images_of(batch):
 
 
 def their_labels(batch):
-    rows = zip(to_centred(batch.shares()), batch.class_id, strict=True)
+    rows = zip(xyxy_to_cxcywh(batch.normalised_boxes()), batch.class_id, strict=True)
     return [{"boxes": boxes[class_id >= 0], "class_labels": class_id[class_id >= 0]} for boxes, class_id in rows]
 
 
-def their_hints(batch, embedding):
+def their_denoising(batch, embedding):
     return modeling_d_fine.get_contrastive_denoising_training_group(their_labels(batch), CLASSES, 300, embedding)
 
 
 @torch.no_grad()
-def test_backbone_encoder_and_decoder_agree_with_hints_and_all(pair, batch, monkeypatch):
+def test_backbone_encoder_and_decoder_agree_with_denoising(pair, batch, monkeypatch):
     ours, theirs = pair
-    hints = make_hints(batch, CLASSES)
-    _, _, mask, layout = their_hints(batch, theirs.denoising_class_embed)
-    noised = theirs.denoising_class_embed(hints.class_id % (CLASSES + 1)), hints.boxes.logit(), mask, layout
+    denoising = make_denoising_queries(batch, CLASSES)
+    _, _, mask, layout = their_denoising(batch, theirs.denoising_class_embed)
+    noised = theirs.denoising_class_embed(denoising.class_id % (CLASSES + 1)), denoising.boxes.logit(), mask, layout
     monkeypatch.setattr(modeling_d_fine, "get_contrastive_denoising_training_group", lambda **_: noised)
-    expected, actual = theirs(images_of(batch), labels=their_labels(batch)), ours(images_of(batch), hints)
+    expected, actual = theirs(images_of(batch), labels=their_labels(batch)), ours(images_of(batch), denoising)
 
     # Two cells whose scores tie may be ranked either way round.
     order = torch.cdist(actual.proposals.boxes.double(), expected.enc_topk_bboxes.double()).argmin(dim=2)
     proposed = expected.enc_topk_logits.take_along_dim(order[..., None], 1)
     torch.testing.assert_close(actual.proposals.logits, proposed, atol=2e-4, rtol=0)
-    count = len(hints.group)
+    count = len(denoising.group)
     order = torch.cat([torch.arange(count).expand(3, -1), count + order], dim=1)[..., None]
-    for index, stages in enumerate(zip(actual.hinted, actual.stages, strict=True)):
+    for index, stages in enumerate(zip(actual.denoised, actual.stages, strict=True)):
         compared = {"logits": expected.intermediate_logits[:, index]}
         compared["boxes"] = expected.intermediate_reference_points[:, index]
         if index:
@@ -160,9 +161,9 @@ def test_backbone_encoder_and_decoder_agree_with_hints_and_all(pair, batch, monk
     assert (actual.stages[-1].boxes - actual.stages[0].boxes).abs().mean() > 1e-3  # the refinement bears on it
 
 
-def test_the_hints_to_be_mended_are_where_theirs_are(pair, batch):
-    *_, layout = their_hints(batch, pair[1].denoising_class_embed)
-    wanted = hinted_labels(batch, layout["dn_num_split"][0])
+def test_the_positive_denoising_queries_are_where_theirs_are(pair, batch):
+    *_, layout = their_denoising(batch, pair[1].denoising_class_embed)
+    wanted = denoising_targets(batch, layout["dn_num_split"][0])
     for row, (places, labels) in zip(
         wanted, Deimv2Loss.get_cdn_matched_indices(layout, their_labels(batch)), strict=True
     ):
@@ -172,8 +173,8 @@ def test_the_hints_to_be_mended_are_where_theirs_are(pair, batch):
 
 def test_every_term_of_the_loss_and_its_gradient_agree(pair, batch):
     ours, theirs = pair
-    prediction = ours(images_of(batch), make_hints(batch, CLASSES))
-    terms = query_loss(prediction, batch)
+    prediction = ours(images_of(batch), make_denoising_queries(batch, CLASSES))
+    terms = deim_loss(prediction, batch, Recipe())
 
     def described(stages):
         last = stages[-1]
@@ -191,8 +192,8 @@ def test_every_term_of_the_loss_and_its_gradient_agree(pair, batch):
             *earlier,
             {"logits": prediction.proposals.logits, "pred_boxes": prediction.proposals.boxes},
         ],
-        "dn_auxiliary_outputs": described(prediction.hinted),
-        "denoising_meta_values": their_hints(batch, theirs.denoising_class_embed)[3],
+        "dn_auxiliary_outputs": described(prediction.denoised),
+        "denoising_meta_values": their_denoising(batch, theirs.denoising_class_embed)[3],
     }
     config = Deimv2Config(num_labels=CLASSES, focal_loss_gamma=1.5, mal_alpha=None, use_dense_one_to_one=True)
     by_stage = Deimv2Loss(config)(outputs, their_labels(batch))

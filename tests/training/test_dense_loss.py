@@ -4,19 +4,19 @@ import pytest
 import torch
 from torch import nn
 
-from flawlens.models.parts.dense_prediction import GridPrediction, boxes_around, cell_geometry
+from flawlens.models.parts.dense_prediction import DensePrediction, cell_geometry, distances_to_boxes
 from flawlens.training import fast_depthwise
 from flawlens.training.batches import Batch
-from flawlens.training.losses.dense import grid_loss
+from flawlens.training.losses.dense import dense_loss
 from flawlens.training.losses.task_aligned_assigner import assign
 from flawlens.training.recipes import Recipe
 
 
 def untrained_prediction():
     centres, strides = cell_geometry([torch.zeros(1, 1, side, side) for side in (16, 8, 4)])
-    boxes = boxes_around(centres, 2 * strides.expand(1, -1, 4)).requires_grad_()
+    boxes = distances_to_boxes(centres, 2 * strides.expand(1, -1, 4)).requires_grad_()
     logits = torch.full((1, len(centres), 2), -4.0, requires_grad=True)
-    return GridPrediction(boxes, logits, torch.zeros(1), [], centres, strides)
+    return DensePrediction(boxes, logits, torch.zeros(1), [], centres, strides)
 
 
 def batch_of(boxes, class_id):
@@ -40,7 +40,7 @@ def test_the_best_cell_learns_its_overlap_as_its_score():
 
 def test_a_clean_picture_pushes_every_score_down():
     prediction = untrained_prediction()
-    terms = grid_loss(prediction, batch_of([[0, 0, 0, 0]], [-1]), Recipe())
+    terms = dense_loss(prediction, batch_of([[0, 0, 0, 0]], [-1]), Recipe())
     sum(terms.values()).backward()
     assert terms["box"] == 0
     assert (prediction.logits.grad > 0).all()
@@ -52,7 +52,7 @@ def test_the_quick_depthwise_gradients_equal_pytorchs(kernel, stride, shape):
     torch.manual_seed(0)
     plain = nn.Conv2d(6, 6, kernel, stride, kernel // 2, groups=6)
     quick = copy.deepcopy(plain)
-    fast_depthwise.prepare(quick, torch.device("cpu"))
+    fast_depthwise.use_fast_depthwise(quick)
     assert type(quick) is not nn.Conv2d
     x = torch.randn(2, 6, *shape, requires_grad=True)
     expected, got = (torch.autograd.grad(each(x).square().sum(), [x, *each.parameters()]) for each in (plain, quick))

@@ -6,7 +6,7 @@ import torch
 
 from flawlens.models.architectures import build
 from flawlens.training.batches import Batch
-from flawlens.training.losses.dense import distribution_focal_loss, grid_loss
+from flawlens.training.losses.dense import dense_loss, distribution_focal_loss
 from flawlens.training.losses.task_aligned_assigner import assign
 from flawlens.training.recipes import Recipe
 
@@ -40,7 +40,7 @@ def test_dfl_is_the_mean_over_four_edges_weighted_by_quality(prediction, batch):
         distances = torch.stack([x - left, y - top, right - x, bottom - y]) / prediction.strides[cell]
         expected += quality * sum(map(edge_loss, prediction.bins[picture, cell], distances.tolist())) / 4
     expected = 0.3 * expected / assigned.quality.sum().clamp(min=1)
-    torch.testing.assert_close(grid_loss(prediction, batch, RECIPE)["dfl"], expected)
+    torch.testing.assert_close(dense_loss(prediction, batch, RECIPE)["dfl"], expected)
 
 
 def test_an_edge_beyond_the_bins_is_learnt_as_the_nearest_bin():
@@ -54,17 +54,17 @@ def test_the_domain_term_is_bce_towards_one_on_assigned_cells(prediction, batch)
     y = torch.zeros_like(chance)
     y[assigned.picture, assigned.cell] = 1
     expected = -(y * chance.log() + (1 - y) * (1 - chance).log()).sum() / y.sum()
-    torch.testing.assert_close(grid_loss(prediction, batch, RECIPE)["domain"], 0.7 * expected)
+    torch.testing.assert_close(dense_loss(prediction, batch, RECIPE)["domain"], 0.7 * expected)
 
 
 def test_a_term_is_present_only_if_the_head_predicts_for_it(prediction, batch):
-    assert list(grid_loss(prediction, batch, RECIPE)) == ["class", "box", "dfl", "domain"]
-    assert list(grid_loss(replace(prediction, domain=None), batch, RECIPE)) == ["class", "box", "dfl"]
-    assert list(grid_loss(replace(prediction, domain=None, bins=None), batch, RECIPE)) == ["class", "box"]
+    assert list(dense_loss(prediction, batch, RECIPE)) == ["class", "box", "dfl", "domain"]
+    assert list(dense_loss(replace(prediction, domain=None), batch, RECIPE)) == ["class", "box", "dfl"]
+    assert list(dense_loss(replace(prediction, domain=None, bins=None), batch, RECIPE)) == ["class", "box"]
 
 
 def test_clean_pictures_teach_only_the_background(prediction, batch):
     clean = replace(batch, boxes=torch.zeros(2, 1, 4), class_id=torch.full((2, 1), -1))
-    terms = grid_loss(prediction, clean, RECIPE)
+    terms = dense_loss(prediction, clean, RECIPE)
     assert terms["dfl"] == terms["box"] == 0
     assert 0 < terms["domain"] < math.inf

@@ -8,7 +8,7 @@ import pytest
 from safetensors.torch import load_file
 
 import flawlens
-from flawlens.training import fast_depthwise
+from flawlens.training import select_device
 from flawlens.training.checkpoints import load_checkpoint
 from tests.support import ROOT
 from tests.training.gradients import ARCHITECTURES, gradients
@@ -32,7 +32,7 @@ def of_two(tmp_path_factory):
 
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_two_processes_have_the_gradients_of_one_with_the_doubled_batch(of_two, name, monkeypatch):
-    monkeypatch.setattr(fast_depthwise, "has_fast_bf16", lambda _: False)
+    monkeypatch.setattr(select_device, "has_fast_bf16", lambda _: False)
     for key, alone in gradients(name).items():
         assert of_two[0][key].equal(of_two[1][key])
         assert (of_two[0][key] - alone).norm() < 1e-4 * alone.norm()

@@ -1,7 +1,7 @@
 import pytest
 
 from flawlens.core.errors import FlawlensError
-from flawlens.training.input_layout import choose_framing
+from flawlens.training.input_layout import choose_layout
 from tests.support import make_sample
 
 
@@ -17,12 +17,12 @@ from tests.support import make_sample
 )
 def test_the_input_keeps_defects_visible(picture, defects, expected):
     boxes, class_id = [[0, 0, side, side] for side in defects], [side < 100 for side in defects]
-    framing = choose_framing([make_sample(boxes, class_id, size=(picture, picture * 3 // 4))])
-    assert (framing.input_size, framing.whole_pictures, framing.crop_scale) == expected
+    layout = choose_layout([make_sample(boxes, class_id, size=(picture, picture * 3 // 4))])
+    assert (layout.input_size, layout.whole_pictures, layout.crop_scale) == expected
 
 
 def test_a_given_input_size_is_kept_if_the_network_can_take_it():
     samples = [make_sample([[0, 0, 50, 50]])]
-    assert choose_framing(samples, 320).input_size == 320
+    assert choose_layout(samples, 320).input_size == 320
     with pytest.raises(FlawlensError, match="multiple of 32"):
-        choose_framing(samples, 300)
+        choose_layout(samples, 300)

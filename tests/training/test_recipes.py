@@ -4,22 +4,22 @@ import torch
 import flawlens
 from flawlens.core.errors import FlawlensError
 from flawlens.training.checkpoints import load_checkpoint
-from flawlens.training.config import Request, begin
+from flawlens.training.config import TrainConfig, start_run
 from flawlens.training.recipes import recipe_named
 from tests.support import make_sample
 
 
 def test_the_default_warms_up_then_falls_to_a_hundredth():
     recipe = recipe_named("default")
-    assert [recipe.rate_at(at) for at in (0, 0.5, 1)] == pytest.approx([1e-4, 1.01e-3, 2e-5])
+    assert [recipe.learning_rate_at(at) for at in (0, 0.5, 1)] == pytest.approx([1e-4, 1.01e-3, 2e-5])
 
 
 def test_dfeld_yolo_falls_in_a_line():
-    assert [recipe_named("dfeld-yolo").rate_at(at) for at in (0.25, 1)] == pytest.approx([0.007525, 1e-4])
+    assert [recipe_named("dfeld-yolo").learning_rate_at(at) for at in (0.25, 1)] == pytest.approx([0.007525, 1e-4])
 
 
 def test_fdc_yolo_keeps_a_fifth_every_ten_epochs():
-    rates = [recipe_named("fdc-yolo").rate_at(epoch / 200) for epoch in (4, 12, 14, 24)]
+    rates = [recipe_named("fdc-yolo").learning_rate_at(epoch / 200) for epoch in (4, 12, 14, 24)]
     assert rates == pytest.approx([0.01, 0.01, 0.002, 0.0004])
 
 
@@ -43,9 +43,9 @@ def test_an_ablation_row_trains_by_its_papers_recipe_and_can_be_fine_tuned(drawn
 
 
 def test_a_papers_recipe_trains_its_own_architecture_at_its_own_size():
-    asked = dict.fromkeys(Request.__annotations__) | {"recipe": "gsdd-net", "options": {}, "limits": []}
-    plan, _ = begin(Request(**asked), [make_sample([[0, 0, 50, 50]])], ["a"], "", b"", torch.device("cpu"))
-    assert (plan.architecture, plan.epochs, plan.framing.input_size) == ("gsdd-net", 200, 640)
+    asked = dict.fromkeys(TrainConfig.__annotations__) | {"recipe": "gsdd-net", "options": {}, "limits": []}
+    plan, _ = start_run(TrainConfig(**asked), [make_sample([[0, 0, 50, 50]])], ["a"], "", b"", torch.device("cpu"))
+    assert (plan.architecture, plan.epochs, plan.layout.input_size) == ("gsdd-net", 200, 640)
 
 
 def test_an_unknown_recipe_lists_the_known():

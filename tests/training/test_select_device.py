@@ -12,12 +12,13 @@ from torch.overrides import TorchFunctionMode
 import flawlens
 from flawlens.core.errors import FlawlensError
 from flawlens.core.parallel import limited_to
-from flawlens.training import fast_depthwise, select_device
-from flawlens.training.augment import compose, paint
+from flawlens.training import select_device
+from flawlens.training.augment import apply_params, random_params
 from flawlens.training.batches import CPU
 from flawlens.training.picture_cache import Picture
 from flawlens.training.recipes import Recipe
-from flawlens.training.trainer import Learner
+from flawlens.training.trainer import Trainer
+from tests.support import make_found
 
 NO_KERNELS = "CUDA error: no kernel image is available for execution on the device\nCUDA kernel errors might be..."
 
@@ -76,7 +77,7 @@ def test_a_full_gpu_is_refused_with_the_cause(gpus):
 
 
 def test_bf16_is_asked_of_the_gpu_that_trains(gpus):
-    assert [fast_depthwise.has_fast_bf16(torch.device(name)) for name in ("cuda:0", "cuda:1")] == [False, True]
+    assert [select_device.has_fast_bf16(torch.device(name)) for name in ("cuda:0", "cuda:1")] == [False, True]
     with select_device.using(torch.device("cuda:1")):  # autocast asks the current one
         assert gpus.current == 1
     assert gpus.current == 0
@@ -109,13 +110,13 @@ def test_other_errors_are_not_taken_for_a_lack_of_memory():
 
 
 def test_a_run_that_is_out_of_memory_keeps_its_checkpoint(drawn_data, tmp_path, monkeypatch):
-    monkeypatch.setattr(Learner, "learn", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    monkeypatch.setattr(Trainer, "train_step", lambda *_: torch.empty(2**60, dtype=torch.uint8))
     with pytest.raises(FlawlensError, match=r"on cpu ran out of memory.*--resume"):
         flawlens.train(drawn_data, input_size=64, pretrained=False, device="cpu", out=tmp_path)
     assert (tmp_path / "checkpoint.safetensors").exists()
 
 
-def test_painting_a_mosaic_never_waits_for_the_gpu():
+def test_augmenting_a_mosaic_never_waits_for_the_gpu():
     copies = []
 
     class OnTheProcessor(TorchFunctionMode):
@@ -134,7 +135,7 @@ def test_painting_a_mosaic_never_waits_for_the_gpu():
             return function(*args, **kwargs)
 
     gpu, rng = torch.device("cuda"), np.random.default_rng(0)
-    picture = Picture(np.full((60, 90, 3), 90, np.uint8), np.array([[5.0, 5, 30, 30]]), np.array([0]))
+    picture = Picture(np.full((60, 90, 3), 90, np.uint8), make_found([[5, 5, 30, 30]], [1]))
     with OnTheProcessor():
-        paint(compose([picture] * 4, 160, 128, 0.5, Recipe(noise=4), rng), gpu)
-    assert copies == [True] * (4 * 2 + 1)  # each piece's pixels and numbers, and the grain
+        apply_params(random_params([picture] * 4, 160, 128, 0.5, Recipe(noise=4), rng), gpu)
+    assert copies == [True] * (4 * 2 + 1)  # each crop's pixels and numbers, and the noise

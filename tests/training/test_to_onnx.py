@@ -3,7 +3,7 @@ import torch
 
 import flawlens
 from flawlens.core.errors import FlawlensError
-from flawlens.training.trainer import Learner
+from flawlens.training.trainer import Trainer
 
 
 def test_a_pytorch_without_the_tracing_exporter_is_refused_before_the_first_step(drawn_data, tmp_path, monkeypatch):
@@ -11,7 +11,7 @@ def test_a_pytorch_without_the_tracing_exporter_is_refused_before_the_first_step
         raise TypeError("the TorchScript exporter has been removed")
 
     monkeypatch.setattr(torch.onnx, "export", export)
-    monkeypatch.setattr(Learner, "learn", lambda *_: pytest.fail("training has started"))
+    monkeypatch.setattr(Trainer, "train_step", lambda *_: pytest.fail("training has started"))
     with pytest.raises(FlawlensError, match=r"cannot export.*has been removed.*pip install"):
         flawlens.train(drawn_data, input_size=64, pretrained=False, out=tmp_path)
     assert list(tmp_path.glob("*.safetensors")) == []

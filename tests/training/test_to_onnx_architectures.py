@@ -9,10 +9,10 @@ from flawlens.core.model_card import Card, Spread
 from flawlens.export.finalise import write_model
 from flawlens.export.quantise import quantise
 from flawlens.models.architectures import build
+from flawlens.models.network import to_images
 from flawlens.runtime.engines.onnxruntime_engine import OnnxRuntimeEngine
 from flawlens.runtime.engines.openvino_engine import OpenVinoEngine
 from flawlens.training.to_onnx import TorchEngine, to_onnx
-from flawlens.training.trainer import to_images
 
 CARD = Card(
     architecture="any",

@@ -12,8 +12,8 @@ from flawlens.core.errors import FlawlensError
 from flawlens.core.results_folder import read_inspection
 from flawlens.inspection.inspector import Inspector
 from flawlens.runtime.model_file import with_card
-from flawlens.training import trainer
 from flawlens.training.checkpoints import load_weights
+from flawlens.training.losses import LOSSES, Loss
 from flawlens.workflows.load import find_model
 from tests.support import make_card, run_flawlens
 
@@ -71,7 +71,7 @@ def test_a_run_that_is_killed_ends_with_the_same_weights(drawn_data, tmp_path):
     every_step = "from flawlens.training import loop; loop.CHECKPOINT_SECONDS = 0"
     no_export = "from flawlens.training import run_training; import sys; run_training.finalise = lambda *_: sys.exit(0)"
     options = ["train", drawn_data, "--arch", "deim-n", "--input-size", 64, "--epochs", 1, "--device", "cpu"]
-    killer = killed_at("flawlens.training.trainer", "Learner.learn", 3, every_step)
+    killer = killed_at("flawlens.training.trainer", "Trainer.train_step", 3, every_step)
     assert run_flawlens(*options, "--out", tmp_path / "cut", prelude=killer).returncode == -signal.SIGKILL
     run_flawlens(*options, "--out", tmp_path / "cut", "--resume", prelude=no_export)
     run_flawlens(*options, "--out", tmp_path / "whole", prelude=no_export)
@@ -79,8 +79,8 @@ def test_a_run_that_is_killed_ends_with_the_same_weights(drawn_data, tmp_path):
 
 
 def test_a_loss_that_is_not_a_number_stops_and_keeps_good_weights(drawn_data, tmp_path, monkeypatch):
-    factors, loss = iter([1, 1, torch.nan]), trainer.grid_loss
-    monkeypatch.setattr(trainer, "grid_loss", lambda *given: {"class": loss(*given)["class"] * next(factors)})
+    factors, loss = iter([1, 1, torch.nan]), LOSSES["dense"].terms
+    monkeypatch.setitem(LOSSES, "dense", Loss(lambda *given: {"class": loss(*given)["class"] * next(factors)}))
     with pytest.raises(FlawlensError, match=r"diverged at step 2.*--from"):
         flawlens.train(drawn_data, input_size=64, epochs=2, pretrained=False, out=tmp_path)
     assert all(

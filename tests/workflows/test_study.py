@@ -10,7 +10,7 @@ from flawlens.core.errors import FlawlensError
 from flawlens.core.folder_lock import writing_in
 from flawlens.models.ablations import ABLATIONS, Variant
 from flawlens.models.architectures import build
-from flawlens.workflows.executors import parallel_training as side_by_side
+from flawlens.workflows.executors import parallel_training
 from tests.support import run_flawlens, write
 
 QUICK = {"arch": "flawnet-tiny:width=16", "epochs": 2, "input_size": 64, "pretrained": False}
@@ -90,13 +90,13 @@ def test_ablation_rows_are_distinct_networks_however_they_are_spelt():
 
 
 def test_runs_get_equal_cores_of_their_own_and_take_the_gpus_in_turn(monkeypatch):
-    monkeypatch.setattr(side_by_side.os, "sched_getaffinity", lambda _: set(range(2, 9)), raising=False)
+    monkeypatch.setattr(parallel_training.os, "sched_getaffinity", lambda _: set(range(2, 9)), raising=False)
     monkeypatch.setattr("flawlens.core.parallel.cpu_quota", lambda: 2)
-    assert [len(slot.cores) for slot in side_by_side.share_out([], 2)] == [1, 1]
+    assert [len(slot.cores) for slot in parallel_training.make_slots([], 2)] == [1, 1]
     monkeypatch.setattr("flawlens.core.parallel.cpu_quota", lambda: None)
-    assert side_by_side.share_out(["cuda:0", "cuda:1"], 3) == [
+    assert parallel_training.make_slots(["cuda:0", "cuda:1"], 3) == [
         ("cuda:0", [2, 3]),
         ("cuda:1", [4, 5]),
         ("cuda:0", [6, 7]),
     ]
-    assert side_by_side.room_for({"cuda:0": 80 << 30}, timed=True) == 1
+    assert parallel_training.max_jobs({"cuda:0": 80 << 30}, timed=True) == 1

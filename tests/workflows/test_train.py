@@ -9,8 +9,8 @@ from flawlens.core.errors import FlawlensError
 from flawlens.datasets.synthetic import draw_plate
 from flawlens.models.architectures import build
 from flawlens.training import loop
-from flawlens.training.checkpoints import carry_over, load_weights
-from flawlens.training.trainer import Learner
+from flawlens.training.checkpoints import load_weights, transfer_weights
+from flawlens.training.trainer import Trainer
 from tests.support import CLASSES, drawn_plates, run_flawlens, write, write_labelme
 
 
@@ -54,15 +54,15 @@ def test_an_interrupted_run_resumes_to_the_same_weights(drawn_data, tmp_path, mo
     options = {"input_size": 64, "epochs": 2, "pretrained": False, "device": "cpu"}
     whole = flawlens.train(drawn_data, **options)
 
-    learn = Learner.learn
+    train_step = Trainer.train_step
 
     def interrupted(self, batch, step, progress):
         if step == 4:
             raise KeyboardInterrupt
-        return learn(self, batch, step, progress)
+        return train_step(self, batch, step, progress)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Learner, "learn", interrupted)
+        patch.setattr(Trainer, "train_step", interrupted)
         patch.setattr(loop, "CHECKPOINT_SECONDS", 0)
         flawlens.train(drawn_data, **options)
     with pytest.raises(FlawlensError, match="has not finished"):
@@ -91,7 +91,7 @@ def test_fine_tuning_carries_classes_over_by_name(trained):
     header, source = load_weights(trained.folder / "weights.safetensors")
     target = build("flawnet", 2)
     fresh = target.class_layers()[0].weight.clone()
-    carry_over(source, header.classes, target, ["dent", "inclusion"])
+    transfer_weights(source, header.classes, target, ["dent", "inclusion"])
     assert torch.equal(target.class_layers()[0].weight, torch.stack([fresh[0], source.class_layers()[0].weight[0]]))
     assert all(map(torch.equal, target.backbone.parameters(), source.backbone.parameters()))
 

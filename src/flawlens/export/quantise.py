@@ -1,5 +1,6 @@
-"""INT8 that is right on every processor."""
+"""Post-training quantisation of an ONNX graph to INT8, with bias correction."""
 
+import copy
 import logging
 import tempfile
 from collections import Counter, defaultdict
@@ -16,13 +17,14 @@ from flawlens.core.parallel import cores
 from flawlens.runtime.engines.onnxruntime_engine import import_onnxruntime
 
 QUANTISED = ("Conv", "Add", "Relu", "Resize")
+WEIGHT_STEPS = 64  # on each side of zero, as the quantiser has with its range reduced
 
 
 def quantise(graph: onnx.ModelProto, examples: Sequence[Pixels]) -> onnx.ModelProto:
-    """Unsigned activations, with ranges from the example pictures, and 7-bit weights for each channel.
+    """An INT8 copy of the fp32 `graph`. The ranges of its activations come from the `examples` [H, W, 3].
 
-    Without VNNI, x86 adds two products of u8 and s8 in 16 bits. That saturates with 8-bit weights, and cannot with
-    7-bit ones: 2 x 255 x 64 < 32768.
+    Activations are unsigned, and weights have 7 bits and a scale for each channel. Without VNNI, x86 adds two products
+    of u8 and s8 in 16 bits. That saturates with 8-bit weights, and cannot with 7-bit ones: 2 x 255 x 64 < 32768.
     """
     import_onnxruntime()
     from onnxruntime import quantization
@@ -35,9 +37,9 @@ def quantise(graph: onnx.ModelProto, examples: Sequence[Pixels]) -> onnx.ModelPr
 
     trunk = _trunk(graph)
     convolutions = [node for node in trunk if node.op_type == "Conv"]
-    with tempfile.TemporaryDirectory() as scratch, _without_its_log():
+    with tempfile.TemporaryDirectory() as scratch, _silence_quantiser():
         source, target = Path(scratch, "fp32.onnx"), Path(scratch, "int8.onnx")
-        onnx.save(round_weights(graph, convolutions, examples), source)
+        onnx.save(_round_weights(graph, convolutions, examples), source)
         quantization.quantize_static(
             source,
             target,
@@ -53,7 +55,7 @@ def quantise(graph: onnx.ModelProto, examples: Sequence[Pixels]) -> onnx.ModelPr
 
 
 @contextmanager
-def _without_its_log() -> Iterator[None]:
+def _silence_quantiser() -> Iterator[None]:
     """The quantiser advises, on the root logger, a preprocessing step that folding replaces."""
 
     def from_elsewhere(record: logging.LogRecord) -> bool:
@@ -82,15 +84,11 @@ def _trunk(graph: onnx.ModelProto) -> list[onnx.NodeProto]:
     return trunk
 
 
-WEIGHT_STEPS = 64  # on each side of zero, as the quantiser has with its range reduced
-
-
-def round_weights(
+def _round_weights(
     original: onnx.ModelProto, convolutions: Sequence[onnx.NodeProto], examples: Sequence[Pixels]
 ) -> onnx.ModelProto:
-    """A copy whose convolutions lie on the INT8 grid, and whose mean outputs on the examples are unchanged."""
-    model = onnx.ModelProto()
-    model.CopyFrom(original)
+    """A copy whose weights lie on the INT8 grid. Its biases are corrected, so that mean outputs are unchanged."""
+    model = copy.deepcopy(original)
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
     uses = Counter(name for node in model.graph.node for name in node.input if name in stored)
     layers = [node for node in convolutions if [uses[name] for name in node.input[1:]] == [1, 1]]
@@ -100,16 +98,15 @@ def round_weights(
         step = np.maximum(np.abs(weight).max(axis=(1, 2, 3), keepdims=True), 1e-12) / WEIGHT_STEPS
         rounded = np.round(weight / step) * step
         groups = means[layer.input[0]].reshape(-1, weight.shape[1])
-        seen = np.repeat(groups, len(weight) // len(groups), axis=0)  # [outputs, inputs of its group]
-        corrected = bias + ((weight - rounded).sum(axis=(2, 3)) * seen).sum(axis=1)
+        input_means = np.repeat(groups, len(weight) // len(groups), axis=0)  # [outputs, inputs of its group]
+        corrected = bias + ((weight - rounded).sum(axis=(2, 3)) * input_means).sum(axis=1)
         for name, value in zip(layer.input[1:], (rounded, corrected), strict=True):
             stored[name].CopyFrom(numpy_helper.from_array(value, name))
     return model
 
 
 def _channel_means(model: onnx.ModelProto, tensors: list[str], examples: Sequence[Pixels]) -> dict[str, Floats]:
-    probe = onnx.ModelProto()
-    probe.CopyFrom(model)
+    probe = copy.deepcopy(model)
     probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in tensors)
     onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()

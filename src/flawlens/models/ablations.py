@@ -7,7 +7,7 @@ from flawlens.core.model_card import OptionValue, as_typed, pairs_of
 from flawlens.models.architectures import default_options, parse_options
 
 
-def _without(architecture: str, *parts: str) -> list[str]:
+def _each_part(architecture: str, *parts: str) -> list[str]:
     """Each part alone, and each left out."""
     kept = [*([part] for part in parts), *([each for each in parts if each != part] for part in parts)]
     return [f"{architecture}:" + ",".join(f"{part}=off" for part in parts if part not in each) for each in kept]
@@ -15,10 +15,10 @@ def _without(architecture: str, *parts: str) -> list[str]:
 
 # The baseline or the rival first, then the paper's table of parts.
 ABLATIONS = {
-    "dfeld-yolo": ["yolo11n", *_without("dfeld-yolo", "dfeldown", "ghostsec3", "c2cs")],
-    "fdc-yolo": ["yolo11n", *_without("fdc-yolo", "hfm", "dsas", "cdh")],
-    "gsdd-net": ["yolo11n", *_without("gsdd-net", "adown", "csp-edlan", "c2tssa", "lqe")],
-    "pps-msdeim": ["deim-n", *_without("pps-msdeim", "mdsc", "ppsformer", "mfadpn")],
+    "dfeld-yolo": ["yolo11n", *_each_part("dfeld-yolo", "dfeldown", "ghostsec3", "c2cs")],
+    "fdc-yolo": ["yolo11n", *_each_part("fdc-yolo", "hfm", "dsas", "cdh")],
+    "gsdd-net": ["yolo11n", *_each_part("gsdd-net", "adown", "csp-edlan", "c2tssa", "lqe")],
+    "pps-msdeim": ["deim-n", *_each_part("pps-msdeim", "mdsc", "ppsformer", "mfadpn")],
     "ed-net": [
         "mobilenet-v2",
         *(f"ed-net:depth={depth}" for depth in (2, 4, 5, 6, 7)),
@@ -28,26 +28,29 @@ ABLATIONS = {
 
 
 class Variant(NamedTuple):
-    """Two spellings of one network are equal."""
+    """An architecture with its options. Two spellings of one network are equal."""
 
     architecture: str
     options: tuple[str, ...]  # as KEY=VALUE, without those at their default
 
     @classmethod
     def of(cls, architecture: str, options: Mapping[str, OptionValue]) -> Self:
+        """The `architecture` with these `options`, which are checked."""
         given, defaults = parse_options(architecture, options), default_options(architecture)
         changed = {key: given[key] for key, default in defaults.items() if given.get(key, default) != default}
         return cls(architecture, tuple(as_typed(changed)))
 
     @classmethod
     def named(cls, text: str) -> Self:
-        """From NAME, or NAME:KEY=VALUE,KEY=VALUE."""
+        """From the `text` NAME, or NAME:KEY=VALUE,KEY=VALUE."""
         architecture, _, options = text.partition(":")
         return cls.of(architecture.strip(), pairs_of(filter(str.strip, options.split(","))))
 
     @property
     def name(self) -> str:
+        """The text that `named` reads."""
         return f"{self.architecture}:{','.join(self.options)}".rstrip(":")
 
     def ablations(self) -> list[Self]:
+        """The variants that this architecture's paper compares it with."""
         return [self.named(text) for text in ABLATIONS.get(self.architecture, [])]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args, get_origin
 
 from flawlens.core.errors import FlawlensError
-from flawlens.core.model_card import OptionValue, TaskName
+from flawlens.core.model_card import OptionValue
 from flawlens.models.deim_n import DeimN
 from flawlens.models.dfeld_yolo import DfeldYolo
 from flawlens.models.ed_net import EdNet
@@ -23,6 +23,8 @@ SWITCH_WORDS = {"on": True, "off": False, "true": True, "false": False}
 
 @dataclass(frozen=True)
 class Architecture:
+    """A network's class, and the advice that `flawlens models` gives on it."""
+
     constructor: type[Network]
     choose_when: str
 
@@ -41,22 +43,25 @@ ARCHITECTURES = {
 }
 
 
+def network_class(name: str) -> type[Network]:
+    """The class of the architecture of this `name`."""
+    if name not in ARCHITECTURES:
+        raise FlawlensError(f"There is no architecture {name!r}. Choose from: {', '.join(ARCHITECTURES)}.")
+    return ARCHITECTURES[name].constructor
+
+
 def build(name: str, classes: int, options: Mapping[str, OptionValue] | None = None) -> Network:
-    """A network with random weights."""
-    return _architecture(name).constructor(classes, **parse_options(name, options or {}))
-
-
-def task_of(name: str) -> TaskName:
-    return _architecture(name).constructor.task
+    """The architecture `name` with random weights, for that number of `classes`, and with its `options`."""
+    return network_class(name)(classes, **parse_options(name, options or {}))
 
 
 def default_options(name: str) -> dict[str, OptionValue]:
-    """Every option of an architecture, with its default."""
+    """Every option of the architecture `name`, with its default."""
     return {key: keyword.default for key, keyword in _keywords(name).items()}
 
 
 def parse_options(name: str, given: Mapping[str, OptionValue]) -> dict[str, OptionValue]:
-    """Options, as values or as the text of a command line, checked and converted to the constructor's keywords."""
+    """Check the options `given` for the architecture `name`, as values or as text, and return its keywords."""
     keywords, options = _keywords(name), {}
     for spelling, value in given.items():
         key = spelling.strip().replace("-", "_")
@@ -72,14 +77,8 @@ def parse_options(name: str, given: Mapping[str, OptionValue]) -> dict[str, Opti
     return options
 
 
-def _architecture(name: str) -> Architecture:
-    if name not in ARCHITECTURES:
-        raise FlawlensError(f"There is no architecture {name!r}. Choose from: {', '.join(ARCHITECTURES)}.")
-    return ARCHITECTURES[name]
-
-
 def _keywords(name: str) -> dict[str, inspect.Parameter]:
-    parameters = inspect.signature(_architecture(name).constructor, eval_str=True).parameters
+    parameters = inspect.signature(network_class(name), eval_str=True).parameters
     return {key: each for key, each in parameters.items() if each.kind is each.KEYWORD_ONLY}
 
 

@@ -9,36 +9,42 @@ from collections.abc import Callable, Sequence
 from torch import Tensor, nn
 
 from flawlens.models.network import Network
-from flawlens.models.parts.box_refinement import to_corners
-from flawlens.models.parts.dense_prediction import doubled
-from flawlens.models.parts.dfine_decoder import Decoder, Hints, QueryPrediction
-from flawlens.models.parts.hybrid_encoder import Aifi, Fusion, halving, linear
-from flawlens.models.parts.timm_backbones import WIDTHS, HgNet
-from flawlens.models.parts.transformer import sides_of
+from flawlens.models.parts.box_refinement import cxcywh_to_xyxy
+from flawlens.models.parts.dense_prediction import upsample2x
+from flawlens.models.parts.dfine_decoder import Decoder, DenoisingQueries, QueryPrediction
+from flawlens.models.parts.hybrid_encoder import Aifi, Fusion, conv_bn, separable_downsample
+from flawlens.models.parts.timm_backbones import HGNET_WIDTHS, HgNet
+from flawlens.models.parts.transformer import static_size
 
 WIDTH = 128
 
 
 class HybridEncoder(nn.Module):
+    """Applies `attention` to P5, and fuses it with P4, top-down and then bottom-up."""
+
     levels = 2
 
     def __init__(self, attention: nn.Module) -> None:
         super().__init__()
-        self.narrow4, self.narrow5 = linear(WIDTHS[2], WIDTH), linear(WIDTHS[3], WIDTH)
-        self.attention, self.lateral = attention, linear(WIDTH, WIDTH)
+        self.narrow4, self.narrow5 = conv_bn(HGNET_WIDTHS[2], WIDTH), conv_bn(HGNET_WIDTHS[3], WIDTH)
+        self.attention, self.lateral = attention, conv_bn(WIDTH, WIDTH)
         self.top_down = Fusion(WIDTH)
-        self.shrink, self.bottom_up = halving(WIDTH, WIDTH), Fusion(WIDTH)
+        self.shrink, self.bottom_up = separable_downsample(WIDTH, WIDTH), Fusion(WIDTH)
 
     def forward(self, levels: Sequence[Tensor]) -> list[Tensor]:
-        p4, p5 = self.merge_downwards(levels)
+        p4, p5 = self.top_down_path(levels)
         return [p4, self.bottom_up(self.shrink(p4), p5)]
 
-    def merge_downwards(self, levels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    def top_down_path(self, levels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """P4 with P5 merged into it, and P5, from the backbone's four `levels`."""
         p5 = self.lateral(self.attention(self.narrow5(levels[3])))
-        return self.top_down(doubled(p5), self.narrow4(levels[2])), p5
+        return self.top_down(upsample2x(p5), self.narrow4(levels[2])), p5
 
 
 class DeimN(Network):
+    """A variant replaces the backbone's `block`, the encoder's `attention` or the whole `encoder`."""
+
+    loss = "deim"
     needs_nms = False
     fixed_input = True  # boxes are shares of the input, and the number of queries follows from its size
 
@@ -55,15 +61,15 @@ class DeimN(Network):
         self.encoder = encoder(attention(WIDTH))
         self.decoder = Decoder(WIDTH, self.encoder.levels, classes)
 
-    def forward(self, images: Tensor, hints: Hints | None = None) -> QueryPrediction:
+    def forward(self, images: Tensor, denoising: DenoisingQueries | None = None) -> QueryPrediction:
         levels = self.backbone(images)
-        proposals, stages = self.decoder(maps := self.encoder(levels), hints)
-        hinted = []
-        if hints:
-            hinted = [stage[: len(hints.group)] for stage in stages]
-            stages = [stage[len(hints.group) :] for stage in stages]
-        boxes = to_corners(stages[-1].boxes) * images.new_tensor(sides_of(images)[::-1] * 2)
-        return QueryPrediction(boxes, stages[-1].logits, levels[1], maps, proposals, stages, hinted)
+        proposals, stages = self.decoder(maps := self.encoder(levels), denoising)
+        denoised = []
+        if denoising:
+            denoised = [stage[: len(denoising.group)] for stage in stages]
+            stages = [stage[len(denoising.group) :] for stage in stages]
+        boxes = cxcywh_to_xyxy(stages[-1].boxes) * images.new_tensor(static_size(images)[::-1] * 2)
+        return QueryPrediction(boxes, stages[-1].logits, levels[1], maps, proposals, stages, denoised)
 
     def class_layers(self) -> list[nn.Module]:
         return self.decoder.class_layers()

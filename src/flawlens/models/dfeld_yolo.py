@@ -14,9 +14,9 @@ from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
 from flawlens.models.parts.conv import Conv
-from flawlens.models.parts.conv_rewrites import by_blocks, conv_from, full_kernel, on_blocks, to_blocks, widened
-from flawlens.models.parts.dense_prediction import outline
-from flawlens.models.parts.se_cbam import ChannelAttention, Narrowing, SqueezeExcite, channel_summary
+from flawlens.models.parts.conv_rewrites import by_blocks, conv_from, full_kernel, on_blocks, pad_kernel, to_blocks
+from flawlens.models.parts.dense_prediction import shape_proxy
+from flawlens.models.parts.se_cbam import BottleneckMlp, ChannelAttention, SqueezeExcite, channel_summary
 from flawlens.models.parts.yolo_blocks import C3, C2f
 from flawlens.models.yolo11n import Parts, Yolo11n
 
@@ -83,7 +83,7 @@ class BlockedLineAndLocal(nn.Module):
     def __init__(self, plain: LineAndLocal, block: int) -> None:
         super().__init__()
         depthwise, pointwise = _convolutions(plain.scales)[::2], _convolutions(plain.scales)[1::2]
-        kernels = torch.cat([widened(full_kernel(conv), 7) for conv in depthwise])
+        kernels = torch.cat([pad_kernel(full_kernel(conv), 7) for conv in depthwise])
         scales = conv_from(kernels, torch.cat([conv.get_parameter("bias") for conv in depthwise]))
         shared = list(zip(plain.scale_weights.softmax(dim=0), pointwise, strict=True))
         bias = torch.stack([share * conv.get_parameter("bias") for share, conv in shared]).sum(dim=0)
@@ -115,11 +115,11 @@ class Dall(nn.Module):
         super().__init__()
         self.channel = ChannelAttention(width, 8)
         self.spatial: nn.Module = LineAndLocal()
-        self.context = Narrowing(width, 8) if gates.context else None
+        self.context = BottleneckMlp(width, 8) if gates.context else None
         if gates.context:
             self.context_weight = nn.Parameter(torch.zeros(1))
-        self.scale = Gate(Narrowing(width, 4, groups=(1, GATE_GROUPS))) if gates.scale else nn.Identity()
-        self.fusion = Narrowing(width, 8, outputs=1) if gates.fusion else None
+        self.scale = Gate(BottleneckMlp(width, 4, groups=(1, GATE_GROUPS))) if gates.scale else nn.Identity()
+        self.fusion = BottleneckMlp(width, 8, outputs=1) if gates.fusion else None
 
     def forward(self, x: Tensor) -> Tensor:
         weights = self.channel(x)
@@ -149,6 +149,7 @@ class SpaceToDepth(Conv):
         self.by_channel = by_channel
 
     def kernel(self) -> Tensor:
+        """The weights as the 2x2 kernel [outputs, inputs, 2, 2]."""
         weight = self.conv.weight.flatten(1)
         if self.by_channel:
             return weight.reshape(len(weight), -1, 2, 2)
@@ -170,7 +171,7 @@ class DfeldDown(nn.Sequential):
         else:
             self.halve = SpaceToDepth(inputs, outputs, by_channel=sampling == "cw-spd")
         self.sampling, self.confidence = (  # Eqs. 18 and 19
-            Gate(Narrowing(outputs, 4, groups=(GATE_GROUPS, 1))) if present else nn.Identity()
+            Gate(BottleneckMlp(outputs, 4, groups=(GATE_GROUPS, 1))) if present else nn.Identity()
             for present in (gates.sampling, gates.confidence)
         )
 
@@ -189,7 +190,7 @@ class Ghost(nn.Module):
 
 
 class GhostBottleneck(nn.Module):
-    """Eq. 23."""
+    """Two Ghost modules with a shortcut and, if `se`, squeeze-and-excitation between them (Eq. 23)."""
 
     def __init__(self, width: int, se: bool) -> None:
         super().__init__()
@@ -220,7 +221,7 @@ class StripeAttention(nn.Module):
         self._head_widths = (self.query.conv.out_channels // 2, self.key_width, width // 2)
 
     def forward(self, x: Tensor) -> Tensor:
-        values, (rows, columns) = self.value(x), outline(x).shape[2:]
+        values, (rows, columns) = self.value(x), shape_proxy(x).shape[2:]
         across, down = [], []  # each head's query, key and value
         for each, width in zip((self.query(x), self.key(x), values), self._head_widths, strict=True):
             first, second = each.split(width, dim=1)
@@ -246,6 +247,8 @@ class StripeAttention(nn.Module):
 
 
 class DfeldYolo(Yolo11n):
+    """The options switch the paper's parts; see docs/papers/dfeld-yolo.md."""
+
     def __init__(
         self,
         classes: int,

@@ -1,4 +1,4 @@
-"""ed-net: ED Net, which sorts 56x56 grey patches of a wind-turbine blade into normal and the kinds of damage.
+"""ed-net: ED Net, which classifies 56x56 grey patches of a wind-turbine blade into normal and the kinds of damage.
 
 A stem, then groups of an EAC block, a DPCI_SE block and a 1x1 convolution, then two dense layers. Equation numbers are
 the paper's.
@@ -14,7 +14,7 @@ from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
 from flawlens.core.patches import PATCH_SIDE
-from flawlens.models.parts.conv_rewrites import conv_from, summed
+from flawlens.models.parts.conv_rewrites import conv_from, sum_convs
 from flawlens.models.parts.patch_classifier import PatchNetwork
 from flawlens.models.parts.se_cbam import ChannelAttention, SqueezeExcite
 
@@ -32,6 +32,8 @@ def _conv(inputs: int, outputs: int, kernel: int, activation: Activation) -> nn.
 
 
 class Branch(nn.Module):
+    """One of EAC's branches: a 1x1 convolution if `enhanced`, one with this `kernel`, and BatchNorm."""
+
     def __init__(self, width: int, kernel: tuple[int, int], enhanced: bool) -> None:
         super().__init__()
         self.mix = nn.Conv2d(width, width, 1, bias=False) if enhanced else None
@@ -49,6 +51,7 @@ class Branch(nn.Module):
         return self.norm(functional.conv2d(x, self.kernel(), padding=self.conv.padding))
 
     def as_conv(self) -> nn.Conv2d:
+        """The whole branch as one convolution, in evaluation mode."""
         return fuse_conv_bn_eval(conv_from(self.kernel(), None).eval(), self.norm)
 
 
@@ -65,7 +68,9 @@ class Eac(nn.Module):
         return x + self.act(sum(others, first))
 
     def fold(self) -> None:  # Eq. 4
-        self.branches = nn.ModuleList([summed([each.as_conv() for each in self.branches if isinstance(each, Branch)])])
+        self.branches = nn.ModuleList(
+            [sum_convs([each.as_conv() for each in self.branches if isinstance(each, Branch)])]
+        )
 
 
 class Pooling(nn.Module):
@@ -88,6 +93,8 @@ class Pooling(nn.Module):
 
 
 class EdNet(PatchNetwork):
+    """The options are the rows of the paper's tables; see docs/papers/ed-net.md."""
+
     def __init__(
         self,
         classes: int,
@@ -110,7 +117,7 @@ class EdNet(PatchNetwork):
             width, side = outputs, math.ceil(side / 2)
         self.dense = nn.Sequential(nn.Flatten(), nn.Linear(width * side**2, HIDDEN), act())
 
-    def describe(self, grey: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def extract_features(self, grey: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         levels = [self.stem(grey)]
         for group in self.groups:
             levels.append(group(levels[-1]))

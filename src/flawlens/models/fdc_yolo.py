@@ -13,10 +13,10 @@ from torch import Tensor, nn
 
 from flawlens.models.parts.conv import Conv
 from flawlens.models.parts.conv_rewrites import by_blocks
-from flawlens.models.parts.dense_prediction import doubled
+from flawlens.models.parts.dense_prediction import upsample2x
 from flawlens.models.parts.se_cbam import ChannelAttention, SpatialAttention, SqueezeExcite
 from flawlens.models.parts.yolo_head import Head, Level, score_branch
-from flawlens.models.yolo11n import Parts, Unguided, Yolo11n
+from flawlens.models.yolo11n import EmptySlot, Parts, Yolo11n
 
 # Frequencies are in cycles across the picture.
 FREQUENCIES = 16  # those that the filter can remove: all below half of the shortest input side
@@ -101,7 +101,7 @@ class Dsad(nn.Module):
 
     def forward(self, shallow: Tensor, deep: Tensor) -> Tensor:
         # Projecting before the doubling gives the same map for a quarter of the work.
-        return shallow * self.spatial(shallow - doubled(self.project(deep)))
+        return shallow * self.spatial(shallow - upsample2x(self.project(deep)))
 
 
 class DomainHead(Head):
@@ -120,6 +120,8 @@ class DomainHead(Head):
 
 
 class FdcYolo(Yolo11n):
+    """The options switch the paper's parts; see docs/papers/fdc-yolo.md."""
+
     def __init__(
         self,
         classes: int,
@@ -130,7 +132,7 @@ class FdcYolo(Yolo11n):
         hfm_position: Literal["input", "c2", "c3"] = "c2",
     ) -> None:
         def detail(width: int, stride: int) -> nn.Module:
-            return Hfm(width, stride) if stride == HFM_STRIDES[hfm_position] else Unguided()
+            return Hfm(width, stride) if stride == HFM_STRIDES[hfm_position] else EmptySlot()
 
         parts = Parts()
         if hfm:

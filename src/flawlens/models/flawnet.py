@@ -13,12 +13,12 @@ from torch import Tensor, nn
 from flawlens.models.network import Network
 from flawlens.models.parts.conv import Conv
 from flawlens.models.parts.dense_prediction import (
-    GridPrediction,
-    boxes_around,
+    DensePrediction,
     cell_geometry,
-    cells,
-    doubled,
-    rarely_positive,
+    distances_to_boxes,
+    flatten_levels,
+    init_prior_bias,
+    upsample2x,
 )
 from flawlens.models.parts.mobilenet_v4 import PUBLISHED, MobileNet, Shape
 from flawlens.models.parts.timm_backbones import ResNet
@@ -27,6 +27,7 @@ Backbone = Literal["pruned", "unpruned", "resnet18", "resnet50"]  # the first tw
 
 
 def separable(width: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    """A depthwise and a 1x1 convolution, on `width` channels."""
     return nn.Sequential(
         Conv(width, width, kernel, stride, groups=width, activation=nn.Identity),
         Conv(width, width, activation=nn.ReLU),
@@ -34,7 +35,7 @@ def separable(width: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
 
 
 def dense(width: int) -> Conv:
-    """It learns faster than a separable layer, and costs little on the coarser maps."""
+    """A full 3x3 convolution on `width` channels. It learns faster than `separable`, and is cheap on coarse maps."""
     return Conv(width, width, 3, activation=nn.ReLU)
 
 
@@ -53,17 +54,19 @@ class Neck(nn.Module):
     def forward(self, levels: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
         p3, p4, p5 = (narrow(level) for narrow, level in zip(self.narrow, levels, strict=True))
         p5 = p5 + self.context(p5)
-        p4 = self.down4(p4 + doubled(p5))
-        p3 = self.down3(p3 + doubled(p4))
+        p4 = self.down4(p4 + upsample2x(p5))
+        p3 = self.down3(p3 + upsample2x(p4))
         p4 = self.up4(p4 + self.shrink3(p3))
         return p3, p4, self.up5(p5 + self.shrink4(p4))
 
 
 class Head(nn.Module):
+    """The layers `mix`, then the class logits and the box distances of each cell of one level."""
+
     def __init__(self, mix: nn.Module, width: int, classes: int) -> None:
         super().__init__()
         self.mix = mix
-        self.classes = rarely_positive(nn.Conv2d(width, classes, 1))
+        self.classes = init_prior_bias(nn.Conv2d(width, classes, 1))
         self.distances = nn.Conv2d(width, 4, 1)  # the logarithms of the four distances, in strides
         nn.init.normal_(self.distances.weight, std=0.01)
         nn.init.constant_(self.distances.get_parameter("bias"), 0.7)
@@ -75,6 +78,8 @@ class Head(nn.Module):
 
 
 class FlawNet(Network):
+    """The detector for that number of `classes`, with `width` channels in its neck and heads."""
+
     starts_pretrained = True
     shape = Shape(16, (32, 64), ((128,) * 6, (256,) * 6))
 
@@ -86,15 +91,16 @@ class FlawNet(Network):
         mixes = separable(width), separable(width, 5), nn.Sequential(separable(width, 5), dense(width))
         self.heads = nn.ModuleList(Head(mix, width, classes) for mix in mixes)
 
-    def forward(self, images: Tensor) -> GridPrediction:
+    def forward(self, images: Tensor) -> DensePrediction:
         return self.predict(self.backbone(images))
 
-    def predict(self, levels: Sequence[Tensor]) -> GridPrediction:
+    def predict(self, levels: Sequence[Tensor]) -> DensePrediction:
+        """Run the neck and the heads on the backbone's three `levels`."""
         maps = list(self.neck(levels))
         logits, distances = zip(*(head(x) for head, x in zip(self.heads, maps, strict=True)), strict=True)
         centres, strides = cell_geometry(logits)
-        boxes = boxes_around(centres, cells(distances).clamp(max=6).exp() * strides)
-        return GridPrediction(boxes, cells(logits), levels[0], maps, centres, strides)
+        boxes = distances_to_boxes(centres, flatten_levels(distances).clamp(max=6).exp() * strides)
+        return DensePrediction(boxes, flatten_levels(logits), levels[0], maps, centres, strides)
 
     def class_layers(self) -> list[nn.Module]:
         return [head.classes for head in self.heads if isinstance(head, Head)]

@@ -14,12 +14,12 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 from flawlens.models.parts.conv import Conv
 from flawlens.models.parts.conv_rewrites import LANES, conv_from, full_kernel
-from flawlens.models.parts.dense_prediction import outline
+from flawlens.models.parts.dense_prediction import shape_proxy
 from flawlens.models.parts.yolo_head import BINS, Head, Level
 from flawlens.models.yolo11n import Parts, Yolo11n
 
 DUAL_GROUPS = 4
-STATISTICS = 20  # for each of four edges, its four largest chances and their mean
+STATISTICS = 20  # for each of four edges, its four largest probabilities and their mean
 
 
 class ADown(nn.Module):
@@ -87,7 +87,7 @@ class TokenStatistics(nn.Module):
         self.width, self.heads = width, heads
 
     def forward(self, x: Tensor) -> Tensor:
-        rows, columns = outline(x).shape[2:]
+        rows, columns = shape_proxy(x).shape[2:]
         # Add nodes may be quantised, which these statistics would not survive: hence `clamp` and `-1 - moments`.
         tokens = self.enter(x).float().reshape(-1, self.heads, self.width // self.heads, rows * columns)
         squares = tokens * tokens
@@ -128,14 +128,16 @@ class QualityHead(Head):
         level = super().forward(x)
         cells = level.bins.shape[1]
         with torch.autocast(x.device.type, enabled=False):
-            edges = level.chances.reshape(-1, 4 * cells, BINS).transpose(1, 2).contiguous()  # [B, bins, N * 4]
-            likeliest = four_largest(edges)
-            statistics = torch.cat([likeliest, likeliest.mean(dim=1, keepdim=True)], dim=1)
+            edges = level.probabilities.reshape(-1, 4 * cells, BINS).transpose(1, 2).contiguous()  # [B, bins, N * 4]
+            top = four_largest(edges)
+            statistics = torch.cat([top, top.mean(dim=1, keepdim=True)], dim=1)
             statistics = statistics.transpose(1, 2).reshape(-1, cells, STATISTICS)
             return replace(level, logits=level.logits + self.quality(statistics))
 
 
 class GsddNet(Yolo11n):
+    """The options switch the paper's parts; see docs/papers/gsdd-net.md."""
+
     def __init__(
         self, classes: int, *, adown: bool = True, csp_edlan: bool = True, c2tssa: bool = True, lqe: bool = True
     ) -> None:

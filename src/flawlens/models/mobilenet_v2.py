@@ -9,6 +9,8 @@ NAME, HIDDEN = "mobilenetv2_100.ra_in1k", 1280
 
 
 class MobileNetV2(PatchNetwork):
+    """A patch classifier for that number of defect `classes`."""
+
     starts_pretrained = True
 
     def __init__(self, classes: int) -> None:
@@ -17,7 +19,7 @@ class MobileNetV2(PatchNetwork):
         super().__init__(classes, HIDDEN)
         self.backbone = timm.create_model(NAME, num_classes=0)
 
-    def describe(self, grey: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def extract_features(self, grey: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         last, (early,) = self.backbone.forward_intermediates(grey.repeat(1, 3, 1, 1), indices=[2])  # type: ignore[operator]
         return early, last, last.mean(dim=(2, 3))
 

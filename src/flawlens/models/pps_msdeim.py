@@ -15,9 +15,9 @@ from torch.nn import functional
 
 from flawlens.models.deim_n import WIDTH, DeimN, HybridEncoder
 from flawlens.models.parts.conv import Conv
-from flawlens.models.parts.dense_prediction import doubled
-from flawlens.models.parts.hybrid_encoder import Aifi, halving, linear
-from flawlens.models.parts.timm_backbones import WIDTHS
+from flawlens.models.parts.dense_prediction import upsample2x
+from flawlens.models.parts.hybrid_encoder import Aifi, conv_bn, separable_downsample
+from flawlens.models.parts.timm_backbones import HGNET_WIDTHS
 from flawlens.models.parts.transformer import EncoderLayer, SelfAttention, sinusoids, to_map, to_tokens
 
 STEP = 3  # S of Eq. 7, in cells. A patch is two steps long
@@ -33,9 +33,9 @@ class Mdsc(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         hidden, self.residual = outputs // 4, inputs == outputs
-        self.bottleneck = linear(inputs, hidden)
+        self.bottleneck = conv_bn(inputs, hidden)
         self.scales = nn.ModuleList(
-            nn.Sequential(linear(hidden, hidden, kernel, groups=hidden), Conv(hidden, hidden, activation=nn.ReLU))
+            nn.Sequential(conv_bn(hidden, hidden, kernel, groups=hidden), Conv(hidden, hidden, activation=nn.ReLU))
             for kernel in (3, 5, 7)
         )
         self.merge = Conv(outputs, outputs, activation=nn.ReLU)
@@ -112,21 +112,27 @@ class Mfadpn(HybridEncoder):
     def __init__(self, attention: nn.Module, aggregation: Aggregation) -> None:
         super().__init__(attention)
         width = 3 * NARROW
-        self.from2, self.from3, self.from4 = Conv(WIDTHS[0], NARROW, 3, 2), Conv(WIDTHS[1], NARROW), Conv(WIDTH, NARROW)
+        self.from2, self.from3, self.from4 = (
+            Conv(HGNET_WIDTHS[0], NARROW, 3, 2),
+            Conv(HGNET_WIDTHS[1], NARROW),
+            Conv(WIDTH, NARROW),
+        )
         dilations = (1, 3, 5) if aggregation == "msfam" else (1, 1, 1)
         self.aggregate = Conv(width, width, 3) if aggregation == "conv" else Msfam(width, dilations)
-        self.to2, self.to3, self.shrink = Conv(width, NARROW), Conv(width, WIDTH), halving(width, WIDTH)
-        self.fuse2 = nn.Sequential(linear(NARROW, NARROW, 3, groups=NARROW), Conv(NARROW, WIDTH))
+        self.to2, self.to3, self.shrink = Conv(width, NARROW), Conv(width, WIDTH), separable_downsample(width, WIDTH)
+        self.fuse2 = nn.Sequential(conv_bn(NARROW, NARROW, 3, groups=NARROW), Conv(NARROW, WIDTH))
 
     def forward(self, levels: Sequence[Tensor]) -> list[Tensor]:
-        p4, _ = self.merge_downwards(levels)
-        gathered = [self.from2(levels[0]), self.from3(levels[1]), doubled(self.from4(p4))]
+        p4, _ = self.top_down_path(levels)
+        gathered = [self.from2(levels[0]), self.from3(levels[1]), upsample2x(self.from4(p4))]
         whole = self.aggregate(torch.cat(gathered, dim=1))  # Eq. 1
-        p2 = self.fuse2(levels[0] + doubled(self.to2(whole)))
+        p2 = self.fuse2(levels[0] + upsample2x(self.to2(whole)))
         return [p2, self.to3(whole), self.bottom_up(self.shrink(whole), p4)]
 
 
 class PpsMsDeim(DeimN):
+    """The options switch the paper's parts; see docs/papers/pps-msdeim.md."""
+
     def __init__(
         self,
         classes: int,

@@ -13,8 +13,12 @@ SMALLEST_TRAINING_SHARE = 0.25  # of a budget too short for what surrounds the t
 
 
 class Budget:
+    """The length of a run, in the `plan`'s epochs or minutes. It advances the `state`.
+
+    `started` is when this process began its work, in seconds on the monotonic clock.
+    """
+
     def __init__(self, plan: Plan, state: State, steps_per_epoch: int, started: float) -> None:
-        """`started` is when this process began its work, on the monotonic clock."""
         self._state = state
         self._origin = started - state.seconds
         self._seconds = plan.minutes and plan.minutes * 60
@@ -42,4 +46,5 @@ class Budget:
 
     @property
     def seconds_left(self) -> float | None:
+        """What is left of a budget in minutes; None for one in epochs."""
         return self._seconds - self._state.seconds if self._seconds else None

@@ -21,11 +21,15 @@ Header = TypeVar("Header")
 
 
 class Checkpoint(msgspec.Struct):
+    """The header of checkpoint.safetensors."""
+
     plan: Plan
     state: State
 
 
 class Weights(msgspec.Struct):
+    """The header of weights.safetensors: how to build the network, and what a fine-tuned card inherits."""
+
     architecture: str
     options: Options
     classes: list[str]
@@ -36,15 +40,17 @@ class Weights(msgspec.Struct):
 
 
 def save_checkpoint(path: Path, plan: Plan, state: State, tensors: dict[str, Tensor]) -> None:
+    """Write a run's `plan` and `state`, and its Trainer's `tensors`, at `path`."""
     _write(path, Checkpoint(plan, state), tensors)
 
 
 def load_checkpoint(path: Path) -> tuple[Checkpoint, dict[str, Tensor]]:
+    """The header and the tensors of the checkpoint at `path`."""
     return _read(path, Checkpoint)
 
 
 def save_weights(path: Path, plan: Plan, network: Network) -> None:
-    """Kernels are stored in fp16, which halves the file and is ample for a starting point."""
+    """Write the `plan`'s `network` at `path`. Kernels are in fp16, which is enough for a starting point."""
     tensors = {
         name: x.half() if x.is_floating_point() and x.ndim > 1 else x for name, x in network.state_dict().items()
     }
@@ -55,6 +61,7 @@ def save_weights(path: Path, plan: Plan, network: Network) -> None:
 
 
 def load_weights(path: Path) -> tuple[Weights, Network]:
+    """The header of the weights file at `path`, and its network, on the CPU and in training mode."""
     header, tensors = _read(path, Weights)
     with seeded():
         network = build(header.architecture, len(header.classes), header.options)
@@ -65,8 +72,11 @@ def load_weights(path: Path) -> tuple[Weights, Network]:
     return header, network
 
 
-def carry_over(source: Network, source_classes: list[str], target: Network, target_classes: list[str]) -> None:
-    """Copy a network's weights into one of the same shape. A class keeps its own if it has the same name."""
+def transfer_weights(source: Network, source_classes: list[str], target: Network, target_classes: list[str]) -> None:
+    """Copy the weights of `source` into `target`, which differs only in its classes.
+
+    A class that is in both lists keeps its weights. A new one keeps those that `target` has.
+    """
     weights = source.state_dict()
     per_class = set(target.class_layers())
     for layer_name, layer in target.named_modules():

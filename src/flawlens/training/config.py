@@ -1,4 +1,4 @@
-"""From what the user asked for to a plan and a network: new, fine-tuned from another run, or resumed."""
+"""A run's configuration: from the user's options to a Plan and a Trainer, for a new, fine-tuned or resumed run."""
 
 import random
 import tempfile
@@ -13,24 +13,25 @@ from flawlens.core.errors import FlawlensError
 from flawlens.core.model_card import Options
 from flawlens.datasets.dataset import Sample
 from flawlens.datasets.fingerprints import merge_fingerprints
-from flawlens.models.architectures import ARCHITECTURES, build, default_options, parse_options, task_of
-from flawlens.models.network import seeded
+from flawlens.models.architectures import ARCHITECTURES, build, default_options, network_class, parse_options
+from flawlens.models.network import seeded, to_images
 from flawlens.training import distributed
 from flawlens.training.batches import Batches
-from flawlens.training.checkpoints import carry_over, load_checkpoint, load_weights
-from flawlens.training.input_layout import Framing, choose_framing, frame_patches
+from flawlens.training.by_task import TRAINING
+from flawlens.training.checkpoints import load_checkpoint, load_weights, transfer_weights
+from flawlens.training.input_layout import InputLayout
 from flawlens.training.picture_cache import load_pictures
 from flawlens.training.recipes import DEFAULT_RECIPE, Recipe, recipe_named
 from flawlens.training.run_state import Plan, State
-from flawlens.training.trainer import Learner, to_images
+from flawlens.training.trainer import Trainer
 
 DEFAULT_ARCHITECTURE = "flawnet"
 EXAMPLES, EXAMPLE_SIDE, EXAMPLE_PIXELS = 64, 256, 10**8  # the last bounds the photos that they are cut from
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
-    """None leaves the choice to the data, the starting weights or the checkpoint."""
+class TrainConfig:
+    """The options of `flawlens.train`. None leaves the choice to the data, the starting weights or the checkpoint."""
 
     architecture: str | None
     options: Options
@@ -49,77 +50,81 @@ class Request:
     limits: list[str]
 
 
-def architecture_for(request: Request, checkpoint: Path | None) -> str:
+def architecture_for(config: TrainConfig, checkpoint: Path | None) -> str:
+    """The name of the architecture that the `config` trains, or that the `checkpoint` resumes."""
     if checkpoint:
         return load_checkpoint(checkpoint)[0].plan.architecture
-    if request.weights:
-        source = load_weights(request.weights)[0].architecture
-        if request.architecture not in (None, source):
-            raise FlawlensError(f"The model to start from is a {source}, not a {request.architecture}.")
+    if config.weights:
+        source = load_weights(config.weights)[0].architecture
+        if config.architecture not in (None, source):
+            raise FlawlensError(f"The model to start from is a {source}, not a {config.architecture}.")
         return source
     # A paper's recipe has the name of its architecture, which it trains unless another is asked for.
-    return request.architecture or (request.recipe if request.recipe in ARCHITECTURES else DEFAULT_ARCHITECTURE)
+    return config.architecture or (config.recipe if config.recipe in ARCHITECTURES else DEFAULT_ARCHITECTURE)
 
 
-def begin(
-    request: Request,
+def start_run(
+    config: TrainConfig,
     samples: Sequence[Sample],
     classes: list[str],
     data_fingerprint: str,
     trained_on: bytes,
     device: torch.device,
-) -> tuple[Plan, Learner]:
-    architecture = architecture_for(request, None)
-    limits, harden = request.limits, request.harden
-    if request.weights:
-        source, source_network = load_weights(request.weights)
-        if not _agree(source.architecture, request.options, source.options):
+) -> tuple[Plan, Trainer]:
+    """Plan a new run of the `config` on the training `samples`, and build its network on the `device`.
+
+    `data_fingerprint` identifies the data for `resume_run`. `trained_on` identifies the photos, for the card.
+    """
+    architecture = architecture_for(config, None)
+    limits, harden = config.limits, config.harden
+    if config.weights:
+        source, source_network = load_weights(config.weights)
+        if not _options_agree(source.architecture, config.options, source.options):
             raise FlawlensError("The model to start from has other options. Leave out --option, and they are kept.")
         options, trained_on, harden = source.options, trained_on + source.trained_on, harden or source.hardened
-        if terms := [
-            text for text in (source.credit, source.licence) if text not in (None, request.credit, request.licence)
-        ]:
-            limits = [*limits, f"Fine-tuned from a model with this credit and licence: {' '.join(map(str, terms))}"]
+        known = (config.credit, config.licence)
+        if terms := [text for text in (source.credit, source.licence) if text is not None and text not in known]:
+            limits = [*limits, f"Fine-tuned from a model with this credit and licence: {' '.join(terms)}"]
     else:
-        options = parse_options(architecture, request.options)
+        options = parse_options(architecture, config.options)
 
-    recipe = recipe_named(request.recipe or DEFAULT_RECIPE, architecture)
-    recipe = replace(recipe, harden=harden, batch_size=recipe.batch_size * distributed.size())
-    recipe = replace(recipe, quarter_turns=recipe.quarter_turns and not request.upright)
-    if task_of(architecture) != "patch_class":
-        framing = choose_framing(samples, request.input_size or recipe.input_size)
-    elif recipe.mosaic or recipe.mixup:
+    recipe = recipe_named(config.recipe or DEFAULT_RECIPE, architecture)
+    recipe = replace(recipe, harden=harden, batch_size=recipe.batch_size * distributed.world_size())
+    recipe = replace(recipe, quarter_turns=recipe.quarter_turns and not config.upright)
+    kind = network_class(architecture)
+    task = TRAINING[kind.task]
+    if (recipe.mosaic or recipe.mixup) and not task.can_mix:
         raise FlawlensError(f"The recipe {recipe.name} mixes pictures, which a patch classifier cannot learn from.")
-    else:
-        framing = frame_patches(samples, request.input_size)
+    layout = task.layout(samples, config.input_size or kind.patch_side or recipe.input_size)
     plan = Plan(
         architecture=architecture,
         options=options,
         classes=classes,
-        framing=framing,
+        layout=layout,
         recipe=recipe,
-        epochs=request.epochs or (None if request.minutes else recipe.epochs),
-        minutes=request.minutes,
-        seed=request.seed or 0,
+        epochs=config.epochs or (None if config.minutes else recipe.epochs),
+        minutes=config.minutes,
+        seed=config.seed or 0,
         data_fingerprint=data_fingerprint,
         trained_on=merge_fingerprints(trained_on),
-        mm_per_px=request.mm_per_px,
-        credit=request.credit,
-        licence=request.licence,
+        mm_per_px=config.mm_per_px,
+        credit=config.credit,
+        licence=config.licence,
         limits=limits,
     )
     with seeded(plan.seed):
         network = build(architecture, len(classes), options)
-        if request.weights:
-            carry_over(source_network, source.classes, network, classes)
-        elif network.starts_pretrained if request.pretrained is None else request.pretrained:
-            network.load_pretrained(examples(samples, framing, plan.seed))
-    return plan, Learner(network, plan.recipe, device)
+        if config.weights:
+            transfer_weights(source_network, source.classes, network, classes)
+        elif network.starts_pretrained if config.pretrained is None else config.pretrained:
+            network.load_pretrained(example_batch(samples, layout, plan.seed))
+    return plan, Trainer(network, plan.recipe, device)
 
 
-def resume(
-    request: Request, checkpoint: Path, data_fingerprint: str, device: torch.device
-) -> tuple[Plan, State, Learner]:
+def resume_run(
+    config: TrainConfig, checkpoint: Path, data_fingerprint: str, device: torch.device
+) -> tuple[Plan, State, Trainer]:
+    """Load the `checkpoint` onto the `device`. Refuse it if the `config` or the `data_fingerprint` has changed."""
     stored, tensors = load_checkpoint(checkpoint)
     plan = stored.plan
     if plan.data_fingerprint != data_fingerprint:
@@ -128,42 +133,42 @@ def resume(
             "Restore them, or start a new run."
         )
     settings = {
-        "--arch": (request.architecture, plan.architecture),
-        "--recipe": (request.recipe, plan.recipe.name),
-        "--harden": (",".join(request.harden) or None, ",".join(plan.recipe.harden)),
-        "--input-size": (request.input_size, plan.framing.input_size),
-        "--epochs": (request.epochs, plan.epochs),
-        "--minutes": (request.minutes, plan.minutes),
-        "--seed": (request.seed, plan.seed),
-        "--mm-per-px": (request.mm_per_px, plan.mm_per_px),
-        "--credit": (request.credit, plan.credit),
-        "--licence": (request.licence, plan.licence),
+        "--arch": (config.architecture, plan.architecture),
+        "--recipe": (config.recipe, plan.recipe.name),
+        "--harden": (",".join(config.harden) or None, ",".join(plan.recipe.harden)),
+        "--input-size": (config.input_size, plan.layout.input_size),
+        "--epochs": (config.epochs, plan.epochs),
+        "--minutes": (config.minutes, plan.minutes),
+        "--seed": (config.seed, plan.seed),
+        "--mm-per-px": (config.mm_per_px, plan.mm_per_px),
+        "--credit": (config.credit, plan.credit),
+        "--licence": (config.licence, plan.licence),
     }
-    for option, (asked, planned) in settings.items():
-        if asked not in (None, planned):
+    for option, (given, planned) in settings.items():
+        if given not in (None, planned):
             raise FlawlensError(
-                f"{checkpoint.parent} was not started with {option} {asked}, and a resumed run keeps its settings. "
+                f"{checkpoint.parent} was not started with {option} {given}, and a resumed run keeps its settings. "
                 "Leave the option out or, to train on from a finished run, use --from."
             )
-    if request.upright and plan.recipe.quarter_turns:
+    if config.upright and plan.recipe.quarter_turns:
         raise FlawlensError(f"{checkpoint.parent} was not started with --upright. Leave the option out.")
-    if not _agree(plan.architecture, request.options, plan.options):
+    if not _options_agree(plan.architecture, config.options, plan.options):
         raise FlawlensError(f"{checkpoint.parent} was started with other options. Leave out --option.")
     with seeded():
         network = build(plan.architecture, len(plan.classes), plan.options)
-    learner = Learner(network, plan.recipe, device)
-    learner.restore(tensors)
-    return plan, stored.state, learner
+    trainer = Trainer(network, plan.recipe, device)
+    trainer.load_state_dict(tensors)
+    return plan, stored.state, trainer
 
 
-def examples(samples: Sequence[Sample], framing: Framing, seed: int) -> torch.Tensor:
-    """One batch as training will show it, in windows small enough for any computer."""
-    room = EXAMPLE_PIXELS // int(framing.picture_size.median**2) + 1
+def example_batch(samples: Sequence[Sample], layout: InputLayout, seed: int) -> torch.Tensor:
+    """Images [B, 3, H, W] of the `samples` as training will show them, small enough for any computer."""
+    room = EXAMPLE_PIXELS // int(layout.picture_size.median**2) + 1
     chosen = random.Random(seed).sample(list(samples), min(len(samples), EXAMPLES, room))
-    pictures = load_pictures(chosen, framing, Path(tempfile.gettempdir()))
-    batches = Batches(*pictures, min(framing.input_size, EXAMPLE_SIDE), Recipe(batch_size=EXAMPLES), seed)
+    pictures = load_pictures(chosen, layout, Path(tempfile.gettempdir()))
+    batches = Batches(*pictures, min(layout.input_size, EXAMPLE_SIDE), Recipe(batch_size=EXAMPLES), seed)
     return to_images(batches.at(0, progress=0).pixels)
 
 
-def _agree(architecture: str, asked: Options, stored: Options) -> bool:
-    return parse_options(architecture, asked).items() <= (default_options(architecture) | stored).items()
+def _options_agree(architecture: str, given: Options, stored: Options) -> bool:
+    return parse_options(architecture, given).items() <= (default_options(architecture) | stored).items()

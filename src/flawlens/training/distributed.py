@@ -1,4 +1,7 @@
-"""The processes that `torchrun` starts for one run. A process on its own is a team of one, and leads it."""
+"""Distributed data-parallel training (DDP) under `torchrun`. Without it, the one process is the main process.
+
+Every process must call `all_reduce_sum`, `all_reduce_count`, `broadcast` and `barrier` in the same order.
+"""
 
 import os
 import warnings
@@ -11,27 +14,19 @@ import msgspec
 import torch
 from torch import Tensor, distributed, nn
 
-from flawlens.training.select_device import using
-
 Value = TypeVar("Value")
 
-LONGEST_WAIT = timedelta(hours=3)  # for the leader, while it validates and exports
+TIMEOUT = timedelta(hours=3)  # the others wait this long while the main process validates and exports
 
 
 @contextmanager
-def joined(device: torch.device) -> Iterator[None]:
-    """Take this process's place in the team, on its device."""
-    with using(device), _process_group(device):
-        yield
-
-
-@contextmanager
-def _process_group(device: torch.device) -> Iterator[None]:
+def process_group(device: torch.device) -> Iterator[None]:
+    """Join the other processes, if there are any, while the block lasts. This one trains on the `device`."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "MASTER_ADDR" not in os.environ or distributed.is_initialized():
         yield
         return
     nccl = device.type == "cuda" and distributed.is_nccl_available()
-    distributed.init_process_group("cpu:gloo,cuda:nccl" if nccl else "gloo", timeout=LONGEST_WAIT)
+    distributed.init_process_group("cpu:gloo,cuda:nccl" if nccl else "gloo", timeout=TIMEOUT)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Grad strides do not match")  # of 1x1 kernels, where both layouts agree
@@ -40,53 +35,55 @@ def _process_group(device: torch.device) -> Iterator[None]:
         distributed.destroy_process_group()
 
 
-def size() -> int:
+def world_size() -> int:
+    """The number of processes."""
     return distributed.get_world_size() if distributed.is_available() and distributed.is_initialized() else 1
 
 
 def rank() -> int:
-    return distributed.get_rank() if size() > 1 else 0
+    """This process's number, from 0."""
+    return distributed.get_rank() if world_size() > 1 else 0
 
 
-def leads() -> bool:
-    """The leader alone keeps the time, validates and writes."""
+def is_main_process() -> bool:
+    """Whether this is the one process that keeps the time, validates and writes."""
     return rank() == 0
 
 
-def own_part(batch_size: int) -> slice:
-    return slice(batch_size * rank() // size(), batch_size * (rank() + 1) // size())
+def shard(batch_size: int) -> slice:
+    """This process's rows in a batch of `batch_size` samples."""
+    return slice(batch_size * rank() // world_size(), batch_size * (rank() + 1) // world_size())
 
 
-def total(value: Tensor) -> Tensor:
-    """The sum over the team, without a gradient. Every member must ask, in the same order."""
-    if size() == 1:
-        return value.detach()
-    distributed.all_reduce(value := value.detach().clone())
-    return value
+def all_reduce_sum(value: Tensor) -> Tensor:
+    """The sum of `value` over all processes, without a gradient."""
+    total = value.detach().clone()
+    if world_size() > 1:
+        distributed.all_reduce(total)
+    return total
 
 
-def count(number: int) -> int:
-    return int(total(torch.tensor(int(number))))
+def all_reduce_count(number: int) -> int:
+    """The sum of `number` over all processes."""
+    return int(all_reduce_sum(torch.tensor(int(number))))
 
 
-def leaders(value: Value | None, kind: type[Value]) -> Value:
-    """The leader's value. It travels as JSON; PyTorch's own way would pickle it."""
-    if size() == 1 and value is not None:
+def broadcast(value: Value | None, kind: type[Value]) -> Value:
+    """The main process's `value`, of the type `kind`. It travels as JSON; PyTorch's own way would pickle it."""
+    if world_size() == 1 and value is not None:
         return value
-    content = msgspec.json.encode(value) if leads() else b""
-    message = torch.zeros(count(len(content)), dtype=torch.uint8)
+    content = msgspec.json.encode(value) if is_main_process() else b""
+    message = torch.zeros(all_reduce_count(len(content)), dtype=torch.uint8)
     message[: len(content)] = torch.tensor(list(content), dtype=torch.uint8)
     distributed.broadcast(message, 0)
     return msgspec.json.decode(message.numpy().tobytes(), type=kind)
 
 
-def wait() -> None:
-    """Until every member has come this far."""
-    count(0)
+def barrier() -> None:
+    """Wait until every process has come this far."""
+    all_reduce_count(0)
 
 
-def sharing_gradients(network: nn.Module) -> nn.Module:
-    """Its gradients are the mean over the team. BatchNorm sees each member's own samples."""
-    if size() == 1:
-        return network
-    return nn.parallel.DistributedDataParallel(network)
+def wrap_ddp(network: nn.Module) -> nn.Module:
+    """The `network` with its gradients averaged over the processes. BatchNorm sees each process's own samples."""
+    return network if world_size() == 1 else nn.parallel.DistributedDataParallel(network)

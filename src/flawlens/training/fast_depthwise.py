@@ -1,4 +1,4 @@
-"""Making training fast on its device."""
+"""A faster backward pass for depthwise convolutions on a CPU."""
 
 from typing import Any
 
@@ -8,19 +8,8 @@ from torch.nn import functional
 from torch.nn.grad import conv2d_weight
 
 
-def has_fast_bf16(device: torch.device) -> bool:
-    """Whether bf16 is done in hardware. Emulated, it is far slower than fp32."""
-    if device.type == "cuda":
-        with torch.cuda.device(device):  # the answer is for the current GPU
-            return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
-
-
-def prepare(network: nn.Module, device: torch.device) -> None:
-    """Move a network that will be trained to its device. It computes the same function as before."""
-    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    if device.type != "cpu":
-        return
+def use_fast_depthwise(network: nn.Module) -> None:
+    """Replace the `network`'s slow depthwise layers, in place. It computes the same function as before."""
     for layer in network.modules():
         if type(layer) is nn.Conv2d and _has_slow_gradient(layer):
             layer.__class__ = _DepthwiseConv
@@ -56,11 +45,11 @@ class _Depthwise(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
         x, weight = ctx.saved_tensors
         channels, _, rows, columns = weight.shape
-        spread = gradient
+        dilated = gradient
         if ctx.stride != (1, 1):
-            spread = torch.zeros_like(x)
-            spread[:, :, :: ctx.stride[0], :: ctx.stride[1]] = gradient
-        of_input = functional.conv2d(spread, weight.flip(2, 3), None, 1, ctx.padding, groups=channels)
+            dilated = torch.zeros_like(x)
+            dilated[:, :, :: ctx.stride[0], :: ctx.stride[1]] = gradient
+        input_gradient = functional.conv2d(dilated, weight.flip(2, 3), None, 1, ctx.padding, groups=channels)
 
         # The kernel's gradient, three columns at a time.
         padded = functional.pad(x, (ctx.padding[1], ctx.padding[1], ctx.padding[0], ctx.padding[0]))
@@ -70,4 +59,4 @@ class _Depthwise(torch.autograd.Function):
             seen = padded[..., first : first + x.shape[3] + width - 1].contiguous(memory_format=torch.channels_last)
             shape = (channels, 1, rows, width)
             parts.append(conv2d_weight(seen, shape, gradient, ctx.stride, groups=channels))
-        return of_input, torch.cat(parts, dim=3), None, None
+        return input_gradient, torch.cat(parts, dim=3), None, None

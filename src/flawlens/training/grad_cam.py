@@ -5,20 +5,19 @@ from torch.nn import functional
 
 from flawlens.core.array_types import Floats, Pixels
 from flawlens.models.fdc_yolo import HighPass
-from flawlens.models.network import Network
-from flawlens.training.trainer import to_images
+from flawlens.models.network import Network, to_images
 
 
-def grad_cam(network: Network, tile: Pixels, floors: Floats) -> Floats:
-    """The heat [H, W] of an input. A class with a floor above 1 is left out.
+def grad_cam(network: Network, tile: Pixels, thresholds: Floats) -> Floats:
+    """The `network`'s heat map [H, W] for a `tile` [H, W, 3]. A class whose threshold is above 1 is left out.
 
-    It explains the logits of all candidates that reach their floor or, if none does, of the best.
+    It explains the logits of all candidates that reach their class's `thresholds` or, if none does, of the best.
     """
     prediction = network(to_images(torch.tensor(tile[None])))
-    limits = torch.tensor(floors)
+    limits = torch.tensor(thresholds)
     scores = prediction.scores()[0].detach() * (limits <= 1)
     chosen = scores >= limits
-    logits = prediction.logits[0, :, : len(floors)]
+    logits = prediction.logits[0, :, : len(thresholds)]
     target = logits[chosen if chosen.any() else scores == scores.max()].sum()
     gradients = torch.autograd.grad(target, prediction.maps, materialize_grads=True)
     heat = torch.zeros(tile.shape[:2])
@@ -30,7 +29,7 @@ def grad_cam(network: Network, tile: Pixels, floors: Floats) -> Floats:
 
 
 def high_frequencies(network: Network, tile: Pixels) -> Floats | None:
-    """What FDC-YOLO's HFM sees, through its learnt filter; None for a network without one."""
+    """The map [H, W] that FDC-YOLO's HFM sees in the `tile`; None for a `network` without an HFM."""
     for layer in network.modules():
         if isinstance(layer, HighPass):
             with torch.no_grad():

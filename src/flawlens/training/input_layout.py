@@ -20,7 +20,9 @@ VISIBLE_DEFECT = 16  # input pixels: two cells of the finest feature map
 TOLERATED_SHRINKING = 0.8  # of the wanted scale, before whole pictures give way to crops
 
 
-class Framing(msgspec.Struct, frozen=True):
+class InputLayout(msgspec.Struct, frozen=True):
+    """How pictures are shown to the network. Each field goes to the card's field of the same name."""
+
     input_size: int
     whole_pictures: bool
     crop_scale: float | None
@@ -28,7 +30,8 @@ class Framing(msgspec.Struct, frozen=True):
     defect_size: Spread
 
     def describe(self) -> str:
-        views = ["whole pictures"] * self.whole_pictures
+        """One line for the user."""
+        views = ["whole pictures"] if self.whole_pictures else []
         if self.crop_scale:
             views.append(
                 f"crops at {self.crop_scale:.2f} of full size, since the photos are large beside their defects"
@@ -37,6 +40,7 @@ class Framing(msgspec.Struct, frozen=True):
 
 
 def check_input_size(input_size: int | None) -> None:
+    """Refuse an `input_size`, in pixels, that the networks cannot take."""
     if input_size is not None and (input_size % STRIDE or not INPUT_LIMITS[0] <= input_size <= INPUT_LIMITS[1]):
         raise FlawlensError(
             f"The input size must be a multiple of {STRIDE} from {INPUT_LIMITS[0]} to {INPUT_LIMITS[1]}, "
@@ -44,37 +48,40 @@ def check_input_size(input_size: int | None) -> None:
         )
 
 
-def choose_framing(samples: Sequence[Sample], input_size: int | None = None) -> Framing:
-    """Shrink as far as keeps the small defects of every class visible. If that is still too large, crop."""
+def choose_layout(samples: Sequence[Sample], input_size: int | None = None) -> InputLayout:
+    """A detector's layout for the training `samples`, at the user's `input_size` in pixels if there is one.
+
+    Pictures shrink as far as the small defects of every class stay visible. If they are still too large, they are
+    cropped.
+    """
     check_input_size(input_size)
     boxes = np.concatenate([sample.labels.xyxy for sample in samples])
     class_id = np.concatenate([sample.labels.class_id for sample in samples])
     defect = np.sqrt(area(boxes))
-    of_picture = np.concatenate([np.full(len(sample.labels), sample.long_side) for sample in samples])
+    picture_side = np.concatenate([np.full(len(sample.labels), sample.long_side) for sample in samples])
     pictures, defects = _spread(np.array([sample.long_side for sample in samples], float)), _spread(defect)
 
-    def small(sizes: Floats) -> float:
-        return min(float(np.percentile(sizes[class_id == each], 25)) for each in np.unique(class_id))
+    def by_class(values: Floats, percentile: int) -> list[float]:
+        return [float(np.percentile(values[class_id == each], percentile)) for each in np.unique(class_id)]
 
     # The long side that keeps the small defects visible. Enlarging would add no detail.
-    wanted = min(VISIBLE_DEFECT / small(defect / of_picture), pictures.high)
+    wanted = min(VISIBLE_DEFECT / min(by_class(defect / picture_side, 25)), pictures.high)
     if wanted * TOLERATED_SHRINKING <= max(input_size or 0, LARGEST_INPUT):
-        return Framing(input_size or _input_for(wanted), True, None, pictures, defects)
+        return InputLayout(input_size or _input_for(wanted), True, None, pictures, defects)
 
-    scale = round(min(1.0, VISIBLE_DEFECT / small(defect)), 4)
-    longest = scale * max(
-        float(np.percentile(sides(boxes[class_id == each]).max(axis=1), 90)) for each in np.unique(class_id)
-    )
+    scale = round(min(1.0, VISIBLE_DEFECT / min(by_class(defect, 25))), 4)
+    longest = scale * max(by_class(sides(boxes).max(axis=1), 90))
     size = input_size or _input_for(2 * longest)
     # Defects that no crop can hold are learnt from whole pictures, mixed in.
-    return Framing(size, longest > size, scale, pictures, defects)
+    return InputLayout(size, longest > size, scale, pictures, defects)
 
 
-def frame_patches(patches: Sequence[Sample], input_size: int | None) -> Framing:
+def patch_layout(patches: Sequence[Sample], input_size: int | None) -> InputLayout:
+    """A patch classifier's layout for the training `patches`. Any other `input_size` than theirs is refused."""
     if input_size not in (None, PATCH_SIDE):
         raise FlawlensError(f"A patch classifier's input is {PATCH_SIDE} px. Leave out --input-size.")
     lengths = np.array([(patch.long_side, source_side(patch)) for patch in patches], float)
-    return Framing(PATCH_SIDE, True, None, _spread(lengths[:, 0]), _spread(lengths[:, 1]))
+    return InputLayout(PATCH_SIDE, True, None, _spread(lengths[:, 0]), _spread(lengths[:, 1]))
 
 
 def _input_for(length: float) -> int:

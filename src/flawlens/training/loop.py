@@ -1,4 +1,4 @@
-"""The training loop, which every architecture shares."""
+"""The training loop, which every architecture shares, with its validation and its checkpoints."""
 
 import random
 import time
@@ -7,24 +7,22 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 
 from flawlens.datasets.dataset import Sample
-from flawlens.evaluation.average_precision import coco_precision
-from flawlens.evaluation.patch_metrics import score_patches
 from flawlens.reporting.progress import Update
 from flawlens.runtime.model import Model
-from flawlens.runtime.nms import apply_thresholds
 from flawlens.training import distributed
 from flawlens.training.batches import Batches
 from flawlens.training.budget import Budget
-from flawlens.training.run_state import Point, State
-from flawlens.training.trainer import Learner
+from flawlens.training.by_task import TRAINING
+from flawlens.training.run_state import HistoryRow, State
+from flawlens.training.trainer import Trainer
 
-POINTS, VALIDATIONS = 50, 10  # in the history of a run
+HISTORY_ROWS, VALIDATIONS = 50, 10  # in a run
 CHECKPOINT_SECONDS = 20
 VALIDATION_SHARE, SHORTEST_VALIDATION = 0.06, 2.0  # of the training time; in seconds
 
 
 def fit(
-    learner: Learner,
+    trainer: Trainer,
     batches: Batches,
     state: State,
     budget: Budget,
@@ -32,51 +30,57 @@ def fit(
     save: Callable[[], None],
     update: Update,
 ) -> None:
+    """Train on the `batches` until the `budget` is spent, and keep the `state` up to date.
+
+    Only the main process calls `validate` for the scores, `save` for a checkpoint, and `update` for the progress bar.
+    """
     losses: dict[str, list[float]] = defaultdict(list)
-    saved = state.seconds
+    saved_at, shard = state.seconds, distributed.shard(batches.recipe.batch_size)
     while state.progress < 1:
         before = state.progress
-        batch = batches.at(state.step, before, learner.device, distributed.own_part(batches.recipe.batch_size))
-        for name, value in learner.learn(batch, state.step, before).items():
+        batch = batches.at(state.step, before, trainer.device, shard)
+        for name, value in trainer.train_step(batch, state.step, before).items():
             losses[name].append(value)
         budget.advance()
-        state.progress = distributed.leaders(state.progress, float)
-        if not distributed.leads():
+        state.progress = distributed.broadcast(state.progress, float)
+        if not distributed.is_main_process():
             continue
 
         epoch = state.step / batches.per_epoch
-        if int(state.progress * POINTS) > int(before * POINTS):
-            point = Point(epoch, state.seconds, {name: fmean(values) for name, values in losses.items()})
+        if int(state.progress * HISTORY_ROWS) > int(before * HISTORY_ROWS):
+            row = HistoryRow(epoch, state.seconds, {name: fmean(values) for name, values in losses.items()})
             if int(state.progress * VALIDATIONS) > int(before * VALIDATIONS):
-                point.scores = validate()
-            state.history.append(point)
+                row.scores = validate()
+            state.history.append(row)
             losses.clear()
-        if state.seconds - saved >= CHECKPOINT_SECONDS or state.progress >= 1:
+        if state.seconds - saved_at >= CHECKPOINT_SECONDS or state.progress >= 1:
             save()
-            saved = state.seconds
-        update(state.progress, _describe(state, epoch), budget.seconds_left)
+            saved_at = state.seconds
+        update(state.progress, _status_line(state, epoch), budget.seconds_left)
 
 
-def watch(detector: Model, val: Sequence[Sample], state: State) -> dict[str, float]:
-    """Scores for the curves, which steer nothing. The first call settles how many pictures there is time for."""
-    samples = random.Random(0).sample(list(val), len(val))[: state.watched or None]
-    card, started, predictions = detector.card, time.monotonic(), []
+def validate(model: Model, val: Sequence[Sample], state: State) -> dict[str, float]:
+    """The `model`'s scores on `val`, by name. They are for the curves, and do not change the training.
+
+    The first call stores in the `state` how many pictures there is time for. Later calls score the same ones.
+    """
+    samples = random.Random(0).sample(list(val), len(val))[: state.validation_pictures or None]
+    allowed = max(SHORTEST_VALIDATION, VALIDATION_SHARE * state.seconds)
+    started, predictions = time.monotonic(), []
     for sample in samples:
-        predictions += detector.predict([sample.read()], tile=detector.task.sample_tiling or "auto")
-        allowed = max(SHORTEST_VALIDATION, VALIDATION_SHARE * state.seconds)
-        if not state.watched and time.monotonic() - started > allowed:
+        predictions += model.predict([sample.read()], tile=model.task.sample_tiling or "auto")
+        if not state.validation_pictures and time.monotonic() - started > allowed:
             break
-    state.watched = len(predictions)
+    state.validation_pictures = len(predictions)
     state.validation_seconds = (time.monotonic() - started) * len(val) / len(predictions)
-    if card.task == "patch_class":
-        return dict([score_patches(samples[: len(predictions)], predictions, card.classes, card, "val").headline])
-    found = [apply_thresholds(each.found, detector.thresholds(0)) for each in predictions]
-    precision = coco_precision(samples[: len(found)], found, len(card.classes))
-    scores = {"mAP50": precision.average(iou50=True), "mAP50-95": precision.average(iou50=False)}
-    return {name: value for name, value in scores.items() if value is not None}
+    return TRAINING[model.card.task].curve_scores(model, samples[: len(predictions)], predictions)
 
 
-def _describe(state: State, epoch: float) -> str:
-    scored = next((point.scores for point in reversed(state.history) if point.scores), {})
-    loss = f", loss {sum(state.history[-1].losses.values()):.2f}" if state.history else ""
-    return f"epoch {epoch:.1f}{loss}" + next((f", {name} {100 * value:.1f}" for name, value in scored.items()), "")
+def _status_line(state: State, epoch: float) -> str:
+    parts = [f"epoch {epoch:.1f}"]
+    if state.history:
+        parts.append(f"loss {sum(state.history[-1].losses.values()):.2f}")
+    if scored := [row.scores for row in state.history if row.scores]:
+        name, value = next(iter(scored[-1].items()))
+        parts.append(f"{name} {100 * value:.1f}")
+    return ", ".join(parts)

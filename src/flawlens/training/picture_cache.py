@@ -1,4 +1,4 @@
-"""The training pictures, decoded once at the scale that the network sees them in."""
+"""The training pictures, decoded once at the network's scale and kept in a memory-mapped file."""
 
 import math
 import tempfile
@@ -8,30 +8,32 @@ from pathlib import Path
 
 import numpy as np
 
-from flawlens.core.array_types import Floats, Ints, Pixels
+from flawlens.core.array_types import Floats, Pixels
+from flawlens.core.detections import Detections
 from flawlens.core.model_card import PADDING_GREY
 from flawlens.core.parallel import cores, map_in_order
 from flawlens.datasets.dataset import Sample
 from flawlens.media.image_ops import rescale
-from flawlens.training.input_layout import Framing
+from flawlens.training.input_layout import InputLayout
 
 
 @dataclass(frozen=True, eq=False)
 class Picture:
+    """A decoded training picture [H, W, 3], with its labels in those pixels."""
+
     pixels: Pixels
-    boxes: Floats  # [N, 4]
-    class_id: Ints  # [N]
+    labels: Detections
 
 
-def load_pictures(samples: Sequence[Sample], framing: Framing, scratch: Path) -> tuple[list[Picture], list[Picture]]:
-    """The pictures to show whole and those to crop from; either list may be empty.
+def load_pictures(samples: Sequence[Sample], layout: InputLayout, scratch: Path) -> tuple[list[Picture], list[Picture]]:
+    """Decode the `samples` for the `layout`. Returns those to show whole and those to crop; either list may be empty.
 
-    The pixels are mapped from a nameless file in `scratch`, so a data set may be larger than memory.
+    The pixels are mapped from a nameless file in the folder `scratch`, so a data set may be larger than memory.
     """
 
     def decode(sample: Sample) -> list[Pixels]:
         pixels = _hide_ignored(sample.read(), sample)
-        scales = [framing.input_size / sample.long_side if framing.whole_pictures else None, framing.crop_scale]
+        scales = [layout.input_size / sample.long_side if layout.whole_pictures else None, layout.crop_scale]
         return [np.ascontiguousarray(rescale(pixels, scale)) for scale in scales if scale]
 
     places = []
@@ -45,12 +47,11 @@ def load_pictures(samples: Sequence[Sample], framing: Framing, scratch: Path) ->
 
     pictures = []
     for sample, start, (height, width, _) in places:
-        scale = np.array([width / sample.width, height / sample.height] * 2, np.float32)
         pixels = store[start : start + height * width * 3].reshape(height, width, 3)
-        pictures.append(Picture(pixels, sample.labels.xyxy * scale, sample.labels.class_id))
-    if framing.whole_pictures and framing.crop_scale:
+        pictures.append(Picture(pixels, sample.labels.transform((width / sample.width, height / sample.height))))
+    if layout.whole_pictures and layout.crop_scale:
         return pictures[0::2], pictures[1::2]
-    return (pictures, []) if framing.whole_pictures else ([], pictures)
+    return (pictures, []) if layout.whole_pictures else ([], pictures)
 
 
 def _hide_ignored(pixels: Pixels, sample: Sample) -> Pixels:

@@ -12,7 +12,7 @@ DEFAULT_RECIPE = "default"
 
 
 class Recipe(msgspec.Struct, frozen=True, kw_only=True):
-    """Times are shares of the run, so that a schedule keeps its shape under any budget."""
+    """The hyperparameters of a run. Times are shares of the run, so a schedule keeps its shape under any budget."""
 
     name: str = DEFAULT_RECIPE
     epochs: int | None = None  # these two apply unless the user gives their own; None leaves them to the data
@@ -23,7 +23,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     learning_rate: float = 2e-3
     backbone_rate: float = 1.0  # share of the learning rate
     momentum: float = 0.9
-    largest_gradient: float = 10.0
+    max_grad_norm: float = msgspec.field(default=10.0, name="largest_gradient")
     loss_grows_with_batch: bool = False  # YOLO's convention, which its SGD rates go with
     weight_decay: float = 0.05
     warm_up: float = 0.03
@@ -40,25 +40,25 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     zoom_in: float = 1.4
     stretch: float = 1.15  # and the aspect ratio by this factor either way
     shift: float = 0.1  # share of the input
-    flip_across: float = 0.5
-    flip_down: float = 0.5
+    flip_horizontal: float = msgspec.field(default=0.5, name="flip_across")
+    flip_vertical: float = msgspec.field(default=0.5, name="flip_down")
     brightness: float = 0.3  # these three are the largest relative change
     contrast: float = 0.3
     saturation: float = 0.4
     hue: float = 0.0  # share of a full turn
     white_balance: float = 0.0  # the largest relative change of red, and of blue
     quarter_turns: bool = False
-    noise: float = 0.0  # the largest spread, in grey levels
-    harden: tuple[str, ...] = ()  # conditions that spoil some of the samples
+    noise: float = 0.0  # the largest standard deviation, in grey levels
+    harden: tuple[str, ...] = ()  # the corruptions that are applied to some of the samples
 
     label_smoothing: float = 0.1  # for patch classifiers
-    class_weight: float = 1.0  # these four are for heads on a grid
+    class_weight: float = 1.0  # these four are for dense heads
     box_weight: float = 2.5
     dfl_weight: float = 0.75
     domain_weight: float = 0.5
 
-    def rate_at(self, progress: float) -> float:
-        """The learning rate when this share of the run is done."""
+    def learning_rate_at(self, progress: float) -> float:
+        """The learning rate when the share `progress` of the run is done."""
         if self.decay == "steps":
             share = self.final_rate ** (max(progress - self.warm_up, 0) // self.step_every)
         else:
@@ -85,7 +85,7 @@ _DFELD_YOLO = Recipe(
     zoom_out=2.0,
     zoom_in=1.5,
     stretch=1.0,
-    flip_down=0.0,
+    flip_vertical=0.0,
     brightness=0.4,
     contrast=0.0,
     saturation=0.7,
@@ -106,14 +106,14 @@ _DEIM_N = Recipe(
     learning_rate=8e-4,
     backbone_rate=0.5,
     weight_decay=1e-4,
-    largest_gradient=0.1,
+    max_grad_norm=0.1,
     warm_up=0.02,
     hold=0.5,
     final_rate=0.5,
     mosaic_until=0.5,
     mixup=0.5,
     mixup_until=0.5,
-    flip_down=0.0,
+    flip_vertical=0.0,
 )
 _UNAUGMENTED = Recipe(
     mosaic=0,
@@ -121,8 +121,8 @@ _UNAUGMENTED = Recipe(
     zoom_in=1,
     stretch=1,
     shift=0,
-    flip_across=0,
-    flip_down=0,
+    flip_horizontal=0,
+    flip_vertical=0,
     brightness=0,
     contrast=0,
     saturation=0,
@@ -149,8 +149,8 @@ _ED_NET = replace(
     decay="steps",
     final_rate=0.6,
     step_every=10 / 30,
-    flip_across=0.5,
-    flip_down=0.5,
+    flip_horizontal=0.5,
+    flip_vertical=0.5,
     quarter_turns=True,
     noise=8.0,
 )
@@ -160,7 +160,7 @@ RECIPES = [_DEFAULT, _DFELD_YOLO, _FDC_YOLO, _GSDD_NET, _DEIM_N, _PPS_MSDEIM, _E
 
 _FOR_FLAWNET = replace(_DEFAULT, optimiser="muon", learning_rate=4e-3)
 # Dense O2O is mosaic and mixup: with one query for each label, more labels in a sample are more to learn from.
-_FOR_QUERIES = replace(
+_FOR_TRANSFORMERS = replace(
     _DEFAULT, learning_rate=1e-3, batch_size=8, hold=0.4, mosaic_until=0.7, mixup=0.15, mixup_until=0.5
 )
 # A sliding window seldom has its defect in the middle, hence the shift.
@@ -170,14 +170,15 @@ _FOR_PATCHES = Recipe(
 _DEFAULTS = {
     "flawnet": _FOR_FLAWNET,
     "flawnet-tiny": _FOR_FLAWNET,
-    "deim-n": _FOR_QUERIES,
-    "pps-msdeim": _FOR_QUERIES,
+    "deim-n": _FOR_TRANSFORMERS,
+    "pps-msdeim": _FOR_TRANSFORMERS,
     "ed-net": _FOR_PATCHES,
     "mobilenet-v2": _FOR_PATCHES,
 }
 
 
 def recipe_named(name: str, architecture: str = "") -> Recipe:
+    """The recipe of this `name`. The default one depends on the `architecture`."""
     if name == DEFAULT_RECIPE and architecture in _DEFAULTS:
         return _DEFAULTS[architecture]
     for recipe in RECIPES:

@@ -5,15 +5,17 @@ import msgspec
 from flawlens.core.model_card import Card, Options
 from flawlens.evaluation.default_thresholds import EVEN_ODDS
 from flawlens.models.network import Network
-from flawlens.training.input_layout import Framing
+from flawlens.training.input_layout import InputLayout
 from flawlens.training.recipes import Recipe
 
 
 class Plan(msgspec.Struct, frozen=True, kw_only=True):
+    """The settings of a run. They are fixed when it starts."""
+
     architecture: str
     options: Options = {}
     classes: list[str]
-    framing: Framing
+    layout: InputLayout = msgspec.field(name="framing")
     recipe: Recipe
     epochs: int | None  # the budget is this or `minutes`; with neither, the size of the data decides
     minutes: float | None
@@ -26,7 +28,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     limits: list[str] = []
 
     def card(self, network: Network) -> Card:
-        """The card as far as it is known before training."""
+        """The card of the plan's `network`, as far as it is known before training."""
         return Card(
             architecture=self.architecture,
             options=self.options,
@@ -42,12 +44,12 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
             credit=self.credit,
             licence=self.licence,
             limits=self.limits,
-            **msgspec.structs.asdict(self.framing),
+            **msgspec.structs.asdict(self.layout),
         )
 
 
-class Point(msgspec.Struct):
-    """A row of the run's history."""
+class HistoryRow(msgspec.Struct):
+    """A row of history.csv: the mean losses since the last row, and validation scores if there are any."""
 
     epoch: float
     seconds: float
@@ -56,9 +58,11 @@ class Point(msgspec.Struct):
 
 
 class State(msgspec.Struct):
+    """How far a run has come."""
+
     step: int = 0
     progress: float = 0  # from 0 to 1; the schedule follows this
     seconds: float = 0  # spent so far, over all resumptions
-    watched: int = 0  # how many validation pictures are scored along the way
+    validation_pictures: int = msgspec.field(default=0, name="watched")  # how many are scored during training
     validation_seconds: float = 0  # what scoring all of them would take
-    history: list[Point] = []
+    history: list[HistoryRow] = []

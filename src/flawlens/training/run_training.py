@@ -1,4 +1,4 @@
-"""Carrying out a plan: train, then write the run folder."""
+"""A whole training run: train, export, and write the run folder."""
 
 import hashlib
 from collections.abc import Sequence
@@ -23,91 +23,94 @@ from flawlens.runtime.model import Model
 from flawlens.training import distributed
 from flawlens.training.batches import Batches
 from flawlens.training.budget import Budget
+from flawlens.training.by_task import TRAINING
 from flawlens.training.checkpoints import save_checkpoint, save_weights
-from flawlens.training.loop import fit, watch
+from flawlens.training.loop import fit, validate
 from flawlens.training.picture_cache import load_pictures
-from flawlens.training.run_state import Plan, Point, State
+from flawlens.training.run_state import HistoryRow, Plan, State
 from flawlens.training.to_onnx import TorchEngine, calibration_sets, check_export, to_onnx
-from flawlens.training.trainer import DivergedError, Learner
+from flawlens.training.trainer import DivergedError, Trainer
 
 
-def carry_out(
+def run_training(
     plan: Plan,
     state: State,
-    learner: Learner,
+    trainer: Trainer,
     train: Sequence[Sample],
     val: Sequence[Sample],
     folder: Path,
     started: float,
     progress: Progress,
 ) -> Evaluation | None:
-    """`started` is when the work began, on the monotonic clock. Only the team's leader writes, and has a result."""
-    _check_team(plan, state)
-    check_export(learner.average, plan.framing.input_size)
-    pictures = load_pictures(train, plan.framing, folder)
-    batches = Batches(*pictures, plan.framing.input_size, plan.recipe, plan.seed, square=learner.network.fixed_input)
+    """Follow the `plan` from its `state` on the `train` samples, and write the run into `folder`.
+
+    `started` is when the work began, in seconds on the monotonic clock. Returns the exported model's scores on `val`.
+    Under DDP only the main process writes, and the others return None.
+    """
+    _check_processes(plan, state)
+    check_export(trainer.ema.network, plan.layout.input_size)
+    pictures = load_pictures(train, plan.layout, folder)
+    batches = Batches(*pictures, plan.layout.input_size, plan.recipe, plan.seed, square=trainer.network.fixed_input)
     budget = Budget(plan, state, batches.per_epoch, started)
     length = f"{budget.epochs} epoch{'s' * (budget.epochs > 1)}" if budget.epochs else f"{plan.minutes:g} minutes"
     others = (
-        f" with {distributed.size()} processes and batches of {plan.recipe.batch_size}"
-        if distributed.size() > 1
+        f" with {distributed.world_size()} processes and batches of {plan.recipe.batch_size}"
+        if distributed.world_size() > 1
         else ""
     )
-    progress.say(f"Training {plan.architecture} for {length} on {learner.device}{others}, in {folder}")
+    progress.say(f"Training {plan.architecture} for {length} on {trainer.device}{others}, in {folder}")
 
     def save() -> None:
-        if distributed.leads():
-            save_checkpoint(folder / CHECKPOINT, plan, state, learner.tensors())
+        if distributed.is_main_process():
+            save_checkpoint(folder / CHECKPOINT, plan, state, trainer.state_dict())
 
     save()
-    validate = partial(watch, Model(TorchEngine(learner.average, plan.card(learner.network))), val, state)
+    model = Model(TorchEngine(trainer.ema.network, plan.card(trainer.network)))
     with progress.bar("Training", state.progress) as update:
         try:
-            fit(learner, batches, state, budget, validate, save, update)
+            fit(trainer, batches, state, budget, partial(validate, model, val, state), save, update)
         except DivergedError as error:
-            if distributed.leads():  # the step that failed has not reached the average
-                save_weights(folder / WEIGHTS, plan, learner.average)
-            distributed.wait()  # torchrun would kill the leader as soon as another had failed
+            if distributed.is_main_process():  # the step that failed has not reached the EMA
+                save_weights(folder / WEIGHTS, plan, trainer.ema.network)
+            distributed.barrier()  # torchrun would kill the main process as soon as another had failed
             raise FlawlensError(
                 f"{error} The last good weights are kept: start a new run with --from {folder}."
             ) from None
 
-    if not distributed.leads():
+    if not distributed.is_main_process():
         return None
     progress.say("Exporting, and validating the exported file")
-    save_weights(folder / WEIGHTS, plan, learner.average)
+    save_weights(folder / WEIGHTS, plan, trainer.ema.network)
     _write_history(state.history, folder)
-    card = _describe(plan.card(learner.network), train, val, state.step / batches.per_epoch)
+    card = _trained_card(model.card, train, val, state.step / batches.per_epoch)
     recipe, at_input_scale = plan.recipe, [each.pixels for each in batches.cropped or batches.whole]
     data = OodData(train, val, at_input_scale, recipe.quarter_turns, recipe.brightness, recipe.white_balance)
-    evaluation = finalise(
-        to_onnx(learner.average, card.input_size), card, calibration_sets(batches), data, folder / MODEL
-    )
+    graph = to_onnx(trainer.ema.network, card.input_size)
+    evaluation = finalise(graph, card, calibration_sets(batches), data, folder / MODEL)
     write_evaluation(evaluation, folder)
     return evaluation
 
 
-def _check_team(plan: Plan, state: State) -> None:
+def _check_processes(plan: Plan, state: State) -> None:
     own = hashlib.sha256(msgspec.json.encode([replace(plan, trained_on=b""), state.step])).hexdigest()
-    if distributed.count(own != distributed.leaders(own, str)):
+    if distributed.all_reduce_count(own != distributed.broadcast(own, str)):
         raise FlawlensError("The processes do not all have the same data, options and checkpoint.")
-    if distributed.size() > plan.recipe.batch_size:
+    if distributed.world_size() > plan.recipe.batch_size:
         raise FlawlensError(f"The run has batches of {plan.recipe.batch_size}. That is too few to share out.")
 
 
-def _describe(card: Card, train: Sequence[Sample], val: Sequence[Sample], epochs: float) -> Card:
+def _trained_card(card: Card, train: Sequence[Sample], val: Sequence[Sample], epochs: float) -> Card:
     clean = sum(sample.is_clean for sample in train)
-    limits = []
+    task, limits = TRAINING[card.task], []
     if card.crop_scale:
         mixed = ", mixed with whole pictures" if card.whole_pictures else ""
         limits.append(f"Trained on {card.input_size} px crops at {card.crop_scale:.2f} of full size{mixed}.")
-    if card.task == "patch_class":
-        limits.append("Its scores are for single patches. Slid over a photo, it sees thousands and flags far more.")
-    if (card.task == "patch_class") and not clean:
-        limits.append("It has seen no normal patch, so it takes every patch for a defect.")
+    limits += task.limits
+    if task.limit_without_clean and not clean:
+        limits.append(task.limit_without_clean)
     elif not any(sample.is_clean for sample in val):
         unseen = "Validation" if clean else "Training and validation"
-        limits.append(f"{unseen} had no clean pictures, so how often it flags a sound part is unmeasured.")
+        limits.append(f"{unseen} had no clean pictures, so how often it flags a good part is unmeasured.")
     if not any(len(sample.labels) for sample in val):
         limits.append("Validation had no defective pictures, so how often it passes a defective part is unmeasured.")
     return replace(
@@ -119,16 +122,14 @@ def _describe(card: Card, train: Sequence[Sample], val: Sequence[Sample], epochs
     )
 
 
-def _write_history(history: list[Point], folder: Path) -> None:
-    losses = {name: [(point.epoch, point.losses[name]) for point in history] for name in history[0].losses}
-    scored = [point for point in history if point.scores]
-    scores = {
-        name: [(point.epoch, point.scores[name]) for point in scored] for name in (scored[0].scores if scored else [])
-    }
+def _write_history(history: list[HistoryRow], folder: Path) -> None:
+    losses = {name: [(row.epoch, row.losses[name]) for row in history] for name in history[0].losses}
+    scored = [row for row in history if row.scores]
+    scores = {name: [(row.epoch, row.scores[name]) for row in scored] for name in (scored[0].scores if scored else [])}
     plot_training(losses, scores, folder / CURVES)
-    rows = (
-        [round(value, 4) for value in (point.epoch, point.seconds, *point.losses.values(), *point.scores.values())]
-        + [""] * (len(scores) - len(point.scores))
-        for point in history
-    )
-    write_csv(folder / HISTORY, ["epoch", "seconds", *(f"{name}_loss" for name in losses), *scores], rows)
+    columns = ["epoch", "seconds", *(f"{name}_loss" for name in losses), *scores]
+    rows = []
+    for row in history:
+        values = [round(value, 4) for value in (row.epoch, row.seconds, *row.losses.values(), *row.scores.values())]
+        rows.append([*values, *[""] * (len(columns) - len(values))])
+    write_csv(folder / HISTORY, columns, rows)

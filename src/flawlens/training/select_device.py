@@ -1,4 +1,4 @@
-"""Choosing the device to train on, and keeping within what it has."""
+"""Choosing the CPU or GPU to train on, and keeping within its cores and memory."""
 
 import os
 from collections.abc import Iterator
@@ -10,11 +10,14 @@ from flawlens.core.errors import FlawlensError
 from flawlens.core.parallel import cores
 
 # In the errors of PyTorch's allocators for CUDA and the CPU, of CUDA itself, and of cuBLAS and cuDNN.
-OUT_OF_MEMORY = ("out of memory", "DefaultCPUAllocator", "_ALLOC_FAILED", "_ALLOCATION_FAILED")
+OUT_OF_MEMORY_MESSAGES = ("out of memory", "DefaultCPUAllocator", "_ALLOC_FAILED", "_ALLOCATION_FAILED")
 
 
 def choose_device(name: str) -> torch.device:
-    """Under `torchrun`, each process of a machine takes a GPU of its own, and none falls back to the CPU alone."""
+    """The device for the `name` auto, cpu, cuda or cuda:N.
+
+    Under `torchrun`, each process of a machine takes a GPU of its own, and none falls back to the CPU alone.
+    """
     rank = os.environ.get("LOCAL_RANK")
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() and (rank is not None or _has_kernels("cuda")) else "cpu"
@@ -34,9 +37,11 @@ def choose_device(name: str) -> torch.device:
 
 
 def choose_gpus(name: str) -> dict[str, int]:
-    """Those that the device's name allows and that PyTorch can use, with their memory in bytes."""
+    """The usable GPUs that the device's `name` allows, with their memory in bytes."""
     device = choose_device(name)
-    indices = range(torch.cuda.device_count() * (device.type == "cuda")) if device.index is None else [device.index]
+    if device.type != "cuda":
+        return {}
+    indices = range(torch.cuda.device_count()) if device.index is None else [device.index]
     usable = filter(_has_kernels, (f"cuda:{index}" for index in indices))
     return {gpu: torch.cuda.get_device_properties(gpu).total_memory for gpu in usable}
 
@@ -53,9 +58,20 @@ def _has_kernels(gpu: str) -> bool:
     return True
 
 
+def has_fast_bf16(device: torch.device) -> bool:
+    """Whether the `device` does bf16 in hardware. Emulated, it is far slower than fp32."""
+    if device.type == "cuda":
+        with torch.cuda.device(device):  # the answer is for the current GPU
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
 @contextmanager
 def using(device: torch.device) -> Iterator[None]:
-    """In here PyTorch has at most `cores()` threads, this is its current GPU, and running out of memory is refused."""
+    """In this block, `device` is the current one, and PyTorch has at most `cores()` threads.
+
+    Running out of memory raises a FlawlensError that says what to do.
+    """
     threads = torch.get_num_threads()  # it knows nothing of a container's quota
     if too_many := threads > cores():
         torch.set_num_threads(cores())
@@ -63,7 +79,7 @@ def using(device: torch.device) -> Iterator[None]:
         with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
             yield
     except (RuntimeError, MemoryError) as error:
-        if not (isinstance(error, MemoryError) or any(words in str(error) for words in OUT_OF_MEMORY)):
+        if not (isinstance(error, MemoryError) or any(words in str(error) for words in OUT_OF_MEMORY_MESSAGES)):
             raise
         raise FlawlensError(
             f"Training on {device} ran out of memory. Close other programs and add --resume, or start a new run with "

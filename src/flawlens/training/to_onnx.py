@@ -1,4 +1,4 @@
-"""A network as model.onnx, with the signature that every architecture shares."""
+"""Converting a network to an fp32 ONNX graph, with the signature that every architecture shares."""
 
 import copy
 import io
@@ -13,11 +13,10 @@ from torch import Tensor, nn
 from flawlens.core.array_types import Pixels
 from flawlens.core.errors import FlawlensError
 from flawlens.core.model_card import Card
-from flawlens.models.network import Network, seeded
+from flawlens.models.network import Network, seeded, to_images
 from flawlens.models.parts.conv import fold
 from flawlens.runtime.engines.interface import Outputs
 from flawlens.training.batches import Batches
-from flawlens.training.trainer import to_images
 
 OPSET = 17
 CALIBRATION_PIXELS = 128 * 224 * 224
@@ -25,8 +24,8 @@ CALIBRATIONS = 3  # at most. One unusual picture widens the ranges, so another s
 TESTED_TORCH = "2.14"  # the newest release that is known to have the tracing exporter
 
 
-class Deployed(nn.Module):
-    """uint8 pixels in; boxes, scores and an embedding out. The embedding is each feature's mean and spread."""
+class ExportWrapper(nn.Module):
+    """uint8 pixels in; boxes, scores and an embedding out. The embedding is each feature's mean and deviation."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
@@ -35,24 +34,24 @@ class Deployed(nn.Module):
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         prediction = self.network(to_images(pixels))
         mean, mean_square = (x.mean(dim=(2, 3)) for x in (prediction.features, prediction.features.square()))
-        spread = (mean_square - mean.square()).clamp(min=0).sqrt()
-        return prediction.boxes, prediction.scores(), torch.cat([mean, spread], dim=1)
+        std = (mean_square - mean.square()).clamp(min=0).sqrt()
+        return prediction.boxes, prediction.scores(), torch.cat([mean, std], dim=1)
 
 
 class TorchEngine:
-    """Lets the runtime's Model drive a network that has not been exported."""
+    """An engine for the runtime's Model that runs a PyTorch `network`, with this `card`, before it is exported."""
 
     def __init__(self, network: Network, card: Card) -> None:
-        self.card, self._deployed = card, Deployed(network)
+        self.card, self._wrapped = card, ExportWrapper(network)
         self._device = next(network.parameters()).device
 
     @torch.inference_mode()
     def __call__(self, pixels: Pixels) -> Outputs:
-        return Outputs(*(output.cpu().numpy() for output in self._deployed(torch.tensor(pixels, device=self._device))))
+        return Outputs(*(output.cpu().numpy() for output in self._wrapped(torch.tensor(pixels, device=self._device))))
 
 
 def check_export(network: Network, input_size: int) -> None:
-    """Export once before training, so that a PyTorch without the tracing exporter does not fail at the end."""
+    """Export the `network` once before training, so that a PyTorch that cannot do it does not fail at the end."""
     try:
         to_onnx(network, input_size)
     except Exception as error:  # how a later PyTorch will refuse is not known
@@ -65,6 +64,7 @@ def check_export(network: Network, input_size: int) -> None:
 
 @seeded()  # some blocks fold into new layers; and one export runs at a time
 def to_onnx(network: Network, input_size: int) -> onnx.ModelProto:
+    """A folded copy of the `network` as an fp32 graph, traced on a square of `input_size` pixels."""
     folded = copy.deepcopy(network).cpu().eval()
     with torch.no_grad():
         fold(folded)
@@ -74,7 +74,7 @@ def to_onnx(network: Network, input_size: int) -> onnx.ModelProto:
     # The tracing exporter takes under a second and leaves no source paths in the file. It warns that it is old.
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            Deployed(folded).eval(),
+            ExportWrapper(folded).eval(),
             (torch.zeros(1, input_size, input_size, 3, dtype=torch.uint8),),
             content,  # type: ignore[arg-type]
             input_names=["pixels"],
@@ -88,21 +88,19 @@ def to_onnx(network: Network, input_size: int) -> onnx.ModelProto:
             opset_version=OPSET,
             dynamo=False,
         )
-    return _unshared(onnx.load_from_string(content.getvalue()))
+    return _unshare_weights(onnx.load_from_string(content.getvalue()))
 
 
 def calibration_sets(batches: Batches) -> Iterator[list[Pixels]]:
-    """Sets of training inputs [H, W, 3], from which export takes the ranges for INT8."""
+    """Sets of training inputs [H, W, 3] from the `batches`. Export takes the ranges for INT8 from one."""
     count = min(max(16, CALIBRATION_PIXELS // (batches.width * batches.height)), 512)
     steps = math.ceil(count / batches.recipe.batch_size)
     for first in range(0, CALIBRATIONS * steps, steps):
-        examples = [
-            pixels for step in range(first, first + steps) for pixels in batches.at(step, progress=1).pixels.numpy()
-        ]
-        yield examples[:count]
+        drawn = [batches.at(step, progress=1).pixels.numpy() for step in range(first, first + steps)]
+        yield [pixels for batch in drawn for pixels in batch][:count]
 
 
-def _unshared(model: onnx.ModelProto) -> onnx.ModelProto:
+def _unshare_weights(model: onnx.ModelProto) -> onnx.ModelProto:
     """The exporter stores equal weights once, behind Identity nodes, which the quantiser takes for activations."""
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
     for node in [node for node in model.graph.node if node.op_type == "Identity" and node.input[0] in stored]:

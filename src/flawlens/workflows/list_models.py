@@ -7,6 +7,8 @@ from flawlens.workflows.optional_dependencies import require_extra
 
 
 class ArchitectureSummary(msgspec.Struct, frozen=True):
+    """A row of `flawlens models`."""
+
     name: str
     parameters: int
     gflops: float
@@ -15,7 +17,7 @@ class ArchitectureSummary(msgspec.Struct, frozen=True):
 
 
 def list_models() -> list[ArchitectureSummary]:
-    """Each architecture is built and counted, for 6 classes at 640 px, before folding."""
+    """Every architecture that `train` takes, counted for 6 classes at 640 px, before folding."""
     require_extra("train")
     from flawlens.models.architectures import ARCHITECTURES, default_options
     from flawlens.models.counting import count
@@ -23,9 +25,6 @@ def list_models() -> list[ArchitectureSummary]:
     summaries = []
     for name, architecture in ARCHITECTURES.items():
         size = count(name)
-        summaries.append(
-            ArchitectureSummary(
-                name, size.parameters, round(size.gflops, 2), architecture.choose_when, default_options(name)
-            )
-        )
+        gflops, options = round(size.gflops, 2), default_options(name)
+        summaries.append(ArchitectureSummary(name, size.parameters, gflops, architecture.choose_when, options))
     return summaries

@@ -1,5 +1,6 @@
 """Training several architectures and seeds at an equal budget, and comparing them."""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -47,29 +48,40 @@ def study(
     out: PathLike | None = None,
     progress: bool = False,
 ) -> Study:
-    """Train what `out` still lacks, and compare all that it holds. The arguments are those of `flawlens study`."""
+    """Train the runs that the study lacks, and return the comparison of all its runs, as `flawlens study` does.
+
+    Args:
+        data: a folder of labelled pictures.
+        arch: the rows, each as NAME or NAME:KEY=VALUE,KEY=VALUE. By default every detector.
+        ablations: add the rows that each architecture's paper compares it with.
+        seeds: the number of runs for each row.
+        epochs, minutes: the budget of each run. Give at most one. By default 40 epochs.
+        input_size, recipe, harden, pretrained, device, progress: as for `train`.
+        jobs: how many runs train at once. By default as many as the cores and the memory allow.
+        out: the study's folder. By default `runs/DATA-study`.
+    """
     require_extra("train")
     check_budget(epochs, minutes, None)
     if not 1 <= seeds <= MOST_SEEDS or (jobs is not None and jobs < 1):
         raise FlawlensError(f"--seeds must be from 1 to {MOST_SEEDS}, and --jobs at least 1.")
 
-    from flawlens.models.architectures import task_of
+    from flawlens.models.architectures import network_class
     from flawlens.training.input_layout import check_input_size
     from flawlens.training.recipes import DEFAULT_RECIPE, recipe_named
     from flawlens.training.select_device import choose_gpus
-    from flawlens.workflows.executors.parallel_training import LOG, room_for, share_out, train_all
+    from flawlens.workflows.executors.parallel_training import LOG, make_slots, max_jobs, train_all
     from flawlens.workflows.study_results import measure_rows
 
     variants, gpus, reporter = _variants(arch, ablations), choose_gpus(device), Progress(progress)
     recipe_named(recipe or DEFAULT_RECIPE)
     check_input_size(input_size)
-    dataset, jobs = read_dataset(data), jobs or room_for(gpus, timed=bool(minutes))
+    dataset, jobs = read_dataset(data), jobs or max_jobs(gpus, timed=bool(minutes))
     if minutes and jobs > (len(gpus) or cores()):
         raise FlawlensError("Runs against the clock need a core or a GPU each. Lower --jobs, or give --epochs.")
-    hardware = f"{'a GPU and ' * bool(gpus)}{len(share_out(list(gpus), jobs)[0].cores)} of {describe_machine()}"
+    hardware = f"{'a GPU and ' * bool(gpus)}{len(make_slots(list(gpus), jobs)[0].cores)} of {describe_machine()}"
     settings = Settings(
         data_fingerprint=fingerprint(dataset.splits.values(), dataset.classes),
-        patches=task_of(variants[0].architecture) == "patch_class",
+        patches=network_class(variants[0].architecture).patch_side is not None,
         epochs=None if minutes else epochs or DEFAULT_EPOCHS,
         minutes=minutes,
         hardware=hardware if minutes else None,
@@ -80,17 +92,14 @@ def study(
     )
     with writing_in(Path("runs", f"{dataset.root.name}-study") if out is None else out, STUDY_FILES) as folder:
         _store_settings(folder, settings)
-        runs = {
-            run: [*_arguments(settings, variant, seed), *["--resume"] * (run / CHECKPOINT).exists(), "--", str(data)]
-            for seed in range(seeds)
-            for variant in variants
-            if not ((run := folder / variant.name.replace(":", ",") / f"seed-{seed}") / MODEL).exists()
-        }
+        runs = _unfinished_runs(folder, data, settings, variants, seeds)
         jobs, failures = jobs if minutes else max(1, min(jobs, len(runs))), []
         reporter.say(f"{len(runs)} of {seeds * len(variants)} runs to train, {jobs} at a time, in {folder}")
-        for count, (run, failure) in enumerate(train_all(runs, share_out(list(gpus), jobs)), 1):
-            failures += [f"{run / LOG}: {failure}"] if failure else []
-            reporter.say(f"{count} of {len(runs)}: {f'failed, says {failures[-1]}' if failure else f'{run} is done'}")
+        for count, (run, failure) in enumerate(train_all(runs, make_slots(list(gpus), jobs)), 1):
+            if failure:
+                failures.append(f"{run / LOG}: {failure}")
+            outcome = f"failed, says {failures[-1]}" if failure else f"{run} is done"
+            reporter.say(f"{count} of {len(runs)}: {outcome}")
 
         rows = measure_rows(folder, data, dataset, settings)
         result = Study(settings=settings, machine=describe_machine(), rows=rows)
@@ -104,13 +113,15 @@ def study(
 
 def _variants(names: str | Sequence[str], ablations: bool) -> list["Variant"]:
     from flawlens.models.ablations import Variant
-    from flawlens.models.architectures import ARCHITECTURES, task_of
+    from flawlens.models.architectures import ARCHITECTURES, network_class
 
-    detectors = [name for name in ARCHITECTURES if task_of(name) != "patch_class"]
+    detectors = [name for name in ARCHITECTURES if network_class(name).patch_side is None]
     variants = [Variant.named(name) for name in ([names] if isinstance(names, str) else names or detectors)]
-    if len({task_of(each.architecture) for each in variants}) > 1:
+    if len({network_class(each.architecture).task for each in variants}) > 1:
         raise FlawlensError("Detectors and patch classifiers have different scores. Give each kind a study of its own.")
-    return list(dict.fromkeys([*variants, *(row for each in variants if ablations for row in each.ablations())]))
+    if ablations:
+        variants += [row for each in variants for row in each.ablations()]
+    return list(dict.fromkeys(variants))
 
 
 def _store_settings(folder: Path, settings: Settings) -> None:
@@ -130,6 +141,19 @@ def _store_settings(folder: Path, settings: Settings) -> None:
     elif any(each.name != LOCK for each in folder.iterdir()) and not is_own(folder / SETTINGS):
         raise FlawlensError(f"{folder} is not empty, and is not a study. Choose another --out.")
     write_bytes(folder / SETTINGS, to_json(settings), durable=True)
+
+
+def _unfinished_runs(
+    folder: Path, data: PathLike, settings: Settings, variants: list["Variant"], seeds: int
+) -> dict[Path, list[str]]:
+    """The arguments of `flawlens train` for each run folder that has no model yet."""
+    runs = {}
+    for seed, variant in itertools.product(range(seeds), variants):
+        run = folder / variant.name.replace(":", ",") / f"seed-{seed}"
+        if not (run / MODEL).exists():
+            resume = ["--resume"] if (run / CHECKPOINT).exists() else []
+            runs[run] = [*_arguments(settings, variant, seed), *resume, "--", str(data)]
+    return runs
 
 
 def _arguments(settings: Settings, variant: "Variant", seed: int) -> list[str]:

@@ -1,5 +1,6 @@
 """The finished runs in a study's folder, as the rows of its table."""
 
+import math
 import statistics
 import time
 from collections import defaultdict
@@ -30,8 +31,12 @@ TIMED_PICTURES, TIMED_SECONDS = 8, 0.5
 
 
 def measure_rows(folder: Path, data: PathLike, dataset: Dataset, settings: Settings) -> list[Row]:
+    """Score, count and time the finished runs in the study's `folder`. Returns a row for each variant.
+
+    `dataset` is the folder `data`, already read.
+    """
     samples = dataset.splits.get("val") or dataset.samples
-    pictures = [each.read() for each in samples[:: -(-len(samples) // TIMED_PICTURES)]]
+    pictures = [each.read() for each in samples[:: math.ceil(len(samples) / TIMED_PICTURES)]]
     if settings.patches:
         pictures = [resize(each, PATCH_SIDE, PATCH_SIDE) for each in pictures]
     by_variant: dict[Path, dict[int, Path]] = defaultdict(dict)
@@ -43,24 +48,24 @@ def measure_rows(folder: Path, data: PathLike, dataset: Dataset, settings: Setti
 
 
 def _row(runs: Mapping[int, Path], pictures: Sequence[Pixels], data: PathLike, settings: Settings) -> Row:
-    detectors = [load(run) for run in runs.values()]
-    evaluations = [_evaluation(run, each.card, data) for run, each in zip(runs.values(), detectors, strict=True)]
-    card = detectors[0].card
+    models = [load(run) for run in runs.values()]
+    evaluations = [_evaluation(run, each.card, data) for run, each in zip(runs.values(), models, strict=True)]
+    card = models[0].card
     size = count(card.architecture, len(card.classes), card.input_size, card.options)
     usual = ARCHITECTURES[card.architecture].constructor.starts_pretrained
     return Row(
         name=Variant.of(card.architecture, card.options).name,
         seeds=list(runs),
-        epochs=round(statistics.fmean(each.card.epochs for each in detectors), 1),
+        epochs=round(statistics.fmean(each.card.epochs for each in models), 1),
         pretrained=usual if settings.pretrained is None else settings.pretrained,
-        precision=" and ".join(sorted({each.card.precision for each in detectors})),
+        precision=" and ".join(sorted({each.card.precision for each in models})),
         scores={
             key: OverSeeds.of([getattr(each, key) for each in evaluations])
             for key in (PATCH_SCORES if settings.patches else DETECTOR_SCORES)
         },
         parameters=size.parameters,
         gflops=round(size.gflops, 3),
-        latency_ms=OverSeeds.of([_latency(each, pictures) for each in detectors]),
+        latency_ms=OverSeeds.of([_latency(each, pictures) for each in models]),
     )
 
 
@@ -73,14 +78,14 @@ def _evaluation(run: Path, card: Card, data: PathLike) -> Evaluation:
     return evaluate(data, run, split="val")
 
 
-def _latency(detector: Model, pictures: Sequence[Pixels]) -> float:
+def _latency(model: Model, pictures: Sequence[Pixels]) -> float:
     def seconds(pixels: Pixels) -> float:
         started = time.perf_counter()
-        detector(pixels)
+        model(pixels)
         return time.perf_counter() - started
 
     for pixels in pictures:  # compiles it for each shape
-        detector(pixels)
+        model(pixels)
     times: list[float] = []
     while sum(times) < TIMED_SECONDS:
         times += map(seconds, pictures)

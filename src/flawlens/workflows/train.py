@@ -34,12 +34,15 @@ from flawlens.workflows.write_patches import by_photo, data_for
 
 @dataclass(frozen=True)
 class Run:
+    """A finished training run: its folder, its model's card, and its scores on the validation split."""
+
     folder: Path
     card: Card
     evaluation: Evaluation
 
     @property
     def model(self) -> Path:
+        """The path of its model.onnx."""
         return self.folder / MODEL
 
     def __fspath__(self) -> str:
@@ -70,7 +73,26 @@ def train(
     limits: Sequence[str] = (),
     progress: bool = False,
 ) -> Run:
-    """Train, and write `out`/model.onnx. The arguments are those of `flawlens train`; `start_from` is `--from`."""
+    """Train a model, as `flawlens train` does, and return its run. It needs the `[train]` extra.
+
+    Args:
+        data: a folder of labelled pictures.
+        arch: an architecture of `list_models`. By default `flawnet`, or that of `start_from` or a paper's `recipe`.
+        options: the architecture's options, such as `{"width": 96}`.
+        recipe: the name of a paper's hyperparameters.
+        harden: conditions to train under, such as `blur` and `light`.
+        upright: never turn a picture on its side.
+        start_from: a bundled model or a run to fine-tune; `--from` on the command line.
+        input_size: the network's input in pixels, a multiple of 32. By default the data decides.
+        epochs, minutes: the budget. Give at most one. By default the size of the data decides.
+        seed: by default 0.
+        device: `auto`, `cpu`, `cuda` or `cuda:N`.
+        out: the run folder. By default a new one in `runs/`.
+        resume: go on from the checkpoint in the run folder.
+        pretrained: whether to fetch the backbone's published weights. By default the architecture decides.
+        mm_per_px, credit, licence, limits: the pictures' scale, and text about the model, for its card.
+        progress: print what is being done.
+    """
     started = time.monotonic()
     require_extra("train")
     check_budget(epochs, minutes, seed)
@@ -80,15 +102,17 @@ def train(
     dataset = read_dataset(data)
     folder = _run_folder(dataset, out, resume)
     reporter.say("Checking the data")
-    refuse_fatal((dataset := audit(dataset)).problems)
+    dataset = audit(dataset)
+    refuse_fatal(dataset.problems)
 
-    from flawlens.models.architectures import task_of
-    from flawlens.training import config, distributed
+    from flawlens.models.architectures import network_class
+    from flawlens.training import distributed
+    from flawlens.training.config import TrainConfig, architecture_for, resume_run, start_run
     from flawlens.training.run_state import State
-    from flawlens.training.run_training import carry_out
-    from flawlens.training.select_device import choose_device
+    from flawlens.training.run_training import run_training
+    from flawlens.training.select_device import choose_device, using
 
-    request = config.Request(
+    config = TrainConfig(
         architecture=arch,
         options=dict(options or {}),
         recipe=recipe,
@@ -107,26 +131,29 @@ def train(
     )
     checkpoint = folder / CHECKPOINT if resume else None
     trained_on = picture_fingerprints(train_and_val(dataset)[0])  # the photos, even if patches are cut from them
-    task, place = task_of(config.architecture_for(request, checkpoint)), choose_device(device)
+    task = network_class(architecture_for(config, checkpoint)).task
+    place = choose_device(device)
     with (
-        distributed.joined(place),
+        using(place),
+        distributed.process_group(place),
         _writing_run(folder, resume, task),
         data_for(task, dataset, by_photo(dataset)) as dataset,
     ):
         training, val = _splits(dataset, reporter)
         data_fingerprint = fingerprint([training, val], dataset.classes)
         if checkpoint:
-            plan, state, learner = config.resume(request, checkpoint, data_fingerprint, place)
+            plan, state, trainer = resume_run(config, checkpoint, data_fingerprint, place)
         else:
-            plan, learner = config.begin(request, training, dataset.classes, data_fingerprint, trained_on, place)
+            plan, trainer = start_run(config, training, dataset.classes, data_fingerprint, trained_on, place)
             state = State()
-        reporter.say(plan.framing.describe())
-        evaluation = carry_out(plan, state, learner, training, val, make_folder(folder), started, reporter)
-        card = distributed.leaders(load(folder / MODEL).card if evaluation else None, Card)
-        return Run(folder, card, distributed.leaders(evaluation, SCORING[task].evaluation))
+        reporter.say(plan.layout.describe())
+        evaluation = run_training(plan, state, trainer, training, val, make_folder(folder), started, reporter)
+        card = distributed.broadcast(load(folder / MODEL).card if evaluation else None, Card)
+        return Run(folder, card, distributed.broadcast(evaluation, SCORING[task].evaluation))
 
 
 def check_budget(epochs: int | None, minutes: float | None, seed: int | None) -> None:
+    """Refuse `epochs`, `minutes` or a `seed` that a run cannot have."""
     if epochs is not None and minutes is not None:
         raise FlawlensError("Give a budget in epochs or in minutes, not both.")
     for budget in (epochs, minutes):
@@ -151,7 +178,7 @@ def _splits(dataset: Dataset, reporter: Progress) -> tuple[list[Sample], list[Sa
     counts = Counter(index for sample in training for index in sample.labels.class_id.tolist())
     reporter.say("Classes: " + ", ".join(f"{name} ({counts[index]})" for index, name in enumerate(dataset.classes)))
     if dataset.format == class_folders.NAME and all(len(each.labels) for each in training):
-        reporter.say("Every class is taken for a defect. If one is the sound parts, rename its folder to `normal`.")
+        reporter.say("Every class is taken for a defect. If one is the good parts, rename its folder to `normal`.")
     if kept_apart := dataset.splits.get("test"):
         reporter.say(f"Test: {len(kept_apart)} pictures, left for `flawlens evaluate --split test`")
     for note in summarise(dataset.problems):
@@ -167,7 +194,7 @@ def _run_folder(dataset: Dataset, out: PathLike | None, resume: bool) -> Path:
 
     if out is None:
         free = next(number for number in itertools.count(1) if not _used(numbered(number)))
-        folder = numbered(free - resume)
+        folder = numbered(free - 1 if resume else free)
     else:
         folder = Path(out)
     _check_run_folder(folder, resume)

@@ -1,6 +1,6 @@
 """D-FINE's boxes (arXiv 2410.13842): each edge is a distribution over offsets from a first guess.
 
-Boxes here are centre, width and height, as shares of the input.
+Boxes here are cxcywh (centre, width and height), as shares of the input.
 """
 
 import torch
@@ -11,28 +11,32 @@ SCALE = 4.0  # an offset of 1 is the first guess's width or height, divided by t
 
 
 def offsets(device: torch.device) -> Tensor:
-    """What each bin stands for: fine steps near 0, growing to ±2, and ±4 at the ends."""
+    """The offset [BINS] of each bin, on the `device`: fine steps near 0, growing to ±2, and ±4 at the ends."""
     steps = BINS // 2 - 1
     half = [3 ** (step / steps) - 1 for step in range(1, steps + 1)] + [SCALE]
     return torch.tensor([*(-each for each in reversed(half)), 0, *half], device=device)
 
 
-def to_corners(boxes: Tensor) -> Tensor:
+def cxcywh_to_xyxy(boxes: Tensor) -> Tensor:
+    """`boxes` [..., 4] as left, top, right and bottom."""
     return torch.cat([boxes[..., :2] - boxes[..., 2:] / 2, boxes[..., :2] + boxes[..., 2:] / 2], dim=-1)
 
 
-def to_centred(corners: Tensor) -> Tensor:
+def xyxy_to_cxcywh(corners: Tensor) -> Tensor:
+    """`corners` [..., 4] as centre, width and height."""
     return torch.cat([(corners[..., :2] + corners[..., 2:]) / 2, corners[..., 2:] - corners[..., :2]], dim=-1)
 
 
-def refined(first: Tensor, chances: Tensor) -> Tensor:
-    """Boxes [..., 4], each edge moved outwards by the mean of its distribution [..., 4, BINS]."""
-    return to_centred(to_corners(first) + (chances * offsets(chances.device)).sum(dim=-1) * _units(first))
+def refine_boxes(first: Tensor, probabilities: Tensor) -> Tensor:
+    """The `first` boxes [..., 4], each edge moved outwards by the mean of its `probabilities` [..., 4, BINS]."""
+    return xyxy_to_cxcywh(
+        cxcywh_to_xyxy(first) + (probabilities * offsets(probabilities.device)).sum(dim=-1) * _units(first)
+    )
 
 
 def offsets_to(first: Tensor, boxes: Tensor) -> Tensor:
-    """The four offsets that would move the first guesses onto these boxes."""
-    return (to_corners(boxes) - to_corners(first)) / _units(first.clamp(min=1e-12))
+    """The offsets [..., 4] that would move the `first` boxes onto the `boxes`."""
+    return (cxcywh_to_xyxy(boxes) - cxcywh_to_xyxy(first)) / _units(first.clamp(min=1e-12))
 
 
 def _units(first: Tensor) -> Tensor:

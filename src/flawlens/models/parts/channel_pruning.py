@@ -1,4 +1,4 @@
-"""Narrowing a trained network to the channels that matter on the pictures at hand (He et al., arXiv 1707.06168).
+"""BottleneckMlp a trained network to the channels that matter on the pictures at hand (He et al., arXiv 1707.06168).
 
 Each convolution keeps the inputs from which the others can best be predicted, and takes over their work.
 """
@@ -13,7 +13,10 @@ from flawlens.models.parts.conv import Conv
 
 @torch.no_grad()
 def prune_into(narrow: Sequence[Conv], wide: Sequence[Conv], run_wide: Callable[[], object]) -> None:
-    """The layers correspond, in the order in which each feeds the next. Channels that a shortcut adds to stay whole."""
+    """Fill the `narrow` layers from the `wide` ones. `run_wide` runs those on example pictures.
+
+    The layers correspond, in the order in which each feeds the next. Channels that a shortcut adds to stay whole.
+    """
     covariances: dict[nn.Module, Tensor] = {}
 
     def observe(layer: nn.Module, inputs: tuple[Tensor]) -> None:
@@ -30,11 +33,11 @@ def prune_into(narrow: Sequence[Conv], wide: Sequence[Conv], run_wide: Callable[
         target.norm.load_state_dict({name: x[kept] if x.ndim else x for name, x in source.norm.state_dict().items()})
         if source.conv.groups == 1:
             gain = (source.norm.weight * (source.norm.running_var + source.norm.eps).rsqrt())[kept]  # type: ignore[operator]
-            kept, kernel = _fewer_inputs(kernel, gain, covariances[source], target.conv.in_channels)
+            kept, kernel = _select_inputs(kernel, gain, covariances[source], target.conv.in_channels)
         target.conv.weight.copy_(kernel)
 
 
-def _fewer_inputs(kernel: Tensor, gain: Tensor, covariance: Tensor, count: int) -> tuple[Tensor, Tensor]:
+def _select_inputs(kernel: Tensor, gain: Tensor, covariance: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The inputs to keep, chosen one by one for how much of the output each explains, and the kernel for them."""
     if count == kernel.shape[1]:
         return torch.arange(count), kernel

@@ -7,6 +7,8 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 
 class Conv(nn.Module):
+    """A convolution from `inputs` to `outputs` channels, padded to keep the size, then BatchNorm and `activation`."""
+
     def __init__(
         self,
         inputs: int,
@@ -26,12 +28,13 @@ class Conv(nn.Module):
         return self.act(self.norm(self.conv(x)))
 
     def fold(self) -> None:
+        """Merge the BatchNorm into the convolution."""
         if isinstance(self.norm, nn.BatchNorm2d):
             self.conv, self.norm = fuse_conv_bn_eval(self.conv, self.norm), nn.Identity()
 
 
 def fold(module: nn.Module) -> None:
-    """Rewrite a network in evaluation mode into its faster equal, in place.
+    """Rewrite a `module` in evaluation mode into a faster one with the same function, in place.
 
     A block takes part by having a `fold` method, which is called after those of its children.
     """

@@ -13,7 +13,7 @@ LANES = 16
 
 
 def conv_from(kernel: Tensor, bias: Tensor | None, groups: int = 1) -> nn.Conv2d:
-    """A convolution with this kernel [outputs, inputs / groups, rows, columns] that keeps a map's size."""
+    """A convolution with this `kernel` [outputs, inputs / groups, rows, columns] and `bias`. It keeps a map's size."""
     outputs, inputs, rows, columns = kernel.shape
     conv = nn.Conv2d(inputs * groups, outputs, (rows, columns), 1, (rows // 2, columns // 2), groups=groups, bias=False)
     conv.weight = nn.Parameter(kernel.contiguous())
@@ -22,7 +22,7 @@ def conv_from(kernel: Tensor, bias: Tensor | None, groups: int = 1) -> nn.Conv2d
 
 
 def full_kernel(conv: nn.Conv2d, groups: int = 1) -> Tensor:
-    """A convolution's kernel with zeros in place of its dilation, and of the groups that it has beyond `groups`."""
+    """The kernel of `conv` with zeros in place of its dilation, and of the groups that it has beyond `groups`."""
     outputs, inputs, rows, columns = conv.weight.shape
     down, across = conv.dilation
     merged = conv.groups // groups
@@ -33,13 +33,13 @@ def full_kernel(conv: nn.Conv2d, groups: int = 1) -> Tensor:
     return kernel
 
 
-def widened(kernel: Tensor, side: int) -> Tensor:
-    """A square kernel in the middle of a larger one of zeros."""
+def pad_kernel(kernel: Tensor, side: int) -> Tensor:
+    """A square `kernel` in the middle of zeros, `side` x `side` in all."""
     return functional.pad(kernel, [(side - kernel.shape[3]) // 2] * 4)
 
 
-def filled(weights: Tensor, dim: int) -> Tensor:
-    """Weights with zeros appended, up to a whole number of lanes."""
+def pad_to_lanes(weights: Tensor, dim: int) -> Tensor:
+    """The `weights` with zeros appended along `dim`, up to a multiple of LANES."""
     shape = list(weights.shape)
     shape[dim] = -shape[dim] % LANES
     return torch.cat([weights, weights.new_zeros(shape)], dim)
@@ -64,12 +64,12 @@ def on_blocks(conv: nn.Conv2d, block: int) -> nn.Conv2d:
 
 
 def by_blocks(conv: nn.Conv2d, block: int) -> nn.Module:
-    """The equal of a convolution with few outputs, on maps whose sides are multiples of `block`."""
+    """Layers that compute `conv`, which has few outputs, on maps whose sides are multiples of `block`."""
     return nn.Sequential(to_blocks(conv, block), nn.PixelShuffle(block))
 
 
-def summed(layers: Sequence[nn.Conv2d]) -> nn.Conv2d:
-    """One 3x3 convolution that gives the sum of these, which have biases and centred kernels of at most that size."""
+def sum_convs(layers: Sequence[nn.Conv2d]) -> nn.Conv2d:
+    """One 3x3 convolution that gives the sum of the `layers`, which have biases and centred kernels up to 3x3."""
     kernels = [
         functional.pad(layer.weight, [(3 - side) // 2 for side in layer.kernel_size[::-1] for _ in range(2)])
         for layer in layers

@@ -7,17 +7,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from flawlens.models.parts.transformer import HEADS, sides_of
+from flawlens.models.parts.transformer import HEADS, static_size
 
 POINTS = 6  # on each level, for each head
 
 
-def by_head(level: Tensor) -> Tensor:
-    """A map [B, C, H, W] as [B * HEADS, C / HEADS, H, W]."""
-    return level.float().reshape(-1, int(level.shape[1]) // HEADS, *sides_of(level))
+def split_heads(level: Tensor) -> Tensor:
+    """A `level` [B, C, H, W] as [B * HEADS, C / HEADS, H, W]."""
+    return level.float().reshape(-1, int(level.shape[1]) // HEADS, *static_size(level))
 
 
 class DeformableAttention(nn.Module):
+    """For queries of `width` channels, on that many `levels`."""
+
     def __init__(self, width: int, levels: int) -> None:
         super().__init__()
         self.width, self.points = width, levels * POINTS
@@ -32,7 +34,7 @@ class DeformableAttention(nn.Module):
         self.offsets.bias.data = (rays[:, None] * steps[:, None]).flatten()
 
     def forward(self, queries: Tensor, boxes: Tensor, levels: Sequence[Tensor]) -> Tensor:
-        """Queries [B, Q, C] with their centred boxes [B, Q, 4], and maps that have been through `by_head`."""
+        """Queries [B, Q, C] with their cxcywh boxes [B, Q, 4], and maps that have been through `split_heads`."""
         count = int(queries.shape[1])
         offsets = self.offsets(queries).float().reshape(-1, count, HEADS, self.points, 2).transpose(1, 2)
         weights = self.weights(queries).float().reshape(-1, count, HEADS, self.points).transpose(1, 2).softmax(dim=3)

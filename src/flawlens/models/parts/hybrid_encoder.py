@@ -5,18 +5,27 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from flawlens.models.parts.conv import Conv
-from flawlens.models.parts.conv_rewrites import summed
-from flawlens.models.parts.transformer import EncoderLayer, SelfAttention, cell_places, sinusoids, to_map, to_tokens
+from flawlens.models.parts.conv_rewrites import sum_convs
+from flawlens.models.parts.transformer import (
+    EncoderLayer,
+    SelfAttention,
+    cell_coordinates,
+    sinusoids,
+    to_map,
+    to_tokens,
+)
 
 EXPANSION, REPEATS = 0.34, 2
 
 
-def linear(inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1) -> Conv:
+def conv_bn(inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1) -> Conv:
+    """A `Conv` with no activation."""
     return Conv(inputs, outputs, kernel, stride, groups=groups, activation=nn.Identity)
 
 
-def halving(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(linear(inputs, outputs), linear(outputs, outputs, 3, 2, groups=outputs))
+def separable_downsample(inputs: int, outputs: int) -> nn.Sequential:
+    """A 1x1 convolution from `inputs` to `outputs` channels, then a depthwise one of stride 2."""
+    return nn.Sequential(conv_bn(inputs, outputs), conv_bn(outputs, outputs, 3, 2, groups=outputs))
 
 
 class Aifi(nn.Module):
@@ -27,7 +36,7 @@ class Aifi(nn.Module):
         self.width, self.layer = width, EncoderLayer(SelfAttention(width))
 
     def forward(self, level: Tensor) -> Tensor:
-        return to_map(self.layer(to_tokens(level), sinusoids(cell_places(level), self.width)), level)
+        return to_map(self.layer(to_tokens(level), sinusoids(cell_coordinates(level), self.width)), level)
 
 
 class RepConv(nn.Module):
@@ -35,17 +44,19 @@ class RepConv(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.branches = nn.ModuleList([linear(width, width, 3), linear(width, width)])
+        self.branches = nn.ModuleList([conv_bn(width, width, 3), conv_bn(width, width)])
 
     def forward(self, x: Tensor) -> Tensor:
         first, *others = (branch(x) for branch in self.branches)
         return functional.silu(sum(others, first))
 
     def fold(self) -> None:
-        self.branches = nn.ModuleList([summed([each for each in self.modules() if isinstance(each, nn.Conv2d)])])
+        self.branches = nn.ModuleList([sum_convs([each for each in self.modules() if isinstance(each, nn.Conv2d)])])
 
 
 class CspRep(nn.Module):
+    """CSPRepLayer: RepConv blocks beside a bypass, from `inputs` to `width` channels."""
+
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
         self.main = nn.Sequential(Conv(inputs, width), *(RepConv(width) for _ in range(REPEATS)))

@@ -16,6 +16,8 @@ STAGE_WIDTHS = (32, 64, 96, 128)
 
 
 class Shape(NamedTuple):
+    """The widths that pruning may change."""
+
     stem: int
     dense: tuple[int, int]  # the inner widths of the first two stages
     inverted: tuple[tuple[int, ...], ...]  # those of each block of the later ones
@@ -32,6 +34,8 @@ def _layer(inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: 
 
 
 class InvertedBlock(nn.Module):
+    """An inverted bottleneck, with depthwise kernels of the sizes `before` and `after` its expansion (0 is none)."""
+
     def __init__(self, inputs: int, inner: int, outputs: int, before: int, after: int) -> None:
         super().__init__()
         self.shortcut = inputs == outputs
@@ -47,6 +51,8 @@ class InvertedBlock(nn.Module):
 
 
 class MobileNet(nn.Module):
+    """The backbone, at the widths of the `shape`."""
+
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.shape = shape
@@ -73,10 +79,11 @@ class MobileNet(nn.Module):
         return levels[-3:]
 
     def layers(self) -> dict[str, Conv]:
+        """Every Conv by its name, in the order in which they run."""
         return {name: layer for name, layer in self.named_modules() if isinstance(layer, Conv)}
 
     def load_pretrained(self, examples: Tensor) -> None:
-        """The published weights, pruned to what these pictures need."""
+        """Fetch the published weights, and prune them to what the `examples` [B, 3, H, W] need."""
         depths = zip(PUBLISHED.inverted, self.shape.inverted, strict=False)
         inverted = tuple(inners[: len(own)] for inners, own in depths)
         wide = MobileNet(PUBLISHED._replace(inverted=inverted, halved=self.shape.halved))
@@ -87,7 +94,7 @@ class MobileNet(nn.Module):
 
     @torch.no_grad()
     def load_published(self, published: dict[str, Tensor]) -> None:
-        """Into a network of the published widths."""
+        """Load timm's `published` state dict. This network must have the published widths."""
         for name, layer in self.layers().items():
             if layer is self.stem:
                 kernel, norm = for_raw_pixels(published["conv_stem.weight"]), "bn1"

@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from flawlens.core.env_vars import temporary_variable
 from flawlens.core.errors import FlawlensError
 
-IMAGENET_SPREAD = (0.229, 0.224, 0.225)
+IMAGENET_STD = (0.229, 0.224, 0.225)
 NO_TELEMETRY = "HF_HUB_DISABLE_TELEMETRY"  # the hub copies it to a constant on import; hf_xet reads the variable
 
 
 def pretrained_weights(name: str) -> dict[str, Tensor]:
-    """The weights of a timm model, from the Hugging Face cache if they have been fetched before."""
+    """The state dict of the timm model `name`, from the Hugging Face cache if it has been fetched before."""
     repository, file = f"timm/{name}", "model.safetensors"
     path = try_to_load_from_cache(repository, file)
     if not isinstance(path, str):
@@ -32,7 +32,10 @@ def pretrained_weights(name: str) -> dict[str, Tensor]:
 
 
 def load_timm(network: nn.Module, name: str, first_kernel: str) -> None:
-    """Into a network with timm's names. Layers that timm's does not have keep their random weights."""
+    """Load the timm model `name` into a `network` with timm's names. Other layers keep their weights.
+
+    `first_kernel` is the key of the convolution that sees the pixels.
+    """
     published = pretrained_weights(name)
     published[first_kernel] = for_raw_pixels(published[first_kernel])
     network.load_state_dict({key: published.get(key, own) for key, own in network.state_dict().items()})
@@ -41,6 +44,6 @@ def load_timm(network: nn.Module, name: str, first_kernel: str) -> None:
 def for_raw_pixels(kernel: Tensor) -> Tensor:
     """A first convolution with ImageNet's normalisation moved into it, so that the graph starts on raw pixels.
 
-    The spread goes into the kernel. The BatchNorm after it re-estimates the mean in the first steps.
+    The standard deviation goes into the kernel. The BatchNorm after it re-estimates the mean in the first steps.
     """
-    return kernel / torch.tensor(IMAGENET_SPREAD).view(1, 3, 1, 1)
+    return kernel / torch.tensor(IMAGENET_STD).view(1, 3, 1, 1)

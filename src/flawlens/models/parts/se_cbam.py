@@ -1,30 +1,31 @@
-"""Weights between 0 and 1 for channels and for places: SE (arXiv 1709.01507) and CBAM (arXiv 1807.06521)."""
+"""Channel and spatial attention: squeeze-and-excitation (SE, arXiv 1709.01507) and CBAM (arXiv 1807.06521)."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from flawlens.models.parts.conv_rewrites import by_blocks, conv_from, filled, full_kernel
+from flawlens.models.parts.conv_rewrites import by_blocks, conv_from, full_kernel, pad_to_lanes
 
-NARROWEST = 4  # a ReLU layer with fewer channels too easily starts dead
+MIN_CHANNELS = 4  # a ReLU layer with fewer channels too easily starts dead
 
 
-class Narrowing(nn.Sequential):
+class BottleneckMlp(nn.Sequential):
     """Two 1x1 convolutions with a ReLU between them: to `width / reduction` channels, and back or to `outputs`."""
 
     def __init__(self, width: int, reduction: int, outputs: int = 0, groups: tuple[int, int] = (1, 1)) -> None:
-        hidden = max(width // reduction, NARROWEST)
+        hidden = max(width // reduction, MIN_CHANNELS)
         first = nn.Conv2d(width, hidden, 1, groups=groups[0])
         nn.init.constant_(first.get_parameter("bias"), 0.1)
         super().__init__(first, nn.ReLU(), nn.Conv2d(hidden, outputs or width, 1, groups=groups[1]))
 
     def fold(self) -> None:
         first, last = (layer for layer in self if isinstance(layer, nn.Conv2d))
-        self[0] = conv_from(filled(full_kernel(first), 0), filled(first.get_parameter("bias"), 0))
-        self[2] = conv_from(filled(full_kernel(last), 1), last.bias)
+        self[0] = conv_from(pad_to_lanes(full_kernel(first), 0), pad_to_lanes(first.get_parameter("bias"), 0))
+        self[2] = conv_from(pad_to_lanes(full_kernel(last), 1), last.bias)
 
 
 def spatial_mean(x: Tensor) -> Tensor:
+    """Each channel's mean [B, C, 1, 1] in `x` [B, C, H, W]."""
     if torch.onnx.is_in_onnx_export():
         return functional.adaptive_avg_pool2d(x, 1)
     # The gradient of a mean is written out as a whole map, in the wrong memory order. That of a sum is not.
@@ -32,7 +33,7 @@ def spatial_mean(x: Tensor) -> Tensor:
 
 
 def channel_summary(x: Tensor) -> Tensor:
-    """The mean and the maximum over the channels, [B, 2, H, W]."""
+    """The mean and the maximum [B, 2, H, W] over the channels of `x` [B, C, H, W]."""
     if torch.onnx.is_in_onnx_export():
         return torch.cat([x.mean(dim=1, keepdim=True), x.amax(dim=1, keepdim=True)], dim=1)
     places = x.permute(0, 2, 3, 1)  # in this form the gradient is quick, and keeps the channels last
@@ -44,7 +45,7 @@ class SqueezeExcite(nn.Module):
 
     def __init__(self, width: int, reduction: int) -> None:
         super().__init__()
-        self.mlp = Narrowing(width, reduction)
+        self.mlp = BottleneckMlp(width, reduction)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.mlp(spatial_mean(x)).sigmoid()

@@ -1,4 +1,4 @@
-"""HGNetv2-B0, from timm."""
+"""Backbones from timm: HGNetv2-B0 and the ResNets."""
 
 from collections.abc import Callable
 
@@ -6,22 +6,23 @@ from torch import Tensor, nn
 
 from flawlens.models.parts.pretrained import load_timm
 
-NAME = "hgnetv2_b0.ssld_stage2_ft_in1k"
-WIDTHS = (64, 256, 512, 1024)  # at strides 4, 8, 16 and 32
+HGNET_NAME = "hgnetv2_b0.ssld_stage2_ft_in1k"
+HGNET_WIDTHS = (64, 256, 512, 1024)  # at strides 4, 8, 16 and 32
 
 
 class HgNet(nn.Module):
+    """HGNetv2-B0, which gives maps at strides 4 to 32. `block(inputs, outputs)` replaces every HG block."""
+
     def __init__(self, block: Callable[[int, int], nn.Module] | None = None) -> None:
-        """`block(inputs, outputs)` takes the place of every HG block."""
         import timm  # it takes two seconds, which other architectures should not pay
 
         super().__init__()
-        published = timm.create_model(NAME)
+        published = timm.create_model(HGNET_NAME)
         # The names are timm's, so that its weights load as they are.
         self.stem = published.get_submodule("stem")
         self.stages = nn.ModuleList(published.get_submodule("stages").children())
         if block:
-            for stage, inputs, outputs in zip(self.stages, (16, *WIDTHS), WIDTHS, strict=False):
+            for stage, inputs, outputs in zip(self.stages, (16, *HGNET_WIDTHS), HGNET_WIDTHS, strict=False):
                 count = len(list(stage.get_submodule("blocks").children()))
                 stage.blocks = nn.Sequential(*(block(outputs if i else inputs, outputs) for i in range(count)))
 
@@ -32,10 +33,13 @@ class HgNet(nn.Module):
         return levels[1:]
 
     def load_pretrained(self) -> None:
-        load_timm(self, NAME, "stem.stem1.conv.weight")
+        """Fetch timm's weights, for the layers that have not been replaced."""
+        load_timm(self, HGNET_NAME, "stem.stem1.conv.weight")
 
 
 class ResNet(nn.Module):
+    """The ResNet (He et al., arXiv 1512.03385) with this `name` in timm: a larger backbone for flawnet."""
+
     def __init__(self, name: str) -> None:
         import timm  # it takes two seconds, which other backbones should not pay
 
@@ -49,4 +53,5 @@ class ResNet(nn.Module):
         return self.stages(images)
 
     def load_pretrained(self, examples: Tensor) -> None:
+        """Fetch timm's weights. The `examples` are not used."""
         load_timm(self.stages, self.name, "conv1.weight")

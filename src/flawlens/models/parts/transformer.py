@@ -12,13 +12,13 @@ FEED_FORWARD = 512
 
 
 def mlp(*widths: int, activation: Callable[[], nn.Module] = nn.ReLU) -> nn.Sequential:
-    """Linear layers between these widths, with an activation after all but the last."""
+    """Linear layers between these `widths`, with an `activation` after all but the last."""
     layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), activation())]
     return nn.Sequential(*layers[:-1])
 
 
 class SelfAttention(nn.Module):
-    """Positions are added to the queries and keys, and not to the values."""
+    """Multi-head attention on tokens of `width` channels. Positions are added to the queries and keys only."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -35,10 +35,13 @@ class SelfAttention(nn.Module):
         return self.project(self.attend(query, key, value, visible).transpose(1, 2).reshape(-1, count, self.width))
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None) -> Tensor:
+        """Attention on [B, HEADS, N, C / HEADS]. A subclass may replace it."""
         return functional.scaled_dot_product_attention(query, key, value, visible)
 
 
 class EncoderLayer(nn.Module):
+    """The `attention`, then a feed-forward layer, each with a shortcut and LayerNorm."""
+
     def __init__(self, attention: SelfAttention) -> None:
         super().__init__()
         width = attention.width
@@ -50,28 +53,30 @@ class EncoderLayer(nn.Module):
         return self.final_norm(tokens + self.feed_forward(tokens))
 
 
-def sinusoids(places: Tensor, width: int) -> Tensor:
-    """Position codes [N, width] of coordinates [N, axes]: for each axis, its sines and then its cosines."""
-    waves = width // (2 * int(places.shape[1]))
-    angles = places[..., None] * 10_000 ** -(torch.arange(waves, device=places.device) / waves)
+def sinusoids(coordinates: Tensor, width: int) -> Tensor:
+    """Position codes [N, width] of `coordinates` [N, axes]: for each axis, its sines and then its cosines."""
+    waves = width // (2 * int(coordinates.shape[1]))
+    angles = coordinates[..., None] * 10_000 ** -(torch.arange(waves, device=coordinates.device) / waves)
     return torch.cat([angles.sin(), angles.cos()], dim=2).flatten(1)
 
 
-def sides_of(level: Tensor) -> tuple[int, int]:
-    """Rows and columns as plain numbers, which makes them constants of an exported graph."""
+def static_size(level: Tensor) -> tuple[int, int]:
+    """The rows and columns of a `level` [B, C, H, W] as plain numbers: constants of an exported graph."""
     return int(level.shape[2]), int(level.shape[3])
 
 
-def cell_places(level: Tensor) -> Tensor:
-    """The row and column [H * W, 2] of each cell of a map."""
-    rows, columns = (torch.arange(n, device=level.device, dtype=torch.float32) for n in sides_of(level))
+def cell_coordinates(level: Tensor) -> Tensor:
+    """The row and column [H * W, 2] of each cell of a `level` [B, C, H, W]."""
+    rows, columns = (torch.arange(n, device=level.device, dtype=torch.float32) for n in static_size(level))
     return torch.stack(torch.meshgrid(rows, columns, indexing="ij"), dim=2).flatten(0, 1)
 
 
 def to_tokens(level: Tensor) -> Tensor:
-    rows, columns = sides_of(level)
+    """A `level` [B, C, H, W] as tokens [B, H * W, C]."""
+    rows, columns = static_size(level)
     return level.permute(0, 2, 3, 1).reshape(-1, rows * columns, int(level.shape[1]))
 
 
 def to_map(tokens: Tensor, like: Tensor) -> Tensor:
-    return tokens.reshape(-1, *sides_of(like), int(tokens.shape[2])).permute(0, 3, 1, 2)
+    """`tokens` [B, H * W, C] as a map [B, C, H, W], with the sides of the map `like`."""
+    return tokens.reshape(-1, *static_size(like), int(tokens.shape[2])).permute(0, 3, 1, 2)

@@ -5,15 +5,18 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from flawlens.models.parts.conv import Conv
-from flawlens.models.parts.dense_prediction import outline
+from flawlens.models.parts.dense_prediction import shape_proxy
 
 
 class Residual(nn.Sequential):
+    """Layers with a shortcut around them."""
+
     def forward(self, x: Tensor) -> Tensor:
         return x + super().forward(x)
 
 
 def bottleneck(width: int, hidden: int) -> nn.Module:
+    """Two 3x3 convolutions, from `width` to `hidden` channels and back, with a shortcut."""
     return Residual(Conv(width, hidden, 3), Conv(hidden, width, 3))
 
 
@@ -53,8 +56,8 @@ def c3k2(inputs: int, outputs: int, hidden: int, deep: bool) -> nn.Module:
     return C2f(inputs, outputs, hidden, bottleneck(hidden, half))
 
 
-class PoolingPyramid(nn.Module):
-    """SPPF: the maxima over windows of 1, 5, 9 and 13 cells."""
+class SPPF(nn.Module):
+    """Fast spatial pyramid pooling: the maxima over windows of 1, 5, 9 and 13 cells."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -88,7 +91,7 @@ class SelfAttention(nn.Module):
         self.project = Conv(width, width, activation=nn.Identity)
 
     def forward(self, x: Tensor) -> Tensor:
-        values, (rows, columns) = self.value(x), outline(x).shape[2:]
+        values, (rows, columns) = self.value(x), shape_proxy(x).shape[2:]
         query, key, value = (  # [B, heads, channels, cells]
             each.reshape(-1, self.heads, width, rows * columns)
             for each, width in zip((self.query(x), self.key(x), values), self.head_widths, strict=True)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from flawlens.models.parts.conv import Conv
-from flawlens.models.parts.dense_prediction import cells, rarely_positive
+from flawlens.models.parts.dense_prediction import flatten_levels, init_prior_bias
 
 BINS = 16  # an edge lies 0 to 15 strides from its cell's centre
 WIDTH = 64
@@ -18,7 +18,7 @@ class Level:
 
     logits: Tensor  # [B, N, classes]
     bins: Tensor  # [B, N, 4, BINS], logits
-    chances: Tensor  # their softmax
+    probabilities: Tensor  # their softmax
     domain: Tensor | None = None  # [B, N, 1]
 
 
@@ -32,16 +32,19 @@ class Branch(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = self.layers(x)
         with torch.autocast(x.device.type, enabled=False):
-            return cells([self.last(x.float())])
+            return flatten_levels([self.last(x.float())])
 
 
 def score_branch(inputs: int, scores: int) -> Branch:
+    """A branch from `inputs` channels to that number of `scores` for each cell."""
     first = [Conv(inputs, inputs, 3, groups=inputs), Conv(inputs, WIDTH)]
     second = [Conv(WIDTH, WIDTH, 3, groups=WIDTH), Conv(WIDTH, WIDTH)]
-    return Branch(first + second, rarely_positive(nn.Conv2d(WIDTH, scores, 1)))
+    return Branch(first + second, init_prior_bias(nn.Conv2d(WIDTH, scores, 1)))
 
 
 class Head(nn.Module):
+    """The box branch and the class branch of one level with `inputs` channels."""
+
     def __init__(self, inputs: int, classes: int) -> None:
         super().__init__()
         self.edges = Branch([Conv(inputs, WIDTH, 3), Conv(WIDTH, WIDTH, 3)], nn.Conv2d(WIDTH, 4 * BINS, 1))
@@ -56,7 +59,9 @@ class Head(nn.Module):
         return Level(self.classes(x), bins, bins.softmax(dim=3))
 
 
-def expected_distances(chances: Tensor) -> Tensor:
-    """The mean [B, N, 4] of each edge's distribution, in strides."""
-    with torch.autocast(chances.device.type, enabled=False):
-        return (chances @ torch.arange(BINS, dtype=chances.dtype, device=chances.device)[:, None]).flatten(2)
+def expected_distances(probabilities: Tensor) -> Tensor:
+    """The mean [B, N, 4] of each edge's `probabilities` [B, N, 4, BINS], in strides."""
+    with torch.autocast(probabilities.device.type, enabled=False):
+        return (
+            probabilities @ torch.arange(BINS, dtype=probabilities.dtype, device=probabilities.device)[:, None]
+        ).flatten(2)

@@ -1,32 +1,33 @@
-"""The loss of a head that predicts from every cell."""
+"""The loss of a dense head, which predicts a box from every cell: BCE, CIoU and the distribution focal loss (DFL)."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import complete_box_iou_loss
 
-from flawlens.models.parts.dense_prediction import GridPrediction
+from flawlens.models.parts.dense_prediction import DensePrediction
 from flawlens.training import distributed
 from flawlens.training.batches import Batch
 from flawlens.training.losses.task_aligned_assigner import assign
 from flawlens.training.recipes import Recipe
 
 
-def grid_loss(prediction: GridPrediction, batch: Batch, recipe: Recipe) -> dict[str, Tensor]:
-    """The weighted terms by name: BCE towards each cell's quality, and CIoU on the assigned cells.
+def dense_loss(prediction: DensePrediction, batch: Batch, recipe: Recipe) -> dict[str, Tensor]:
+    """The terms of the `prediction`'s loss on the `batch`, by name, with the `recipe`'s weights.
 
-    A head that predicts bins adds their distribution focal loss, and one with a domain branch adds its BCE.
+    They are BCE towards each cell's quality, and CIoU on the assigned cells. A head that predicts bins adds their DFL,
+    and one with a domain branch adds its BCE.
     """
     assigned = assign(prediction, batch)
     cells = assigned.picture, assigned.cell
-    total = distributed.total(assigned.quality.sum()).clamp(min=1)
+    total = distributed.all_reduce_sum(assigned.quality.sum()).clamp(min=1)
 
     target = torch.zeros_like(prediction.logits).index_put_((*cells, assigned.class_id), assigned.quality)
     scores = functional.binary_cross_entropy_with_logits(prediction.logits, target, reduction="sum")
-    outlines = complete_box_iou_loss(prediction.boxes[cells], assigned.boxes)
+    ciou = complete_box_iou_loss(prediction.boxes[cells], assigned.boxes)
     terms = {
         "class": recipe.class_weight * scores / total,
-        "box": recipe.box_weight * (outlines * assigned.quality).sum() / total,
+        "box": recipe.box_weight * (ciou * assigned.quality).sum() / total,
     }
     if prediction.bins is not None:
         centres, strides = prediction.centres[assigned.cell], prediction.strides[assigned.cell]
@@ -37,14 +38,15 @@ def grid_loss(prediction: GridPrediction, batch: Batch, recipe: Recipe) -> dict[
         on_defect = torch.zeros_like(prediction.domain)
         on_defect[cells] = 1
         domain = functional.binary_cross_entropy_with_logits(prediction.domain, on_defect, reduction="sum")
-        terms["domain"] = recipe.domain_weight * domain / max(distributed.count(len(assigned.cell)), 1)
+        terms["domain"] = recipe.domain_weight * domain / max(distributed.all_reduce_count(len(assigned.cell)), 1)
     return terms
 
 
 def distribution_focal_loss(bins: Tensor, centres: Tensor, strides: Tensor, boxes: Tensor) -> Tensor:
-    """The loss [P] of logits [P, 4, bins], averaged over the four edges.
+    """The DFL [P] (Li et al., arXiv 2006.04388) of the logits `bins` [P, 4, bins], averaged over the four edges.
 
-    It is the cross-entropy towards the two bins on either side of the true distance, each weighted by its nearness.
+    It is the cross-entropy towards the two bins beside the distance from a cell's centre to the edge of its box.
+    `centres` [P, 2], `strides` [P, 1] and `boxes` [P, 4] are in pixels.
     """
     distances = torch.cat([centres - boxes[:, :2], boxes[:, 2:] - centres], dim=1) / strides
     places = torch.arange(bins.shape[2], device=bins.device)

@@ -6,12 +6,16 @@ from torch.nn import functional
 from flawlens.models.parts.patch_classifier import PatchPrediction
 from flawlens.training import distributed
 from flawlens.training.batches import Batch
+from flawlens.training.recipes import Recipe
 
 
-def patch_loss(prediction: PatchPrediction, batch: Batch, smoothing: float) -> dict[str, Tensor]:
-    """Cross-entropy with smoothed labels. A patch without a label is `normal`, the last class."""
+def patch_loss(prediction: PatchPrediction, batch: Batch, recipe: Recipe) -> dict[str, Tensor]:
+    """The `prediction`'s cross-entropy on the `batch`, with the `recipe`'s label smoothing.
+
+    A patch without a label is `normal`, the last class.
+    """
     logits = prediction.logits[:, 0]
     losses = functional.cross_entropy(
-        logits, batch.class_id[:, 0] % logits.shape[1], reduction="sum", label_smoothing=smoothing
+        logits, batch.class_id[:, 0] % logits.shape[1], reduction="sum", label_smoothing=recipe.label_smoothing
     )
-    return {"class": losses / distributed.count(len(logits))}
+    return {"class": losses / distributed.all_reduce_count(len(logits))}

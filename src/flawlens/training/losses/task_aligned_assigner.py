@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from flawlens.models.parts.dense_prediction import GridPrediction
+from flawlens.models.parts.dense_prediction import DensePrediction
 from flawlens.training.batches import Batch
 
-CELLS_FOR_A_BOX = 10
-SCORE_POWER, OVERLAP_POWER = 0.5, 6.0
+TOP_K = 10
+SCORE_POWER, IOU_POWER = 0.5, 6.0
 
 
 @dataclass
@@ -24,8 +24,8 @@ class Assignment:
 
 
 @torch.no_grad()
-def assign(prediction: GridPrediction, batch: Batch) -> Assignment:
-    """Of the cells inside a box, those that already predict its class and its outline best."""
+def assign(prediction: DensePrediction, batch: Batch) -> Assignment:
+    """Give each box of the `batch` the cells inside it whose `prediction` of its class and edges is the best."""
     # A box thinner than a cell could hold no cell's centre, and would never be learnt.
     centre = (batch.boxes[..., :2] + batch.boxes[..., 2:]) / 2
     reach = ((batch.boxes[..., 2:] - batch.boxes[..., :2]) / 2).clamp(min=prediction.strides.min() / 2)
@@ -36,22 +36,22 @@ def assign(prediction: GridPrediction, batch: Batch) -> Assignment:
 
     # From here on, one row for each pair of a box and a cell inside it.
     picture, box, cell = inside.nonzero(as_tuple=True)
-    overlap = _iou(prediction.boxes[picture, cell], batch.boxes[picture, box])
+    iou = _iou(prediction.boxes[picture, cell], batch.boxes[picture, box])
     score = prediction.logits[picture, cell, batch.class_id[picture, box]].sigmoid()
-    alignment = (score**SCORE_POWER * overlap**OVERLAP_POWER).clamp(min=1e-30)
+    alignment = (score**SCORE_POWER * iou**IOU_POWER).clamp(min=1e-30)
 
     table = alignment.new_zeros(inside.shape).index_put_((picture, box, cell), alignment)
-    chosen = alignment >= table.topk(min(CELLS_FOR_A_BOX, table.shape[-1])).values[picture, box, -1]
+    chosen = alignment >= table.topk(min(TOP_K, table.shape[-1])).values[picture, box, -1]
     # A cell that two boxes want goes to the one that it overlaps more.
-    table.fill_(-1).index_put_((picture[chosen], box[chosen], cell[chosen]), overlap[chosen])
+    table.fill_(-1).index_put_((picture[chosen], box[chosen], cell[chosen]), iou[chosen])
     chosen &= table[picture, :, cell].argmax(dim=1) == box
-    picture, box, cell, overlap, alignment = (each[chosen] for each in (picture, box, cell, overlap, alignment))
+    picture, box, cell, iou, alignment = (each[chosen] for each in (picture, box, cell, iou, alignment))
 
     def best_of_box(values: Tensor) -> Tensor:
         key = picture * inside.shape[1] + box
         return values.new_zeros(batch.class_id.numel()).scatter_reduce_(0, key, values, "amax")[key]
 
-    quality = alignment / best_of_box(alignment) * best_of_box(overlap)
+    quality = alignment / best_of_box(alignment) * best_of_box(iou)
     return Assignment(picture, cell, batch.boxes[picture, box], batch.class_id[picture, box], quality)
 
 
