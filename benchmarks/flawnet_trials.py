@@ -68,9 +68,8 @@ def train(name: str, data: Path, epochs: int, seed: int) -> None:
     print(f"{name}, seed {seed}: {(time.process_time() - started) / epochs:.1f} s of a core for an epoch", end="")
 
     settled = {"architecture": "flawnet", "minutes": None, "data_fingerprint": "", "trained_on": b""}
-    card = Plan(classes=dataset.classes, layout=layout, recipe=RECIPE, epochs=epochs, seed=seed, **settled).card(
-        network
-    )
+    plan = Plan(classes=dataset.classes, layout=layout, recipe=RECIPE, epochs=epochs, seed=seed, **settled)
+    card = plan.card(network)
     for title, weights in [("averaged", trainer.ema.network), ("last", network.eval())][: 1 + (name == "default")]:
         found = [each.found for each in predict_samples(Model(TorchEngine(weights, card)), val)]
         precision = coco_precision(val, found, len(card.classes))

@@ -20,10 +20,7 @@ class Count:
 
 
 def count(name: str, classes: int = 6, size: int = 640, options: Mapping[str, OptionValue] | None = None) -> Count:
-    """Count the architecture `name` before folding, for that number of `classes`, and with its `options`.
-
-    The input is a square of `size` pixels or, for a patch classifier, one patch.
-    """
+    """Count the architecture `name` with its `classes` and `options`, unfolded, at `size` pixels or on one patch."""
     with seeded():
         network = build(name, classes, options).eval()
     size = network.patch_side or size

@@ -32,9 +32,8 @@ class Batch:
 
     def to(self, device: torch.device) -> "Batch":
         """The same batch on the `device`."""
-        return replace(
-            self, pixels=self.pixels.to(device), boxes=self.boxes.to(device), class_id=self.class_id.to(device)
-        )
+        pixels, boxes, class_id = (each.to(device) for each in (self.pixels, self.boxes, self.class_id))
+        return replace(self, pixels=pixels, boxes=boxes, class_id=class_id)
 
     def normalised_boxes(self) -> Tensor:
         """The boxes [B, M, 4] as shares of the width and the height."""

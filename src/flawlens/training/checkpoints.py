@@ -73,10 +73,7 @@ def load_weights(path: Path) -> tuple[Weights, Network]:
 
 
 def transfer_weights(source: Network, source_classes: list[str], target: Network, target_classes: list[str]) -> None:
-    """Copy the weights of `source` into `target`, which differs only in its classes.
-
-    A class that is in both lists keeps its weights. A new one keeps those that `target` has.
-    """
+    """Copy `source` into `target`, which differs only in its classes. A class that is new keeps its fresh weights."""
     weights = source.state_dict()
     per_class = set(target.class_layers())
     for layer_name, layer in target.named_modules():

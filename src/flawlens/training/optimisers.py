@@ -12,6 +12,9 @@ from flawlens.models.network import Network
 from flawlens.training.recipes import Recipe
 
 MUON_MIN_CHANNELS = 16  # a kernel with fewer inputs or outputs is depthwise, the first or the last
+MUON_MOMENTUM = 0.95
+NEWTON_SCHULZ, NEWTON_SCHULZ_STEPS = (3.4445, -4.7750, 2.0315), 5  # takes singular values to about 1
+ADAM_RMS = 0.2  # the root mean square of AdamW's steps, so that the two share a rate (Liu et al., arXiv 2502.16982)
 
 
 def make_optimisers(network: Network, recipe: Recipe, dtype: torch.dtype) -> dict[str, Optimizer]:
@@ -35,11 +38,6 @@ def _groups(parameters: Mapping[str, nn.Parameter], recipe: Recipe) -> list[dict
         share = recipe.backbone_rate if name.startswith("backbone.") else 1.0
         groups[recipe.weight_decay if parameter.ndim > 1 else 0.0, share].append(parameter)
     return [{"params": each, "weight_decay": decay, "lr_scale": share} for (decay, share), each in groups.items()]
-
-
-MUON_MOMENTUM = 0.95
-NEWTON_SCHULZ, NEWTON_SCHULZ_STEPS = (3.4445, -4.7750, 2.0315), 5  # takes singular values to about 1
-ADAM_RMS = 0.2  # the root mean square of AdamW's steps, so that the two share a rate (Liu et al., arXiv 2502.16982)
 
 
 class Muon(torch.optim.Optimizer):

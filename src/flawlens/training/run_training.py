@@ -48,16 +48,14 @@ def run_training(
     Under DDP only the main process writes, and the others return None.
     """
     _check_processes(plan, state)
-    check_export(trainer.ema.network, plan.layout.input_size)
+    ema = trainer.ema.network
+    check_export(ema, plan.layout.input_size)
     pictures = load_pictures(train, plan.layout, folder)
     batches = Batches(*pictures, plan.layout.input_size, plan.recipe, plan.seed, square=trainer.network.fixed_input)
     budget = Budget(plan, state, batches.per_epoch, started)
     length = f"{budget.epochs} epoch{'s' * (budget.epochs > 1)}" if budget.epochs else f"{plan.minutes:g} minutes"
-    others = (
-        f" with {distributed.world_size()} processes and batches of {plan.recipe.batch_size}"
-        if distributed.world_size() > 1
-        else ""
-    )
+    processes = distributed.world_size()
+    others = f" with {processes} processes and batches of {plan.recipe.batch_size}" if processes > 1 else ""
     progress.say(f"Training {plan.architecture} for {length} on {trainer.device}{others}, in {folder}")
 
     def save() -> None:
@@ -65,13 +63,13 @@ def run_training(
             save_checkpoint(folder / CHECKPOINT, plan, state, trainer.state_dict())
 
     save()
-    model = Model(TorchEngine(trainer.ema.network, plan.card(trainer.network)))
+    model = Model(TorchEngine(ema, plan.card(trainer.network)))
     with progress.bar("Training", state.progress) as update:
         try:
             fit(trainer, batches, state, budget, partial(validate, model, val, state), save, update)
         except DivergedError as error:
             if distributed.is_main_process():  # the step that failed has not reached the EMA
-                save_weights(folder / WEIGHTS, plan, trainer.ema.network)
+                save_weights(folder / WEIGHTS, plan, ema)
             distributed.barrier()  # torchrun would kill the main process as soon as another had failed
             raise FlawlensError(
                 f"{error} The last good weights are kept: start a new run with --from {folder}."
@@ -80,13 +78,12 @@ def run_training(
     if not distributed.is_main_process():
         return None
     progress.say("Exporting, and validating the exported file")
-    save_weights(folder / WEIGHTS, plan, trainer.ema.network)
+    save_weights(folder / WEIGHTS, plan, ema)
     _write_history(state.history, folder)
     card = _trained_card(model.card, train, val, state.step / batches.per_epoch)
     recipe, at_input_scale = plan.recipe, [each.pixels for each in batches.cropped or batches.whole]
     data = OodData(train, val, at_input_scale, recipe.quarter_turns, recipe.brightness, recipe.white_balance)
-    graph = to_onnx(trainer.ema.network, card.input_size)
-    evaluation = finalise(graph, card, calibration_sets(batches), data, folder / MODEL)
+    evaluation = finalise(to_onnx(ema, card.input_size), card, calibration_sets(batches), data, folder / MODEL)
     write_evaluation(evaluation, folder)
     return evaluation
 

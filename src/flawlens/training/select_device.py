@@ -68,10 +68,7 @@ def has_fast_bf16(device: torch.device) -> bool:
 
 @contextmanager
 def using(device: torch.device) -> Iterator[None]:
-    """In this block, `device` is the current one, and PyTorch has at most `cores()` threads.
-
-    Running out of memory raises a FlawlensError that says what to do.
-    """
+    """In this block, `device` is current, PyTorch has at most `cores()` threads, and lack of memory is explained."""
     threads = torch.get_num_threads()  # it knows nothing of a container's quota
     if too_many := threads > cores():
         torch.set_num_threads(cores())

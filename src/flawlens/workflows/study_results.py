@@ -31,10 +31,7 @@ TIMED_PICTURES, TIMED_SECONDS = 8, 0.5
 
 
 def measure_rows(folder: Path, data: PathLike, dataset: Dataset, settings: Settings) -> list[Row]:
-    """Score, count and time the finished runs in the study's `folder`. Returns a row for each variant.
-
-    `dataset` is the folder `data`, already read.
-    """
+    """Score, count and time the finished runs in the study's `folder`, on `data` (already read as `dataset`)."""
     samples = dataset.splits.get("val") or dataset.samples
     pictures = [each.read() for each in samples[:: math.ceil(len(samples) / TIMED_PICTURES)]]
     if settings.patches:

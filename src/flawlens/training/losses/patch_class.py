@@ -10,10 +10,7 @@ from flawlens.training.recipes import Recipe
 
 
 def patch_loss(prediction: PatchPrediction, batch: Batch, recipe: Recipe) -> dict[str, Tensor]:
-    """The `prediction`'s cross-entropy on the `batch`, with the `recipe`'s label smoothing.
-
-    A patch without a label is `normal`, the last class.
-    """
+    """Cross-entropy with the `recipe`'s label smoothing. A patch with no label in the `batch` is `normal`."""
     logits = prediction.logits[:, 0]
     losses = functional.cross_entropy(
         logits, batch.class_id[:, 0] % logits.shape[1], reduction="sum", label_smoothing=recipe.label_smoothing
