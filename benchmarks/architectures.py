@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from flawlens.core.cpu_threads import cores
 from flawlens.core.model_card import Card, Spread
-from flawlens.core.parallel import cores
 from flawlens.export.finalise import write_model
 from flawlens.export.quantise import quantise
 from flawlens.models.architectures import ARCHITECTURES, build, network_class

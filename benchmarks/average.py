@@ -9,7 +9,7 @@ from pathlib import Path
 import flawlens
 from flawlens.cli.print_evaluation import print_evaluation
 from flawlens.core.files import make_folder
-from flawlens.core.run_folder import CHECKPOINT
+from flawlens.core.output_folders import CHECKPOINT
 from flawlens.training.checkpoints import load_checkpoint, load_weights, save_checkpoint
 from flawlens.workflows.load import find_weights
 

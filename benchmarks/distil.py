@@ -16,7 +16,7 @@ from torchvision.ops import complete_box_iou_loss
 
 from flawlens.cli.print_evaluation import print_evaluation
 from flawlens.core.files import make_folder
-from flawlens.core.run_folder import CHECKPOINT, MODEL, WEIGHTS
+from flawlens.core.output_folders import CHECKPOINT, MODEL, WEIGHTS
 from flawlens.datasets.formats import read_dataset
 from flawlens.evaluation.metrics import Evaluation
 from flawlens.models.network import Network, to_images

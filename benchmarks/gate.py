@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 import flawlens
-from flawlens.core.parallel import cores, map_in_order
+from flawlens.core.cpu_threads import cores, map_in_order
 from flawlens.datasets.dataset import Sample
 from flawlens.datasets.formats import read_dataset
 from flawlens.runtime.model import Model

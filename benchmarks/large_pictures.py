@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 import flawlens
+from flawlens.core.cpu_threads import cores, map_in_order
 from flawlens.core.detections import Detections
-from flawlens.core.parallel import cores, map_in_order
 from flawlens.datasets.dataset import Sample
 from flawlens.datasets.formats import read_dataset
 from flawlens.evaluation.label_matching import UNMATCHED, match

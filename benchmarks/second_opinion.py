@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 
 import flawlens
-from flawlens.core.parallel import cores
+from flawlens.core.cpu_threads import cores
 from flawlens.datasets.formats import read_dataset
 from flawlens.evaluation.label_matching import UNMATCHED, match
 from flawlens.evaluation.metrics import match_classes

@@ -22,7 +22,7 @@ from video import film
 from worker import Worker
 
 import flawlens
-from flawlens.core.cpu_info import describe_machine
+from flawlens.core.cpu_threads import describe_machine
 
 PEER_MODELS, BATCHES, FINALISTS = ("yolo11n", "yolo26n"), (1, 8), 3
 FEW, FRAMES = 32, 240

@@ -15,7 +15,7 @@ from peer_environment import HERE, WORK, peer_python, peer_variables, peer_versi
 from worker import Worker
 
 import flawlens
-from flawlens.core.cpu_info import describe_machine
+from flawlens.core.cpu_threads import describe_machine
 
 SIZE, PEER_EPOCHS = 224, 40
 PEER_MAP50 = 0.712  # quoted for its 40 epochs, in case fewer are run

@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 
 import flawlens
-from flawlens.core.parallel import cores, map_in_order
+from flawlens.core.cpu_threads import cores, map_in_order
 from flawlens.datasets.formats import read_dataset
 from flawlens.media.decoding import read_image
 from flawlens.media.image_ops import as_rgb

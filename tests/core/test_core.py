@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from flawlens.core.boxes import enclose, iou
+from flawlens.core.cpu_threads import map_in_order
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import replacing
 from flawlens.core.model_card import Card, ClassScore, Scores
-from flawlens.core.parallel import map_in_order
 from tests.support import make_card
 
 

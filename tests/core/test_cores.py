@@ -3,9 +3,9 @@ import threading
 
 import pytest
 
-from flawlens.core import parallel
+from flawlens.core import cpu_threads
+from flawlens.core.cpu_threads import cores, cpu_quota, limited_to, map_in_order
 from flawlens.core.errors import FlawlensError
-from flawlens.core.parallel import cores, cpu_quota, limited_to, map_in_order
 from tests.support import write
 
 
@@ -16,7 +16,7 @@ def v1(folder, quota):
 @pytest.fixture
 def many_cores(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)), raising=False)
-    monkeypatch.setattr(parallel, "cpu_quota", lambda: None)
+    monkeypatch.setattr(cpu_threads, "cpu_quota", lambda: None)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_a_system_without_control_groups_has_no_quota(tmp_path):
     ("quota", "threads", "expected"), [(None, None, 64), (2, None, 2), (99, None, 64), (8, 3, 3), (2, 8, 2)]
 )
 def test_the_lowest_limit_counts(monkeypatch, quota, threads, expected):
-    monkeypatch.setattr(parallel, "cpu_quota", lambda: quota)
+    monkeypatch.setattr(cpu_threads, "cpu_quota", lambda: quota)
     with limited_to(threads):
         assert cores() == expected
 

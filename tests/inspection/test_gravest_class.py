@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from flawlens.core.schemas.rule import Rule
+from flawlens.core.schemas.findings import Rule
 from flawlens.inspection.photos import Photo
 from flawlens.inspection.rules import grade
 from flawlens.media.video import VideoFile

@@ -14,7 +14,7 @@ import pytest
 import flawlens
 from flawlens.core.errors import FlawlensError
 from flawlens.core.folder_lock import writing_in
-from flawlens.core.results_folder import read_inspection, read_review
+from flawlens.core.output_folders import read_inspection, read_review
 from flawlens.inspection.review.actions import Reject
 from flawlens.serving.review_server import ReviewServer
 from flawlens.workflows import review as reviewing

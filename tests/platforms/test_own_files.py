@@ -8,8 +8,8 @@ from PIL import Image
 
 import flawlens
 from flawlens.core.errors import FlawlensError
+from flawlens.core.output_folders import read_inspection
 from flawlens.core.overwrite_guard import is_own
-from flawlens.core.results_folder import read_inspection
 from flawlens.inspection.inspector import Inspector
 from flawlens.reporting.inspection_report import Report
 from flawlens.serving.review_server import ReviewServer

@@ -12,7 +12,7 @@ import pytest
 import flawlens
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import filling
-from flawlens.core.results_folder import read_inspection
+from flawlens.core.output_folders import read_inspection
 from flawlens.inspection.review.actions import Draw
 from flawlens.workflows.explain import _map_file
 from flawlens.workflows.review import decide

@@ -17,7 +17,7 @@ import uvicorn
 from PIL import Image
 
 import flawlens
-from flawlens.core.parallel import cores
+from flawlens.core.cpu_threads import cores
 from flawlens.datasets.synthetic import draw_plate
 from flawlens.inspection.inspector import Inspector, Settings
 from flawlens.media.image_ops import encode_jpeg

@@ -10,8 +10,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 import flawlens
+from flawlens.core.cpu_threads import limited_to
 from flawlens.core.errors import FlawlensError
-from flawlens.core.parallel import limited_to
 from flawlens.training import select_device
 from flawlens.training.augment import apply_params, random_params
 from flawlens.training.batches import CPU

@@ -9,7 +9,7 @@ import torch
 
 import flawlens
 from flawlens.core.errors import FlawlensError
-from flawlens.core.results_folder import read_inspection
+from flawlens.core.output_folders import read_inspection
 from flawlens.inspection.inspector import Inspector
 from flawlens.runtime.model_file import with_card
 from flawlens.training.checkpoints import load_weights

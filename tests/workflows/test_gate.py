@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import flawlens
 from flawlens.core.errors import FlawlensError
-from flawlens.core.results_folder import read_inspection
+from flawlens.core.output_folders import read_inspection
 from flawlens.datasets.synthetic import draw_plate
 from flawlens.inspection.inspector import Inspector, Settings
 from flawlens.inspection.review.actions import Reject, Undo

@@ -8,7 +8,7 @@ import flawlens
 from flawlens.core.boxes import area, intersect
 from flawlens.datasets.formats import read_dataset
 from flawlens.datasets.synthetic import draw_plate
-from flawlens.evaluation.patch_metrics import score_patches
+from flawlens.evaluation.metrics import score_patches
 from flawlens.media.decoding import read_image
 from flawlens.runtime.engines.interface import Outputs
 from flawlens.runtime.model import Model

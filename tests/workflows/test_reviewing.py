@@ -4,7 +4,7 @@ import pytest
 
 import flawlens
 from flawlens.core.errors import FlawlensError
-from flawlens.core.results_folder import read_inspection
+from flawlens.core.output_folders import read_inspection
 from flawlens.datasets.synthetic import draw_plate
 from flawlens.inspection.review.actions import Comment, Confirm, Draw, Finish, Merge, Reject, Relabel, Resize, Undo
 from flawlens.workflows.review import decide, open_review

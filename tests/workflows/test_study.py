@@ -91,9 +91,9 @@ def test_ablation_rows_are_distinct_networks_however_they_are_spelt():
 
 def test_runs_get_equal_cores_of_their_own_and_take_the_gpus_in_turn(monkeypatch):
     monkeypatch.setattr(parallel_training.os, "sched_getaffinity", lambda _: set(range(2, 9)), raising=False)
-    monkeypatch.setattr("flawlens.core.parallel.cpu_quota", lambda: 2)
+    monkeypatch.setattr("flawlens.core.cpu_threads.cpu_quota", lambda: 2)
     assert [len(slot.cores) for slot in parallel_training.make_slots([], 2)] == [1, 1]
-    monkeypatch.setattr("flawlens.core.parallel.cpu_quota", lambda: None)
+    monkeypatch.setattr("flawlens.core.cpu_threads.cpu_quota", lambda: None)
     assert parallel_training.make_slots(["cuda:0", "cuda:1"], 3) == [
         ("cuda:0", [2, 3]),
         ("cuda:1", [4, 5]),

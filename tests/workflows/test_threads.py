@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 import flawlens
 from flawlens.cli.app import app
-from flawlens.core import parallel
+from flawlens.core import cpu_threads
 from flawlens.runtime.engines import select as engine
 from flawlens.serving import inspect_service
 
@@ -19,7 +19,7 @@ def opened(monkeypatch):
     class Recording(engine.OnnxRuntimeEngine):
         def __init__(self, path, streams):
             super().__init__(path, streams)
-            self.streams, self.cores, self.callers = streams, parallel.cores(), set()
+            self.streams, self.cores, self.callers = streams, cpu_threads.cores(), set()
             engines.append(self)
 
         def __call__(self, pixels):
@@ -27,7 +27,7 @@ def opened(monkeypatch):
             return super().__call__(pixels)
 
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
-    monkeypatch.setattr(parallel, "cpu_quota", lambda: None)
+    monkeypatch.setattr(cpu_threads, "cpu_quota", lambda: None)
     monkeypatch.setitem(engine.ENGINES, "recording", Recording)
     monkeypatch.setenv("FLAWLENS_ENGINE", "recording")
     engine._open.cache_clear()

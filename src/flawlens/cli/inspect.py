@@ -33,7 +33,7 @@ class InspectCommand(TyperCommand):
         lenient = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
         lenient.add_argument("--out", nargs="?", default=DEFAULT_OUT, const=DEFAULT_OUT)
         if "--help" not in args:
-            from flawlens.core.results_folder import withdraw_verdict
+            from flawlens.core.output_folders import withdraw_verdict
 
             withdraw_verdict(Path(lenient.parse_known_args(args)[0].out))
         return super().parse_args(ctx, args)

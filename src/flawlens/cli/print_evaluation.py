@@ -6,9 +6,8 @@ from typing import Any
 from flawlens.cli.print_summaries import print_table
 from flawlens.core.model_card import TaskName
 from flawlens.evaluation.gate import GatePoint
-from flawlens.evaluation.metrics import Evaluation
+from flawlens.evaluation.metrics import Evaluation, PatchEvaluation
 from flawlens.evaluation.operating_point import OperatingPoint, Rate
-from flawlens.evaluation.patch_metrics import PatchEvaluation
 
 
 def print_evaluation(evaluation: Evaluation) -> None:

@@ -25,7 +25,7 @@ def serve(
     threads: Threads = None,
 ) -> None:
     """Answer each picture that is posted over HTTP with its findings."""
-    from flawlens.core.parallel import cores, limited_to
+    from flawlens.core.cpu_threads import cores, limited_to
     from flawlens.workflows.optional_dependencies import require_extra
 
     require_extra("serve")

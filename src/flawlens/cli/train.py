@@ -42,8 +42,8 @@ def train(
     """Train a model on labelled pictures, and write model.onnx."""
     from flawlens.cli.print_evaluation import print_evaluation
     from flawlens.cli.process_settings import keep_freed_memory
+    from flawlens.core.cpu_threads import is_first_process
     from flawlens.core.model_card import pairs_of
-    from flawlens.core.parallel import is_first_process
     from flawlens.workflows.train import train
 
     keep_freed_memory()

@@ -12,6 +12,8 @@ import numpy as np
 from flawlens.core.array_types import Flags, Floats, Ints
 
 OUTWARDS = np.array([-1, -1, 1, 1])  # added to a box, it moves every edge out by one
+PATCH_SIDE = 56  # pixels: the input of a patch classifier
+WINDOW_MARGIN = 1.3  # a window is this many times as long as its defect
 
 
 def sides(boxes: Floats) -> Floats:
@@ -81,3 +83,11 @@ class BoxIndex:
     def _cells(self, box: Floats) -> Iterator[tuple[int, ...]]:
         left, top, right, bottom = (int(edge // self._cell) for edge in box.tolist())
         return itertools.product(range(left, right + 1), range(top, bottom + 1))
+
+
+def windows_around(boxes: Floats, width: int, height: int, smallest: int = PATCH_SIDE) -> Ints:
+    """A square [N, 4] around each box, moved into the picture, and cut short where the picture is narrower."""
+    size = np.array([width, height])
+    extent = np.minimum(np.maximum(smallest, WINDOW_MARGIN * sides(boxes).max(axis=1, keepdims=True)), size).astype(int)
+    corner = np.clip((boxes[:, :2] + boxes[:, 2:] - extent) / 2, 0, size - extent).round().astype(int)
+    return np.hstack([corner, corner + extent])

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from flawlens.core.boxes import iou
-from flawlens.core.parallel import cores, map_in_order
+from flawlens.core.cpu_threads import cores, map_in_order
 from flawlens.datasets.dataset import Dataset, Sample
 from flawlens.datasets.embedded_images import is_embedded
 from flawlens.datasets.near_duplicates import Signature, find_copies, signature

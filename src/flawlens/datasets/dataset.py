@@ -12,9 +12,8 @@ from flawlens.core.boxes import area
 from flawlens.core.detections import Detections
 from flawlens.core.errors import FlawlensError
 from flawlens.datasets.embedded_images import picture_file
-from flawlens.datasets.naming_conventions import split_named
+from flawlens.datasets.naming_conventions import nfc, split_named
 from flawlens.datasets.problem_log import Problem
-from flawlens.datasets.unicode_names import nfc
 from flawlens.media.decoding import read_image
 
 

@@ -12,9 +12,8 @@ from flawlens.core.detections import Detections
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
 from flawlens.datasets.dataset import Dataset, IgnoredRegion, Sample
 from flawlens.datasets.embedded_images import picture_file
-from flawlens.datasets.naming_conventions import IGNORE
+from flawlens.datasets.naming_conventions import IGNORE, nfc
 from flawlens.datasets.problem_log import DataError, Problems
-from flawlens.datasets.unicode_names import nfc
 from flawlens.media.decoding import header, pages_of, picture_size
 
 OVERHANG = 1.5  # pixels outside the picture. Less is rounding, or counting from 1

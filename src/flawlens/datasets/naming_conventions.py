@@ -1,7 +1,10 @@
-"""The usual names of splits, of folders of pictures, and of folders and tags that mean "no defect"."""
+"""The usual names of splits, of folders of pictures and of "no defect"; and comparing names that have accents."""
 
+import os
 import re
 from collections.abc import Iterable
+from pathlib import Path
+from unicodedata import normalize
 
 UNSPLIT = "all"  # the split of pictures that belong to none
 IGNORE = "__ignore__"  # LabelMe's class for a region that counts for no class
@@ -41,3 +44,25 @@ def is_clean_tag(tag: str) -> bool:
     """Whether `tag` says that a picture has no defect, in any case, singular or plural."""
     word = "_".join(tag.lower().split())
     return word in _CLEAN_TAGS or word.removesuffix("s") in _CLEAN_TAGS
+
+
+def nfc(name: str) -> str:
+    """`name` in Unicode's composed form, in which all names are compared."""
+    return normalize("NFC", name)
+
+
+def spellings(name: str) -> list[str]:
+    """`name` as given, composed and decomposed, each once."""
+    return list(dict.fromkeys([name, nfc(name), normalize("NFD", name)]))
+
+
+def on_disk(path: Path) -> Path | None:
+    """`path` in the spelling that exists on disk, or None."""
+    if os.path.exists(path):  # noqa: PTH110  (Path.exists raises on a name that is too long)
+        return path
+    if str(path).isascii():
+        return None
+    found: Path | None = Path()
+    for part in path.parts:
+        found = found and next(filter(os.path.exists, map(found.joinpath, spellings(part))), None)
+    return found

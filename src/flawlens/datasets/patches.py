@@ -9,11 +9,10 @@ import cv2
 import numpy as np
 
 from flawlens.core.array_types import Ints
-from flawlens.core.boxes import area, intersect, sides
+from flawlens.core.boxes import area, intersect, sides, windows_around
+from flawlens.core.cpu_threads import cores, map_in_order
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import write_bytes
-from flawlens.core.parallel import cores, map_in_order
-from flawlens.core.patches import windows_around
 from flawlens.datasets.dataset import Sample
 from flawlens.datasets.naming_conventions import CLEAN_FOLDERS
 from flawlens.media.image_ops import cut_patch

@@ -13,11 +13,12 @@ from flawlens.datasets.naming_conventions import (
     CLEAN_FOLDERS,
     PICTURE_FOLDERS,
     UNSPLIT,
+    nfc,
+    spellings,
     split_in_name,
     split_of_folder,
 )
 from flawlens.datasets.problem_log import DataError, Problems
-from flawlens.datasets.unicode_names import nfc, spellings
 from flawlens.media.find_inputs import is_picture, walk
 
 MANY_CANDIDATES = 16  # pictures with one stem; more are narrowed down by folder, which keeps the search linear

@@ -9,8 +9,7 @@ import numpy as np
 
 from flawlens.core.boxes import enclose
 from flawlens.datasets.dataset_builder import Label
-from flawlens.datasets.naming_conventions import IGNORE
-from flawlens.datasets.unicode_names import nfc
+from flawlens.datasets.naming_conventions import IGNORE, nfc
 
 
 def parse_number(text: str | None) -> float:

@@ -7,8 +7,7 @@ from flawlens.core.detections import Detections
 from flawlens.core.model_card import Card, TaskName
 from flawlens.datasets.dataset import Sample
 from flawlens.evaluation.default_thresholds import even_odds_thresholds, fit_thresholds
-from flawlens.evaluation.metrics import Evaluation, score
-from flawlens.evaluation.patch_metrics import PatchEvaluation, score_patches
+from flawlens.evaluation.metrics import Evaluation, PatchEvaluation, score, score_patches
 from flawlens.runtime.prediction import Prediction
 
 

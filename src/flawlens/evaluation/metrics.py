@@ -1,9 +1,9 @@
-"""A detector's scores on labelled pictures: the content of evaluation.json."""
+"""The scores of a detector, or of a patch classifier, on labelled pictures: the content of evaluation.json."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import msgspec
 import numpy as np
@@ -15,7 +15,7 @@ from flawlens.core.files import common_folder, path_in, printable
 from flawlens.core.model_card import Card, ClassScore, Scores, TaskName
 from flawlens.core.schemas.findings import Status
 from flawlens.datasets.dataset import Sample
-from flawlens.datasets.unicode_names import nfc
+from flawlens.datasets.naming_conventions import nfc
 from flawlens.evaluation.average_precision import SIZES, coco_precision
 from flawlens.evaluation.gate import GatePoint, Pictures, count_pictures
 from flawlens.evaluation.label_matching import confusion
@@ -197,3 +197,40 @@ def _class_means(hits: Ints, labelled: Ints, claimed: Ints) -> Rates:
 
 def _share(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None
+
+
+class PatchEvaluation(Evaluation, frozen=True, kw_only=True):
+    """A patch classifier's scores, as ED Net's paper defines them (Eqs. 13 to 15).
+
+    Precision, recall and F1 are means over the classes, with `normal`, which is last in the confusion matrix.
+    """
+
+    task: ClassVar[TaskName] = "patch_class"
+
+    accuracy: float
+    balanced_accuracy: float  # the mean recall
+
+    @property
+    def headline(self) -> tuple[str, float]:
+        return "balanced accuracy", self.balanced_accuracy
+
+    def for_card(self) -> Scores:
+        return msgspec.structs.replace(super().for_card(), balanced_accuracy=self.balanced_accuracy)
+
+
+def score_patches(
+    samples: Sequence[Sample], predictions: Sequence[Prediction], classes: Sequence[str], card: Card, split: str
+) -> PatchEvaluation:
+    """A patch classifier's scores. The arguments are those of `metrics.score`."""
+    as_boxes = score(samples, predictions, classes, card, split)
+    matrix = np.array(as_boxes.confusion)
+    present = matrix.sum(axis=1) > 0
+    hits, labelled, claimed = (each[present] for each in (matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)))
+    recall = float(np.mean(hits / labelled))
+    means: dict[str, Any] = {
+        "precision": float(np.mean(hits / np.maximum(claimed, 1))),
+        "recall": recall,
+        "f1": float(np.mean(2 * hits / (labelled + claimed))),
+    }
+    accuracy = float(hits.sum() / labelled.sum())
+    return PatchEvaluation(**msgspec.structs.asdict(as_boxes) | means, accuracy=accuracy, balanced_accuracy=recall)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from flawlens.core.array_types import Pixels
+from flawlens.core.cpu_threads import cores, map_in_order
 from flawlens.core.errors import UnreadablePictureError
-from flawlens.core.parallel import cores, map_in_order
 from flawlens.datasets.dataset import Sample
 from flawlens.datasets.embedded_images import picture_file
 from flawlens.media.metadata import read_metadata

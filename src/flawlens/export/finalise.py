@@ -9,10 +9,10 @@ import onnx
 from msgspec.structs import replace
 
 from flawlens.core.array_types import Pixels
+from flawlens.core.cpu_threads import cores
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import write_bytes
 from flawlens.core.model_card import Card
-from flawlens.core.parallel import cores
 from flawlens.datasets.dataset import Sample
 from flawlens.evaluation.by_task import SCORING, score_model
 from flawlens.evaluation.metrics import Evaluation

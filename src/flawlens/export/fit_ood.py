@@ -11,8 +11,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from flawlens.core.array_types import Floats, Pixels
+from flawlens.core.cpu_threads import cores, map_in_order
 from flawlens.core.ood_statistics import Discriminant, Gaussian, OodStatistics
-from flawlens.core.parallel import cores, map_in_order
 from flawlens.datasets.dataset import Sample
 from flawlens.media.corruptions import corrupt_randomly
 from flawlens.media.image_ops import pad, rescale

@@ -13,7 +13,7 @@ import onnx
 from onnx import numpy_helper
 
 from flawlens.core.array_types import Floats, Pixels
-from flawlens.core.parallel import cores
+from flawlens.core.cpu_threads import cores
 from flawlens.runtime.engines.onnxruntime_engine import import_onnxruntime
 
 QUANTISED = ("Conv", "Add", "Relu", "Resize")

@@ -10,8 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from flawlens.core.errors import FlawlensError
-from flawlens.core.schemas.findings import Finding
-from flawlens.core.schemas.rule import Rule
+from flawlens.core.schemas.findings import Finding, Rule
 from flawlens.core.text_files import read_yaml, reading
 
 

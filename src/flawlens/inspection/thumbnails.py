@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flawlens.core.array_types import Pixels
-from flawlens.core.patches import windows_around
+from flawlens.core.boxes import windows_around
 from flawlens.core.schemas.findings import Box, Sighting
 from flawlens.media.image_ops import encode_jpeg, rescale
 

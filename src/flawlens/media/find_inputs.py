@@ -7,7 +7,7 @@ from pathlib import Path
 
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import common_folder
-from flawlens.core.results_folder import FINDINGS, PICTURES, THUMBNAIL_NAME
+from flawlens.core.output_folders import FINDINGS, PICTURES, THUMBNAIL_NAME
 from flawlens.media.file_types import PICTURE_SUFFIXES, REFUSED_SUFFIXES, VIDEO_SUFFIXES, first_bytes, format_of
 
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information")

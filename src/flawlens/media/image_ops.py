@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 
 from flawlens.core.array_types import Pixels
+from flawlens.core.boxes import PATCH_SIDE
 from flawlens.core.errors import FlawlensError
 from flawlens.core.model_card import PADDING_GREY
-from flawlens.core.patches import PATCH_SIDE
 
 DEPTH_SETTING = "FLAWLENS_BIT_DEPTH"
 MIN_SATURATED = 8  # pixels at the top value of a range, which a dark frame would not have

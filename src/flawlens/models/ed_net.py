@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
-from flawlens.core.patches import PATCH_SIDE
+from flawlens.core.boxes import PATCH_SIDE
 from flawlens.models.parts.conv_rewrites import conv_from, sum_convs
 from flawlens.models.parts.patch_classifier import PatchNetwork
 from flawlens.models.parts.se_cbam import ChannelAttention, SqueezeExcite

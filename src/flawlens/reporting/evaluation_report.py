@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from flawlens.core.model_card import TaskName
+from flawlens.core.output_folders import EVALUATION
 from flawlens.core.overwrite_guard import remove_own, warning_if_kept, write_json
-from flawlens.core.run_folder import EVALUATION
 from flawlens.evaluation.average_precision import RECALLS
 from flawlens.evaluation.metrics import Evaluation
 from flawlens.evaluation.robustness import UNCHANGED

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from flawlens.core.output_folders import FINDINGS, PICTURES, REPORT, write_inspection
 from flawlens.core.overwrite_guard import foreign_file, refuse_foreign, remove_own, warning_if_kept
-from flawlens.core.results_folder import FINDINGS, PICTURES, REPORT, write_inspection
 from flawlens.core.schemas.findings import Inspection
 from flawlens.reporting.tables import write_findings, write_geojson, write_inputs
 from flawlens.reporting.thumbnail_folder import Gallery

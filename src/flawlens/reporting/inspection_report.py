@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from flawlens.core.errors import UnreadablePictureError
-from flawlens.core.results_folder import PICTURES, REPORT
+from flawlens.core.output_folders import PICTURES, REPORT
 from flawlens.core.schemas.findings import Finding, Input, Inspection
 from flawlens.inspection.thumbnails import Thumbnail, make_thumbnails, thumbnails_of
 from flawlens.media.file_digest import read_input

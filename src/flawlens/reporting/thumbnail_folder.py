@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from flawlens.core.files import write_bytes
-from flawlens.core.results_folder import PICTURES, THUMBNAIL_NAME
+from flawlens.core.output_folders import PICTURES, THUMBNAIL_NAME
 
 
 class Gallery:

@@ -12,10 +12,10 @@ import numpy as np
 
 from flawlens.core.array_types import Floats, Pixels
 from flawlens.core.batching import batches
+from flawlens.core.cpu_threads import map_in_order
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike
 from flawlens.core.model_card import check_scale
-from flawlens.core.parallel import map_in_order
 from flawlens.media.decoding import pages_of, read_image
 from flawlens.media.image_ops import as_rgb
 from flawlens.media.metadata import read_metadata

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from flawlens.core.array_types import Pixels
+from flawlens.core.boxes import windows_around
 from flawlens.core.detections import Detections
-from flawlens.core.patches import windows_around
 from flawlens.core.schemas.findings import Box
 from flawlens.media.image_ops import cut_patch
 from flawlens.runtime.engines.interface import Engine

@@ -17,8 +17,8 @@ from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse
 
 from flawlens import __version__
+from flawlens.core.cpu_threads import cores
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
-from flawlens.core.parallel import cores
 from flawlens.inspection.inspector import Inspector
 from flawlens.inspection.photos import Photo, photos_in
 from flawlens.inspection.sightings import Outcome

@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from flawlens.core.batching import batches
-from flawlens.core.parallel import cores
+from flawlens.core.cpu_threads import cores
 from flawlens.inspection.inspector import Inspector
 from flawlens.inspection.photos import Photo
 from flawlens.inspection.sightings import Outcome

@@ -12,7 +12,7 @@ import msgspec
 
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike
-from flawlens.core.results_folder import PICTURES
+from flawlens.core.output_folders import PICTURES
 from flawlens.inspection.review.actions import Action
 from flawlens.media.file_digest import read_input
 from flawlens.media.image_ops import encode_jpeg, rescale

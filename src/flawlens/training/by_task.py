@@ -6,7 +6,7 @@ from typing import NamedTuple
 from flawlens.core.model_card import TaskName
 from flawlens.datasets.dataset import Sample
 from flawlens.evaluation.average_precision import coco_precision
-from flawlens.evaluation.patch_metrics import score_patches
+from flawlens.evaluation.metrics import score_patches
 from flawlens.runtime.model import Model
 from flawlens.runtime.nms import apply_thresholds
 from flawlens.runtime.prediction import Prediction

@@ -7,10 +7,9 @@ import msgspec
 import numpy as np
 
 from flawlens.core.array_types import Floats
-from flawlens.core.boxes import area, sides
+from flawlens.core.boxes import PATCH_SIDE, area, sides
 from flawlens.core.errors import FlawlensError
 from flawlens.core.model_card import STRIDE, Spread
-from flawlens.core.patches import PATCH_SIDE
 from flawlens.datasets.dataset import Sample
 from flawlens.datasets.patches import source_side
 

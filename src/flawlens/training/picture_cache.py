@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from flawlens.core.array_types import Floats, Pixels
+from flawlens.core.cpu_threads import cores, map_in_order
 from flawlens.core.detections import Detections
 from flawlens.core.model_card import PADDING_GREY
-from flawlens.core.parallel import cores, map_in_order
 from flawlens.datasets.dataset import Sample
 from flawlens.media.image_ops import rescale
 from flawlens.training.input_layout import InputLayout

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from flawlens.core.errors import FlawlensError
 from flawlens.core.model_card import Card
-from flawlens.core.run_folder import CHECKPOINT, CURVES, HISTORY, MODEL, WEIGHTS
+from flawlens.core.output_folders import CHECKPOINT, CURVES, HISTORY, MODEL, WEIGHTS
 from flawlens.datasets.dataset import Sample
 from flawlens.evaluation.metrics import Evaluation
 from flawlens.export.finalise import finalise

@@ -6,8 +6,8 @@ from contextlib import contextmanager, nullcontext
 
 import torch
 
+from flawlens.core.cpu_threads import cores
 from flawlens.core.errors import FlawlensError
-from flawlens.core.parallel import cores
 
 # In the errors of PyTorch's allocators for CUDA and the CPU, of CUDA itself, and of cuBLAS and cuDNN.
 OUT_OF_MEMORY_MESSAGES = ("out of memory", "DefaultCPUAllocator", "_ALLOC_FAILED", "_ALLOCATION_FAILED")

@@ -10,10 +10,9 @@ from pathlib import Path
 
 import msgspec
 
-from flawlens.core.cpu_info import describe_machine
+from flawlens.core.cpu_threads import cores, describe_machine, map_in_order
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, write_bytes
-from flawlens.core.parallel import cores, map_in_order
 from flawlens.datasets.synthetic import draw_plate
 from flawlens.inspection.inspector import Inspector, Settings
 from flawlens.inspection.photos import Photo

@@ -5,7 +5,7 @@ from pathlib import Path
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, common_folder, path_in, printable
 from flawlens.core.folder_lock import writing_in
-from flawlens.core.results_folder import read_inspection
+from flawlens.core.output_folders import read_inspection
 from flawlens.core.schemas.comparison import Compared, Comparison
 from flawlens.inspection.association.defect_history import follow_defects
 from flawlens.reporting.comparison_report import COMPARISON_FILES, write_comparison

@@ -9,8 +9,8 @@ from flawlens.core.array_types import Pixels
 from flawlens.core.errors import UnreadablePictureError
 from flawlens.core.files import PathLike, make_folder, write_bytes
 from flawlens.core.folder_lock import writing_in
+from flawlens.core.output_folders import FINDINGS
 from flawlens.core.overwrite_guard import foreign_file
-from flawlens.core.results_folder import FINDINGS
 from flawlens.core.schemas.findings import Inspection
 from flawlens.datasets.synthetic import draw_plate
 from flawlens.media.decoding import read_image

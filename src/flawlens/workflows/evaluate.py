@@ -10,11 +10,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from flawlens.core.cpu_threads import cores
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, make_folder, write_bytes
 from flawlens.core.folder_lock import writing_in
 from flawlens.core.model_card import Card, check_scale
-from flawlens.core.parallel import cores
 from flawlens.datasets.audit import audit
 from flawlens.datasets.dataset import Dataset, Sample
 from flawlens.datasets.fingerprints import matching_samples

@@ -10,11 +10,11 @@ from itertools import chain
 from pathlib import Path
 
 from flawlens import __version__
+from flawlens.core.cpu_threads import cores, limited_to
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, path_in, printable
 from flawlens.core.folder_lock import writing_in
-from flawlens.core.parallel import cores, limited_to
-from flawlens.core.results_folder import FINDINGS, read_review, withdraw_verdict
+from flawlens.core.output_folders import FINDINGS, read_review, withdraw_verdict
 from flawlens.core.schemas.findings import Inspection
 from flawlens.inspection.inspector import Inspector, Settings
 from flawlens.inspection.photos import Photo, photos_in

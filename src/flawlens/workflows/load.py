@@ -5,7 +5,7 @@ from pathlib import Path
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, printable
 from flawlens.core.model_card import Card
-from flawlens.core.run_folder import CHECKPOINT, MODEL, WEIGHTS
+from flawlens.core.output_folders import CHECKPOINT, MODEL, WEIGHTS
 from flawlens.runtime.engines.select import open_engine
 from flawlens.runtime.model import Model
 

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, make_folder, to_json, write_bytes
 from flawlens.core.folder_lock import holding, writing_in
+from flawlens.core.output_folders import FINDINGS, REVIEW, read_inspection, read_review, stored_verdict
 from flawlens.core.overwrite_guard import refuse_foreign
-from flawlens.core.results_folder import FINDINGS, REVIEW, read_inspection, read_review, stored_verdict
 from flawlens.core.schemas.findings import GateVerdict, Inspection
 from flawlens.core.schemas.review import PictureReview
 from flawlens.inspection.review.actions import Action, record_action

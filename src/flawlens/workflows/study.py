@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from flawlens.core.cpu_info import describe_machine
+from flawlens.core.cpu_threads import cores, describe_machine
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, to_json, write_bytes
 from flawlens.core.folder_lock import LOCK, writing_in
+from flawlens.core.output_folders import CHECKPOINT, MODEL
 from flawlens.core.overwrite_guard import is_own
-from flawlens.core.parallel import cores
-from flawlens.core.run_folder import CHECKPOINT, MODEL
 from flawlens.core.schemas.versions import decode_versioned
 from flawlens.datasets.fingerprints import fingerprint
 from flawlens.datasets.formats import read_dataset

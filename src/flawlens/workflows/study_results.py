@@ -11,10 +11,10 @@ from pathlib import Path
 import msgspec
 
 from flawlens.core.array_types import Pixels
+from flawlens.core.boxes import PATCH_SIDE
 from flawlens.core.files import PathLike
 from flawlens.core.model_card import Card
-from flawlens.core.patches import PATCH_SIDE
-from flawlens.core.run_folder import EVALUATION, MODEL
+from flawlens.core.output_folders import EVALUATION, MODEL
 from flawlens.datasets.dataset import Dataset
 from flawlens.evaluation.by_task import SCORING
 from flawlens.evaluation.metrics import Evaluation

@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from flawlens.core.cpu_threads import is_first_process
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, make_folder
 from flawlens.core.folder_lock import writing_in
 from flawlens.core.model_card import Card, OptionValue, TaskName, check_scale
+from flawlens.core.output_folders import CHECKPOINT, CURVES, HISTORY, MODEL, WEIGHTS
 from flawlens.core.overwrite_guard import foreign_file
-from flawlens.core.parallel import is_first_process
-from flawlens.core.run_folder import CHECKPOINT, CURVES, HISTORY, MODEL, WEIGHTS
 from flawlens.datasets.audit import audit
 from flawlens.datasets.dataset import Dataset, Sample
 from flawlens.datasets.fingerprints import fingerprint, picture_fingerprints

@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike
-from flawlens.core.results_folder import FINDINGS, REVIEW
+from flawlens.core.output_folders import FINDINGS, REVIEW
 from flawlens.datasets.dataset import Dataset
 from flawlens.datasets.formats import class_folders, coco, cvat, label_studio, labelme, reviewed_results, voc, yolo
-from flawlens.datasets.naming_conventions import UNSPLIT
+from flawlens.datasets.naming_conventions import UNSPLIT, nfc
 from flawlens.datasets.picture_lookup import Folder, has_labels
 from flawlens.datasets.problem_log import refuse_fatal
-from flawlens.datasets.unicode_names import nfc
 from flawlens.media.file_types import UNDECODED_SUFFIXES
 from flawlens.media.find_inputs import is_picture, walk
 

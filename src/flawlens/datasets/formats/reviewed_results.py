@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from flawlens.core.errors import FlawlensError
-from flawlens.core.results_folder import FINDINGS, read_inspection
+from flawlens.core.output_folders import FINDINGS, read_inspection
 from flawlens.datasets.dataset import Dataset
 from flawlens.datasets.dataset_builder import Record, build_dataset
 from flawlens.datasets.naming_conventions import UNSPLIT

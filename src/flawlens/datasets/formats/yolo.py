@@ -16,9 +16,8 @@ from flawlens.core.text_files import read_limited, read_lines, read_text, read_y
 from flawlens.datasets.dataset import Dataset
 from flawlens.datasets.dataset_builder import Record, build_dataset
 from flawlens.datasets.formats.yolo_label_lines import LabelReader
-from flawlens.datasets.naming_conventions import PICTURE_FOLDERS, UNSPLIT, split_named
+from flawlens.datasets.naming_conventions import PICTURE_FOLDERS, UNSPLIT, nfc, on_disk, split_named
 from flawlens.datasets.picture_lookup import Folder, has_labels
-from flawlens.datasets.unicode_names import nfc, on_disk
 from flawlens.datasets.writer_helpers import copy_pictures, encode_lines
 from flawlens.media.find_inputs import is_picture, walk
 

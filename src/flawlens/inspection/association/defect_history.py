@@ -10,9 +10,9 @@ import numpy as np
 
 from flawlens.core.array_types import Floats
 from flawlens.core.boxes import OUTWARDS, area, intersect, lies_in, overlap_by, sides
+from flawlens.core.cpu_threads import cores, map_in_order
 from flawlens.core.errors import UnreadablePictureError
 from flawlens.core.matching import best_first, greedy_match
-from flawlens.core.parallel import cores, map_in_order
 from flawlens.core.schemas.comparison import Change, Defect, HistoryEntry, Unpaired
 from flawlens.core.schemas.findings import Finding, Input, Inspection
 from flawlens.inspection.association.photo_pairing import SpotPhoto, pair_photos

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from flawlens.core.array_types import Floats, Pixels
+from flawlens.core.cpu_threads import cores, map_in_order
 from flawlens.core.matching import greedy_match
-from flawlens.core.parallel import cores, map_in_order
 from flawlens.inspection.association.registration import Keypoints, find_keypoints, register, transform_points
 
 PHOTO_SIDE = 800  # pixels to which a photo's long side is shrunk. More than for video, since the surface has aged

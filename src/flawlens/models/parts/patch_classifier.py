@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from flawlens.core.patches import PATCH_SIDE
+from flawlens.core.boxes import PATCH_SIDE
 from flawlens.models.network import Network, Prediction
 
 LUMA = (0.299, 0.587, 0.114)

@@ -12,9 +12,8 @@ from queue import LifoQueue
 from typing import Any
 
 from flawlens.core.array_types import Pixels
-from flawlens.core.cpu_info import describe_machine
+from flawlens.core.cpu_threads import cores, describe_machine
 from flawlens.core.errors import FlawlensError
-from flawlens.core.parallel import cores
 from flawlens.runtime.engines.compile_cache import load, store
 from flawlens.runtime.engines.interface import Outputs
 from flawlens.runtime.model_file import read_model

@@ -6,8 +6,8 @@ from functools import lru_cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 
+from flawlens.core.cpu_threads import cores
 from flawlens.core.errors import FlawlensError
-from flawlens.core.parallel import cores
 from flawlens.runtime.engines.interface import Engine
 from flawlens.runtime.engines.onnxruntime_engine import CUDA, OnnxRuntimeEngine
 from flawlens.runtime.engines.openvino_engine import OpenVinoEngine

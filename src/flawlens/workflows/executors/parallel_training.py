@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import psutil
 
+from flawlens.core.cpu_threads import cores
 from flawlens.core.files import make_folder
-from flawlens.core.parallel import cores
 
 LOG = "train.log"
 MEMORY_PER_RUN, GPU_MEMORY_PER_RUN = 4 << 30, 6 << 30

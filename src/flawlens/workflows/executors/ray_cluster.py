@@ -19,9 +19,9 @@ import msgspec
 
 import flawlens
 from flawlens.core.batching import batches
+from flawlens.core.cpu_threads import cores
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike
-from flawlens.core.parallel import cores
 from flawlens.inspection.inspector import Inspector, Settings
 from flawlens.inspection.photos import Photo
 from flawlens.inspection.sightings import Outcome

@@ -15,8 +15,8 @@ from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
+from flawlens.core.cpu_threads import cores
 from flawlens.core.errors import FlawlensError
-from flawlens.core.parallel import cores
 
 CONNECT_SECONDS = 5
 LONGEST_PARENT = 20  # characters, or the paths of Ray's sockets would pass the system's limit

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Generator, Sequence
 
 from flawlens.core.batching import batches
+from flawlens.core.cpu_threads import cores, map_in_order
 from flawlens.core.errors import UnreadablePictureError
-from flawlens.core.parallel import cores, map_in_order
 from flawlens.core.schemas.findings import Input
 from flawlens.inspection.inspector import Inspector
 from flawlens.inspection.photos import Photo

@@ -1,7 +1,8 @@
-"""Spreading work over the cores."""
+"""The processor: which it is, how many of its cores to use, and spreading work over threads."""
 
 import math
 import os
+import platform
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,6 +17,7 @@ from flawlens.core.errors import FlawlensError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_INT8_FLAGS = ("avx2", "avx512_vnni", "avx_vnni", "amx_int8", "asimddp", "i8mm")  # what INT8 convolutions gain from
 _THREAD_LIMIT: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 
 
@@ -80,3 +82,13 @@ def _groups(root: Path) -> Iterator[Path]:
             if not controllers or "cpu" in controllers.split(","):  # v2 names none
                 mount, group = root / "sys/fs/cgroup" / ("cpu" if controllers else ""), PurePosixPath(name.lstrip("/"))
                 yield from (mount / each for each in (group, *group.parents))
+
+
+def describe_machine() -> str:
+    """The processor's name, its INT8 instructions and the number of cores, in one line."""
+    details = Path("/proc/cpuinfo")
+    lines = details.read_text().splitlines() if details.exists() else []
+    fields = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
+    flags = fields.get("flags", fields.get("Features", "")).split()
+    name = fields.get("model name") or platform.processor() or platform.machine()
+    return ", ".join([name, *(flag for flag in _INT8_FLAGS if flag in flags), f"{cores()} core{'s' * (cores() > 1)}"])

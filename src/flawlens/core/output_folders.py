@@ -1,4 +1,4 @@
-"""The files that `inspect` and `review` keep in a folder, and reading them back."""
+"""The files in a run folder and in a results folder, and reading and writing the results."""
 
 import re
 from pathlib import Path
@@ -13,6 +13,14 @@ from flawlens.core.schemas.review import REVIEW_FORMAT, Review
 from flawlens.core.schemas.versions import Stored, decode_versioned
 from flawlens.core.text_files import read_text, reading
 
+# A run folder, which `train` writes. A bundled model is one without its checkpoint.
+MODEL = "model.onnx"
+WEIGHTS = "weights.safetensors"
+CHECKPOINT = "checkpoint.safetensors"
+HISTORY, CURVES = "history.csv", "curves.png"
+EVALUATION = "evaluation.json"  # written after the model, so a run that has it is finished
+
+# A results folder, which `inspect` and `review` write.
 FINDINGS, REVIEW, REPORT, PICTURES = "findings.json", "review.json", "report.html", "report_files"
 THUMBNAIL_NAME = re.compile(r"[0-9a-f]{20}\.jpg")  # of the files in PICTURES
 
