@@ -23,7 +23,7 @@ from flawlens.models.network import Network, to_images
 from flawlens.reporting.progress import Progress
 from flawlens.training.batches import CPU, Batch
 from flawlens.training.checkpoints import load_checkpoint, load_weights
-from flawlens.training.input_layout import choose_layout
+from flawlens.training.input_size_choice import choose_layout
 from flawlens.training.recipes import recipe_named
 from flawlens.training.run_state import Plan, State
 from flawlens.training.run_training import run_training

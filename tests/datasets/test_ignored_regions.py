@@ -12,7 +12,7 @@ from flawlens.datasets.fingerprints import fingerprint
 from flawlens.datasets.formats import read_dataset
 from flawlens.datasets.patches import write_patches
 from flawlens.datasets.split import train_and_val
-from flawlens.training.input_layout import choose_layout
+from flawlens.training.input_size_choice import choose_layout
 from flawlens.training.picture_cache import load_pictures
 from tests.support import drawn_plates, save, write, write_labelme
 

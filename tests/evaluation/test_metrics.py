@@ -10,7 +10,7 @@ from flawlens.core.errors import FlawlensError
 from flawlens.datasets.dataset import IgnoredRegion
 from flawlens.datasets.formats import read_dataset
 from flawlens.evaluation.default_thresholds import fit_thresholds
-from flawlens.evaluation.gate import gate_point
+from flawlens.evaluation.escape_reject_rates import gate_point
 from flawlens.evaluation.metrics import match_classes, score
 from flawlens.evaluation.operating_point import operating_point
 from flawlens.runtime.nms import apply_thresholds

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from flawlens.core.schemas.findings import Rule
-from flawlens.inspection.photos import Photo
+from flawlens.inspection.read_photos import Photo
 from flawlens.inspection.rules import grade
 from flawlens.media.video import VideoFile
 from tests.scenes import RED, TrueBoxes, inspector, surface, video_outcome, write_video

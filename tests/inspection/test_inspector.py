@@ -5,7 +5,7 @@ from itertools import takewhile
 import numpy as np
 
 from flawlens.inspection.inspector import Inspector
-from flawlens.inspection.photos import Photo
+from flawlens.inspection.read_photos import Photo
 from flawlens.media.decoding import PictureFile
 from tests.scenes import RED, TrueBoxes, inspector, scatter, surface
 from tests.support import save

@@ -1,7 +1,7 @@
 import pytest
 
 from flawlens.core.errors import FlawlensError
-from flawlens.training.input_layout import choose_layout
+from flawlens.training.input_size_choice import choose_layout
 from tests.support import make_sample
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from flawlens.cli.print_summaries import print_table
 from flawlens.core.model_card import TaskName
-from flawlens.evaluation.gate import GatePoint
+from flawlens.evaluation.escape_reject_rates import GatePoint
 from flawlens.evaluation.metrics import Evaluation, PatchEvaluation
 from flawlens.evaluation.operating_point import OperatingPoint, Rate
 

@@ -17,7 +17,7 @@ from flawlens.core.schemas.findings import Status
 from flawlens.datasets.dataset import Sample
 from flawlens.datasets.naming_conventions import nfc
 from flawlens.evaluation.average_precision import SIZES, coco_precision
-from flawlens.evaluation.gate import GatePoint, Pictures, count_pictures
+from flawlens.evaluation.escape_reject_rates import GatePoint, Pictures, count_pictures
 from flawlens.evaluation.label_matching import confusion
 from flawlens.evaluation.operating_point import OperatingPoint
 from flawlens.runtime.nms import apply_thresholds

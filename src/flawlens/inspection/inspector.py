@@ -14,7 +14,7 @@ from flawlens.core.files import PathLike, printable
 from flawlens.core.model_card import check_scale
 from flawlens.core.schemas.findings import Finding, Input, Inspection, ModelUsed, parse_gate
 from flawlens.inspection.association.camera_motion import frame_keypoints
-from flawlens.inspection.photos import DecodedPhoto, Photo, decode_photos
+from flawlens.inspection.read_photos import DecodedPhoto, Photo, decode_photos
 from flawlens.inspection.rules import grade, read_rules
 from flawlens.inspection.sightings import Outcome, make_finding, observations_in
 from flawlens.inspection.thumbnails import make_thumbnails

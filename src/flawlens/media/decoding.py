@@ -32,10 +32,10 @@ from flawlens.media.file_types import (
 )
 from flawlens.media.image_damage import find_damage
 from flawlens.media.image_ops import as_rgb
+from flawlens.media.lift_pillow_limit import MOST_PIXELS, OVER_THE_LIMIT, with_pixel_limit
 from flawlens.media.out_of_memory import within_memory
 from flawlens.media.parsers.jpeg import END_MARKER, decode_strictly, has_more_pictures, read_layout, with_end_marker
 from flawlens.media.parsers.tiff import is_thumbnail
-from flawlens.media.pixel_limit import MOST_PIXELS, OVER_THE_LIMIT, with_pixel_limit
 
 LARGEST_FILE, MAX_PAGES = 2 * 2**30, 10_000
 

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any, BinaryIO, NamedTuple
 
-from flawlens.media.parsers import h264, mp4_heif
+from flawlens.media.parsers import h264_frame_rate, mp4_heif
 from flawlens.media.parsers.zero_runs import Content
 
 Fields = dict[str, Any]  # of one track, by MediaInfo's names
@@ -64,7 +64,7 @@ def _number(track: Fields, name: str) -> float:
 def _raw_frame_rate(file: BinaryIO, general: Fields, video: Fields) -> float:
     if general.get("Format") == "AVC":
         file.seek(0)
-        return h264.frame_rate(file.read(2**16))
+        return h264_frame_rate.frame_rate(file.read(2**16))
     return _number(video, "FrameRate") if general.get("Format") in ("HEVC", "MPEG Video") else 0
 
 

@@ -11,8 +11,8 @@ from flawlens.core.schemas.comparison import Comparison, HistoryEntry
 from flawlens.core.schemas.findings import Box, Inspection
 from flawlens.inspection.thumbnails import crop_window, cut_jpeg
 from flawlens.media.file_digest import read_input
+from flawlens.reporting.csv_geojson import write_csv
 from flawlens.reporting.html_rendering import data_uri, write_page
-from flawlens.reporting.tables import write_csv
 
 COMPARISON_FILES = JSON, TABLE, PAGE = "comparison.json", "comparison.csv", "comparison.html"
 CROP_SIDE = 176  # pixels

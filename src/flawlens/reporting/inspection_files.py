@@ -5,7 +5,7 @@ from pathlib import Path
 from flawlens.core.output_folders import FINDINGS, PICTURES, REPORT, write_inspection
 from flawlens.core.overwrite_guard import foreign_file, refuse_foreign, remove_own, warning_if_kept
 from flawlens.core.schemas.findings import Inspection
-from flawlens.reporting.tables import write_findings, write_geojson, write_inputs
+from flawlens.reporting.csv_geojson import write_findings, write_geojson, write_inputs
 from flawlens.reporting.thumbnail_folder import Gallery
 
 FINDINGS_TABLE, INPUTS_TABLE, GEOJSON = "findings.csv", "inputs.csv", "findings.geojson"

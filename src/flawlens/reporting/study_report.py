@@ -4,9 +4,9 @@ from pathlib import Path
 
 from flawlens.core.overwrite_guard import write_json
 from flawlens.evaluation.study_schema import TITLES, OverSeeds, Row, Study
+from flawlens.reporting.csv_geojson import write_csv
 from flawlens.reporting.html_rendering import counted
 from flawlens.reporting.plots import figure_in
-from flawlens.reporting.tables import write_csv
 
 STUDY_FILES = JSON, TABLE, PLOT = "study.json", "study.csv", "study.png"
 

@@ -22,10 +22,10 @@ from flawlens.media.metadata import read_metadata
 from flawlens.runtime import merge
 from flawlens.runtime.engines.interface import Engine
 from flawlens.runtime.nms import LOWEST_CONFIDENCE
+from flawlens.runtime.patch_verifier import verify
 from flawlens.runtime.prediction import Prediction, Result
 from flawlens.runtime.roi import Region, in_region, sides_of
 from flawlens.runtime.scales import Tiling, parse_tiling
-from flawlens.runtime.second_opinion import verify
 from flawlens.runtime.status import Coverage, coverage_of, picture_quality, too_few_pixels
 from flawlens.runtime.tasks import TASKS
 from flawlens.runtime.tiling import Tile, needs_tiles, plan_tiles, run_tiles

@@ -20,7 +20,7 @@ from flawlens import __version__
 from flawlens.core.cpu_threads import cores
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
 from flawlens.inspection.inspector import Inspector
-from flawlens.inspection.photos import Photo, photos_in
+from flawlens.inspection.read_photos import Photo, photos_in
 from flawlens.inspection.sightings import Outcome
 from flawlens.media.decoding import LARGEST_FILE, MOST_PIXELS, header, may_have_pages
 from flawlens.media.image_ops import one_thread_each

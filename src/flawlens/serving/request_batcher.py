@@ -11,7 +11,7 @@ from typing import NamedTuple
 from flawlens.core.batching import batches
 from flawlens.core.cpu_threads import cores
 from flawlens.inspection.inspector import Inspector
-from flawlens.inspection.photos import Photo
+from flawlens.inspection.read_photos import Photo
 from flawlens.inspection.sightings import Outcome
 
 

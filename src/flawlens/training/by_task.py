@@ -10,7 +10,7 @@ from flawlens.evaluation.metrics import score_patches
 from flawlens.runtime.model import Model
 from flawlens.runtime.nms import apply_thresholds
 from flawlens.runtime.prediction import Prediction
-from flawlens.training.input_layout import InputLayout, choose_layout, patch_layout
+from flawlens.training.input_size_choice import InputLayout, choose_layout, patch_layout
 
 
 class TaskTraining(NamedTuple):

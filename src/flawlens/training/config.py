@@ -19,7 +19,7 @@ from flawlens.training import distributed
 from flawlens.training.batches import Batches
 from flawlens.training.by_task import TRAINING
 from flawlens.training.checkpoints import load_checkpoint, load_weights, transfer_weights
-from flawlens.training.input_layout import InputLayout
+from flawlens.training.input_size_choice import InputLayout
 from flawlens.training.picture_cache import load_pictures
 from flawlens.training.recipes import DEFAULT_RECIPE, Recipe, recipe_named
 from flawlens.training.run_state import Plan, State

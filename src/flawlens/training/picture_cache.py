@@ -14,7 +14,7 @@ from flawlens.core.detections import Detections
 from flawlens.core.model_card import PADDING_GREY
 from flawlens.datasets.dataset import Sample
 from flawlens.media.image_ops import rescale
-from flawlens.training.input_layout import InputLayout
+from flawlens.training.input_size_choice import InputLayout
 
 
 @dataclass(frozen=True, eq=False)

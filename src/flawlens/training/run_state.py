@@ -5,7 +5,7 @@ import msgspec
 from flawlens.core.model_card import Card, Options
 from flawlens.evaluation.default_thresholds import EVEN_ODDS
 from flawlens.models.network import Network
-from flawlens.training.input_layout import InputLayout
+from flawlens.training.input_size_choice import InputLayout
 from flawlens.training.recipes import Recipe
 
 

@@ -15,10 +15,10 @@ from flawlens.datasets.dataset import Sample
 from flawlens.evaluation.metrics import Evaluation
 from flawlens.export.finalise import finalise
 from flawlens.export.fit_ood import OodData
-from flawlens.reporting.evaluation_report import write_evaluation
+from flawlens.reporting.csv_geojson import write_csv
+from flawlens.reporting.evaluation_plots import write_evaluation
 from flawlens.reporting.plots import plot_training
 from flawlens.reporting.progress import Progress
-from flawlens.reporting.tables import write_csv
 from flawlens.runtime.model import Model
 from flawlens.training import distributed
 from flawlens.training.batches import Batches

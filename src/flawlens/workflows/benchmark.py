@@ -15,7 +15,7 @@ from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, write_bytes
 from flawlens.datasets.synthetic import draw_plate
 from flawlens.inspection.inspector import Inspector, Settings
-from flawlens.inspection.photos import Photo
+from flawlens.inspection.read_photos import Photo
 from flawlens.media.decoding import picture_size
 from flawlens.media.find_inputs import find_inputs, is_picture
 from flawlens.media.image_ops import encode_jpeg, one_thread_each, resize

@@ -23,7 +23,7 @@ from flawlens.datasets.naming_conventions import UNSPLIT, split_named
 from flawlens.datasets.problem_log import refuse_fatal, summarise
 from flawlens.datasets.split import train_and_val, without_leaks
 from flawlens.evaluation.by_task import score_model
-from flawlens.evaluation.gate import gate_point
+from flawlens.evaluation.escape_reject_rates import gate_point
 from flawlens.evaluation.metrics import Evaluation, match_classes
 from flawlens.evaluation.operating_point import operating_point
 from flawlens.evaluation.predictions import Change, predict_samples
@@ -89,7 +89,7 @@ def evaluate(
         _check_labels(samples, max_reject)
         samples, classes = match_classes(samples, dataset.classes, card.classes)
         if out is not None:
-            from flawlens.reporting.evaluation_report import evaluation_files, write_evaluation
+            from flawlens.reporting.evaluation_plots import evaluation_files, write_evaluation
 
             both_kinds = len({bool(len(sample.labels)) for sample in samples}) == 2
             files = evaluation_files(card.task, gate=both_kinds, robustness=robustness)

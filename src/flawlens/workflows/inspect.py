@@ -17,7 +17,7 @@ from flawlens.core.folder_lock import writing_in
 from flawlens.core.output_folders import FINDINGS, read_review, withdraw_verdict
 from flawlens.core.schemas.findings import Inspection
 from flawlens.inspection.inspector import Inspector, Settings
-from flawlens.inspection.photos import Photo, photos_in
+from flawlens.inspection.read_photos import Photo, photos_in
 from flawlens.inspection.review.apply import with_review
 from flawlens.inspection.sightings import Outcome
 from flawlens.media.find_inputs import find_inputs

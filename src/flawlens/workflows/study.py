@@ -65,7 +65,7 @@ def study(
         raise FlawlensError(f"--seeds must be from 1 to {MOST_SEEDS}, and --jobs at least 1.")
 
     from flawlens.models.architectures import network_class
-    from flawlens.training.input_layout import check_input_size
+    from flawlens.training.input_size_choice import check_input_size
     from flawlens.training.recipes import DEFAULT_RECIPE, recipe_named
     from flawlens.training.select_device import choose_gpus
     from flawlens.workflows.executors.parallel_training import LOG, make_slots, max_jobs, train_all

@@ -220,7 +220,7 @@ def _check_run_folder(folder: Path, resume: bool) -> None:
 @contextmanager
 def _writing_run(folder: Path, resume: bool, task: TaskName) -> Iterator[None]:
     """Of the processes of one run, only the first writes."""
-    from flawlens.reporting.evaluation_report import evaluation_files
+    from flawlens.reporting.evaluation_plots import evaluation_files
 
     if not is_first_process():
         yield

@@ -13,8 +13,8 @@ from PIL.JpegImagePlugin import JpegImageFile
 
 from flawlens.core.array_types import Pixels
 from flawlens.media.file_types import START_BYTES, format_of
+from flawlens.media.lift_pillow_limit import with_pixel_limit
 from flawlens.media.parsers.tiff import is_reduced_size
-from flawlens.media.pixel_limit import with_pixel_limit
 
 SPARE_BYTES = 64  # some cameras pad the last row of blocks
 _QUIRKS = re.compile("extraneous bytes|Invalid SOS|JFIF revision|Adobe color|subsampling")

@@ -7,8 +7,8 @@ from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from flawlens.core.env_vars import temporary_variable
 from flawlens.core.errors import FlawlensError
+from flawlens.core.temporary_env import temporary_variable
 
 IMAGENET_STD = (0.229, 0.224, 0.225)
 NO_TELEMETRY = "HF_HUB_DISABLE_TELEMETRY"  # the hub copies it to a constant on import; hf_xet reads the variable

@@ -7,8 +7,8 @@ from typing import Any
 
 from flawlens.core.array_types import Pixels
 from flawlens.core.cpu_threads import cores
-from flawlens.core.env_vars import temporary_variable
 from flawlens.core.errors import FlawlensError
+from flawlens.core.temporary_env import temporary_variable
 from flawlens.runtime.engines.interface import DamagedModelError, Outputs
 from flawlens.runtime.model_file import read_model
 

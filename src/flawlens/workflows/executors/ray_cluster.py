@@ -23,7 +23,7 @@ from flawlens.core.cpu_threads import cores
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike
 from flawlens.inspection.inspector import Inspector, Settings
-from flawlens.inspection.photos import Photo
+from flawlens.inspection.read_photos import Photo
 from flawlens.inspection.sightings import Outcome
 from flawlens.media.image_ops import DEPTH_SETTING, one_thread_each
 from flawlens.workflows.executors.ray_session import ray_session

@@ -7,7 +7,7 @@ from flawlens.core.cpu_threads import cores, map_in_order
 from flawlens.core.errors import UnreadablePictureError
 from flawlens.core.schemas.findings import Input
 from flawlens.inspection.inspector import Inspector
-from flawlens.inspection.photos import Photo
+from flawlens.inspection.read_photos import Photo
 from flawlens.inspection.sightings import Outcome
 from flawlens.inspection.thumbnails import make_thumbnails
 from flawlens.inspection.video import VideoInspection

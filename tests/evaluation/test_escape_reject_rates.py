@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu
 
-from flawlens.evaluation.gate import gate_point
+from flawlens.evaluation.escape_reject_rates import gate_point
 from flawlens.evaluation.metrics import score
 from flawlens.runtime.prediction import Prediction
 from flawlens.runtime.status import refused
