@@ -41,6 +41,8 @@ CONSTANTS = {
         "BAR_NOISE": ("bars covered", 0, 12, NEVER),
         "RINGING_ROWS": ("bars", 4, 32),
         "RINGING_LEVEL": ("bars val covered", 40, 255),
+        "LIT_LEVEL": ("bars", 8, 50),
+        "SAMPLES": ("bars", 16, 256),
         "LIT_SHARE": ("bars", 0.1, 0.7),
     },
     "runtime.nms": {

@@ -44,7 +44,7 @@ splits = read_dataset(data).splits
 card = replace(flawlens.load(run).card, ood=None, scores=None, precision_reason="")
 pictures = [rescale(each.read(), card.input_size / each.long_side) for each in splits["train"]]
 ood_data = OodData(splits["train"], splits["val"], pictures, False, 0.4, 0.15)
-finalise(onnx.load(folder / "fp32.onnx"), card, [pictures], ood_data, folder / "model.onnx")
+finalise(onnx.load(folder / "fp32.onnx"), card, pictures, ood_data, folder / "model.onnx")
 """
 
 

@@ -84,12 +84,12 @@ def test_a_refused_inspection_leaves_no_pass_for_its_caller_to_read(parts, tmp_p
 
 
 def test_a_decision_does_not_bring_back_a_pass_that_was_withdrawn_meanwhile(parts, out, monkeypatch):
-    def act_while_an_inspection_is_refused(*given, act=reviewing.act):
+    def act_while_an_inspection_is_refused(*given, act=reviewing.record_action):
         with pytest.raises(FlawlensError, match=BUSY):
             flawlens.inspect(parts, "steel", out)
         act(*given)
 
-    monkeypatch.setattr(reviewing, "act", act_while_an_inspection_is_refused)
+    monkeypatch.setattr(reviewing, "record_action", act_while_an_inspection_is_refused)
     reviewing.decide(out, read_inspection(out).id, Reject("bad/part.png", "F-001"))
     assert (read_inspection(out).findings[0].review, read_inspection(out).verdict) == ("rejected", "check")
 

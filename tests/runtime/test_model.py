@@ -132,3 +132,8 @@ def test_a_box_is_reported_under_one_class_and_never_lost_to_an_unreported_one()
 def test_a_weak_box_that_the_vote_moves_onto_a_strong_one_is_no_second_finding():
     found = make_found([[0, 0, 100, 100], [0, 0, 100, 80], [0, 0, 100, 45]], [0.9, 0.8, 0.1])
     assert nms(found).confidence == pytest.approx([0.9])
+
+
+def test_results_can_be_joined_like_any_detections():
+    result = Model(BlobEngine(make_card()))(picture(128, 128, [[10, 20, 40, 60]]))
+    assert (len(result.concatenate([result, result])), len(result.none(result.names))) == (2, 0)

@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flawlens.core.model_card import Spread
+from flawlens.core.ood_statistics import Gaussian, OodStatistics
 from flawlens.runtime.black_bars import within_bars
+from flawlens.runtime.engines.interface import Outputs
 from flawlens.runtime.model import Model
 from tests.scenes import RED, TrueBoxes, surface
 from tests.support import BlobEngine, make_card
@@ -100,3 +102,19 @@ def test_a_bright_defect_in_a_thin_dark_margin_is_not_cut_off_as_a_bar():
     pixels = framed(textured(128, 96), (14, 14), (0, 0))
     pixels[4:10, 60:66] = 255
     assert Model(BlobEngine(make_card()))(pixels).xyxy.tolist() == [[60, 4, 66, 10]]
+
+
+@pytest.mark.parametrize(("threshold", "status", "count"), [(None, "clear", 0), (0.1, "not_assessable", 1)])
+def test_a_later_view_does_not_clear_what_a_failed_one_found_at_the_given_threshold(threshold, status, count):
+    class OnlyWithSurroundings(BlobEngine):
+        """The region's surroundings are unfamiliar, and only with them does it see a faint defect."""
+
+        def __call__(self, pixels):
+            wide = float(pixels.shape[2] > 64)
+            boxes, scores = np.float32([[[50, 50, 70, 70]]]), np.float32([[[0.2 * wide]]])
+            return Outputs(boxes, scores, np.float32([[9 * wide]]))
+
+    usual = Gaussian(np.float32([0]).tobytes(), np.float32([1]).tobytes())
+    model = Model(OnlyWithSurroundings(make_card(**ON_CROPS, ood=OodStatistics(usual, None, 0))))
+    found = model(textured(600, 300), threshold, roi=(260, 110, 340, 190))
+    assert (found.status, len(found)) == (status, count)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -28,25 +28,25 @@ class Detections:
     class_id: Ints
     names: list[str]
 
-    @classmethod
-    def labels(cls, xyxy: Floats, class_id: Ints, names: list[str]) -> Self:
+    @staticmethod
+    def labels(xyxy: Floats, class_id: Ints, names: list[str]) -> "Detections":
         """Boxes [N, 4] of the classes [N], each with a confidence of 1."""
-        return cls(xyxy, np.ones(len(xyxy), np.float32), class_id, names)
+        return Detections(xyxy, np.ones(len(xyxy), np.float32), class_id, names)
 
-    @classmethod
-    def none(cls, names: list[str]) -> Self:
+    @staticmethod
+    def none(names: list[str]) -> "Detections":
         """No boxes, for a model with these classes."""
-        return cls(np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zeros(0, np.int64), names)
+        return Detections(np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zeros(0, np.int64), names)
 
-    @classmethod
-    def concatenate(cls, parts: Sequence[Self]) -> Self:
+    @staticmethod
+    def concatenate(parts: Sequence["Detections"]) -> "Detections":
         """The boxes of one or more `parts`, in their order. All must have the same `names`."""
         columns = zip(*((part.xyxy, part.confidence, part.class_id) for part in parts), strict=True)
         boxes, confidence, class_id = map(np.concatenate, columns)
-        return cls(boxes, confidence, class_id, parts[0].names)
+        return Detections(boxes, confidence, class_id, parts[0].names)
 
-    @classmethod
-    def from_supervision(cls, found: "supervision.Detections", names: Sequence[str] | None = None) -> Self:
+    @staticmethod
+    def from_supervision(found: "supervision.Detections", names: Sequence[str] | None = None) -> "Detections":
         """Convert supervision's detections. Missing classes become 0, and missing confidences 1.
 
         Without `names`, the names of the classes come from its `class_name` data.
@@ -57,7 +57,7 @@ class Detections:
             known = dict(zip(class_id.tolist(), map(str, found.data.get("class_name", ())), strict=False))
             known = dict(enumerate(found.metadata.get("class_names", ()))) | known
             names = [known.get(index, str(index)) for index in range(max([*known, *class_id], default=-1) + 1)]
-        return cls(np.array(found.xyxy, np.float32), np.array(confidence, np.float32), class_id, list(names))
+        return Detections(np.array(found.xyxy, np.float32), np.array(confidence, np.float32), class_id, list(names))
 
     def to_supervision(self) -> "supervision.Detections":
         """A copy as supervision's detections. It needs that package, which Flawlens does not install."""

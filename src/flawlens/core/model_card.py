@@ -94,7 +94,7 @@ class _Format1(msgspec.Struct):
 
 
 class Card(msgspec.Struct, frozen=True, kw_only=True):
-    """What is known of a model. It is JSON in the metadata of model.onnx; `core/model_card.py` explains each field."""
+    """What is known of a model: its classes, thresholds, input, training data and scores. model.onnx holds it."""
 
     format: int = CARD_FORMAT
     architecture: str

@@ -131,7 +131,8 @@ def _truth(samples: Sequence[Sample]) -> tuple[Flags, Flags]:
 
 def _gate_scores(predictions: Sequence[Prediction]) -> Floats:
     """A picture is stopped by any threshold up to this. One that cannot be clear is stopped by all."""
-    return np.array([each.score if each.quality.status(False) == "clear" else np.inf for each in predictions])
+    scores = [max(view.score for view in (each, *each.failed_views)) for each in predictions]
+    return np.where([each.quality.status(False) == "clear" for each in predictions], scores, np.inf)
 
 
 def _for_escapes(scores: Floats, share: float) -> float:

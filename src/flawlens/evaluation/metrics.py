@@ -132,14 +132,16 @@ def score(
 
     `classes` are the card's, and then those that only the labels have.
     """
-    found, thresholds = [each.found for each in predictions], card.thresholds
+    thresholds = card.thresholds
     limits = np.array([thresholds.get(name, 1.0) for name in classes])
+    standing = [each.at(limits) for each in predictions]
+    found = [each.found for each in standing]
     reported = [apply_thresholds(each, limits) for each in found]
     matrix = confusion(samples, reported, len(classes))
     hits, labelled, claimed = matrix.diagonal()[:-1], matrix[:-1].sum(axis=1), matrix[:, :-1].sum(axis=0)
     precision = coco_precision(samples, [apply_thresholds(each, 0 * limits) for each in found], len(classes))
     flagged = np.array([len(each) > 0 for each in reported])
-    statuses = [each.quality.with_model(card).status(flag) for each, flag in zip(predictions, flagged, strict=True)]
+    statuses = [each.quality.with_model(card).status(flag) for each, flag in zip(standing, flagged, strict=True)]
     root = common_folder([sample.path.absolute().parent for sample in samples])
 
     return Evaluation(
@@ -177,7 +179,7 @@ def score(
         blind=card.blindness,
         inputs=[
             Picture(_name(sample, root), sample.defective, status, round(prediction.score, 4))
-            for sample, prediction, status in zip(samples, predictions, statuses, strict=True)
+            for sample, prediction, status in zip(samples, standing, statuses, strict=True)
         ],
     )
 

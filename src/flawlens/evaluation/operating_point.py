@@ -84,9 +84,8 @@ def operating_point(
     fitted = [_fit(confidence[of_label != fold], class_id[of_label != fold], own, max_miss) for fold in range(FOLDS)]
     held_out = [(sample, each, fitted[fold]) for sample, each, fold in zip(samples, found, folds, strict=True)]
     missed = np.concatenate([_found_at(*each) == 0 for each in held_out])
-    statuses = [
-        each.quality.status(each.has_findings(fitted[fold])) for each, fold in zip(predictions, folds, strict=True)
-    ]
+    standing = [(each.at(fitted[fold]), fitted[fold]) for each, fold in zip(predictions, folds, strict=True)]
+    statuses = [each.quality.status(each.has_findings(thresholds)) for each, thresholds in standing]
     rejected = np.array(statuses) != "clear"
     clean = np.array([sample.is_clean for sample in samples])
     defective = np.array([bool(sample.defective) for sample in samples])

@@ -14,7 +14,7 @@ from flawlens.runtime.nms import cap_faint
 from flawlens.runtime.prediction import Prediction
 from flawlens.runtime.scales import Tiling
 
-MOST_FAINT = 2000  # boxes in a picture; far more than average precision counts
+MOST_FAINT_IN_PICTURE = 2000  # boxes in a picture; far more than average precision counts
 
 Change = Callable[[Pixels, int], Pixels]  # of a picture, given its number
 
@@ -42,6 +42,12 @@ def predict_samples(
             with picture_file(sample.path) as file:
                 scale = read_metadata(file).mm_per_px
         [prediction] = model.predict([pixels], [scale], tile=tile)
-        return replace(prediction, found=cap_faint(prediction.found, MOST_FAINT), coverage=None)  # both take memory
+        return _smaller(prediction)
 
     return map_in_order(predict, range(len(samples)), cores())
+
+
+def _smaller(prediction: Prediction) -> Prediction:
+    """Without its tiles and its faintest boxes, since all predictions stay in memory."""
+    found, failed = cap_faint(prediction.found, MOST_FAINT_IN_PICTURE), list(map(_smaller, prediction.failed_views))
+    return replace(prediction, found=found, coverage=None, failed_views=failed)

@@ -1,8 +1,9 @@
 """From an fp32 ONNX graph to model.onnx: choosing its precision, and completing its card on the validation split."""
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import onnx
@@ -24,6 +25,8 @@ from flawlens.runtime.model import Model
 from flawlens.runtime.model_file import network_digest, with_card
 from flawlens.runtime.prediction import Prediction
 
+CALIBRATION_PIXELS, FEWEST_EXAMPLES, MOST_EXAMPLES = 128 * 224 * 224, 16, 512  # in one set of examples for INT8
+CALIBRATIONS = 3  # sets, at most. One unusual picture widens the ranges, so another set may do better
 LARGEST_LOSS = 0.01  # of mAP50, or of balanced accuracy
 COLLAPSE_LOSS, COLLAPSE_SHARE = 0.05, 0.2  # a class has collapsed if it loses this much AP50 and this share of it
 
@@ -38,22 +41,20 @@ class Trial:
     predictions: list[Prediction]
 
 
-def finalise(
-    graph: onnx.ModelProto, card: Card, calibrations: Iterable[Sequence[Pixels]], data: OodData, path: Path
-) -> Evaluation:
+def finalise(graph: onnx.ModelProto, card: Card, inputs: Iterable[Pixels], data: OodData, path: Path) -> Evaluation:
     """Write the model at `path`, in INT8 if that is as good as fp32, and return its scores on the validation split.
 
     Args:
         graph: the network in fp32.
         card: as far as it is known. Its precision, thresholds, OOD statistics and scores are set here.
-        calibrations: sets of inputs [H, W, 3] for INT8. Each is tried until one is good enough.
+        inputs: training inputs [H, W, 3] of one size, to calibrate INT8 on. They may be endless.
         data: the training and validation pictures.
         path: the new model.onnx.
     """
     val = data.val
     kept = fp32 = _try(graph, card, val)
     precision, reason = "fp32", ""
-    for examples in calibrations:
+    for examples in islice(_calibration_sets(iter(inputs)), CALIBRATIONS):
         try:
             int8 = _try(quantise(graph, examples), card, val)
         except FlawlensError:
@@ -90,6 +91,12 @@ def write_model(graph: onnx.ModelProto, card: Card, path: Path) -> None:
     """Write the `graph` at `path`, with the `card` inside it. The card gets the graph's digest."""
     content = graph.SerializeToString()
     write_bytes(path, with_card(content, replace(card, network_digest=network_digest(content))), durable=True)
+
+
+def _calibration_sets(inputs: Iterator[Pixels]) -> Iterator[list[Pixels]]:
+    for first in inputs:
+        count = CALIBRATION_PIXELS // (first.shape[0] * first.shape[1])
+        yield [first, *islice(inputs, min(max(count, FEWEST_EXAMPLES), MOST_EXAMPLES) - 1)]
 
 
 def _try(graph: onnx.ModelProto, card: Card, val: Sequence[Sample]) -> Trial:

@@ -87,7 +87,10 @@ def _trunk(graph: onnx.ModelProto) -> list[onnx.NodeProto]:
 def _round_weights(
     original: onnx.ModelProto, convolutions: Sequence[onnx.NodeProto], examples: Sequence[Pixels]
 ) -> onnx.ModelProto:
-    """A copy whose weights lie on the INT8 grid. Its biases are corrected, so that mean outputs are unchanged."""
+    """A copy whose weights lie on the INT8 grid, with bias correction (Nagel et al., arXiv 1906.04721).
+
+    Uncorrected, rounding turns a picture's even brightness into an offset that can be larger than a faint defect.
+    """
     model = copy.deepcopy(original)
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
     uses = Counter(name for node in model.graph.node for name in node.input if name in stored)

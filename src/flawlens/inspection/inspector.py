@@ -29,7 +29,7 @@ from flawlens.runtime.scales import parse_tiling
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The options of an inspection, as `flawlens.inspect` takes them."""
+    """The options of an inspection, as `flawlens.inspect` takes them. A wrong one raises FlawlensError."""
 
     threshold: float | None = None
     tile: str | int = "auto"
@@ -39,17 +39,22 @@ class Settings:
     fail_on: str | int | None = None
     thumbnails: bool = False  # whether each outcome carries the pictures for a report
 
+    def __post_init__(self) -> None:
+        parse_tiling(self.tile)
+        if self.roi is not None:
+            Region.parse(self.roi)
+        check_scale(self.mm_per_px)
+        if self.fail_on is not None:
+            parse_gate(self.fail_on, self.rules is not None)
+
 
 class Inspector:
-    """A `model` with the `settings` of an inspection, which are checked at once. Several threads may share one."""
+    """A `model` with the `settings` of an inspection. Several threads may share one."""
 
     def __init__(self, model: Model, settings: Settings) -> None:
         self.model, self.settings = model, settings
         self.tile = parse_tiling(settings.tile)
         self.region = None if settings.roi is None else Region.parse(settings.roi)
-        check_scale(settings.mm_per_px)
-        if settings.fail_on is not None:
-            parse_gate(settings.fail_on, settings.rules is not None)
         self._thresholds = model.thresholds(settings.threshold)
         self._min_confidence = float(self._thresholds.min())
         self._rules = None if settings.rules is None else read_rules(Path(settings.rules), model.card.classes)

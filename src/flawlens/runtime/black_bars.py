@@ -4,12 +4,12 @@ import numpy as np
 
 from flawlens.core.array_types import Ints, Pixels
 from flawlens.core.schemas.findings import Box
-from flawlens.runtime.quality import BLACK
 
 # docs/tuning.md has the sweep of each constant.
 BAR_LEVEL = 24  # the lightest grey of a bar. In video, black is often 16
 BAR_NOISE = 3  # grey levels. A bar is flat; a shadow is not, and may hide a defect
 RINGING_ROWS, RINGING_LEVEL = 16, 90  # compression disturbs a bar for so many pixels, up to this grey level
+LIT_LEVEL = 20  # grey levels above the bar, from which a place is lit
 SAMPLES = 64  # places that are read in each row
 LIT_SHARE = 0.3  # the picture starts at the first row that has this share of the most lit places
 
@@ -29,7 +29,7 @@ def _bars(pixels: Pixels) -> tuple[int, int]:
         return 0, 0
     red, green, blue = pixels[:, :: max(1, pixels.shape[1] // SAMPLES)].transpose(2, 0, 1)
     brightest = np.maximum(np.maximum(red, green), blue)
-    lit = np.count_nonzero(brightest >= int(pixels[0, 0].max()) + BLACK, axis=1)
+    lit = np.count_nonzero(brightest >= int(pixels[0, 0].max()) + LIT_LEVEL, axis=1)
     above, below = _top_bar(pixels, lit), _top_bar(pixels[::-1], lit[::-1])
     return (above, below) if 2 * min(above, below) >= max(above, below) else (0, 0)
 

@@ -120,15 +120,20 @@ class Model:
         ]
         tried: list[list[Prediction]] = [[] for _ in pictures]
         run_batch = partial(run_tiles, self.engine, self.task, cancel=cancel)
-        while views := {row: each.pop(0) for row, each in enumerate(untried) if each}:
-            tiles = [self._plan_tiles(pictures[row], view, min_confidence) for row, view in views.items()]
+        while any(untried):
+            rows = [row for row, views in enumerate(untried) if views]
+            views = [untried[row].pop(0) for row in rows]
+            tiles = [
+                self._plan_tiles(pictures[row], view, min_confidence) for row, view in zip(rows, views, strict=True)
+            ]
             planned = list(batches(list(chain(*tiles)), self.workers))  # several pictures may share a batch
-            on_threads = self.workers > 1 and len(planned) > 1
-            results = chain(
-                *(map_in_order(run_batch, planned, self.workers) if on_threads else map(run_batch, planned))
-            )
-            for (row, view), own_tiles in zip(views.items(), tiles, strict=True):
-                coverage = coverage_of(list(islice(results, len(own_tiles))), self.card)
+            if self.workers > 1 and len(planned) > 1:
+                results = chain(*map_in_order(run_batch, planned, self.workers))
+            else:
+                results = chain(*map(run_batch, planned))
+            for row, view, own_tiles in zip(rows, views, tiles, strict=True):
+                own_results = list(islice(results, len(own_tiles)))
+                coverage = coverage_of(own_results, self.card)
                 if coverage.valid and (enlarged := enlarged_view(view, coverage.levels[-1], self.task)):
                     untried[row].insert(0, enlarged)
                     continue
@@ -166,8 +171,7 @@ class Model:
             return last
         if last.quality.fault:  # all have failed. A fault of a region's surroundings is not its own
             return next(each for each in tried if each.view and each.view.shown == each.view.window)
-        # The last view must not clear what an earlier one found.
-        return next((each for each in (last, *failed) if each.has_findings(self.thresholds())), last)
+        return replace(last, failed_views=failed)
 
 
 def _min_confidence_in(view: View, min_confidence: float) -> float:

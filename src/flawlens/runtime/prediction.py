@@ -1,5 +1,6 @@
 """What a model returns for one picture: a `Prediction` before the thresholds, and a `Result` after them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -45,6 +46,7 @@ class Prediction:
     quality: Quality  # of the picture alone, whether or not the model is blind
     view: View | None = None  # None if the model saw nothing of the picture
     coverage: Coverage | None = None
+    failed_views: Sequence["Prediction"] = ()  # those that were tried before this one, and were not wholly assessed
 
     @classmethod
     def refusal(cls, card: Card, reason: str) -> "Prediction":
@@ -55,10 +57,17 @@ class Prediction:
         """Whether anything reaches the threshold of its class. `thresholds` has one for each class."""
         return len(self.found.above(thresholds)) > 0
 
+    def at(self, thresholds: Floats) -> "Prediction":
+        """The prediction that stands at `thresholds`. A later view must not clear what a failed one has found."""
+        if not self.failed_views:
+            return self
+        return next((each for each in (self, *self.failed_views) if each.has_findings(thresholds)), self)
+
     def result(self, card: Card, thresholds: Floats) -> Result:
         """What is reported at `thresholds`, one for each class, by the model with this `card`."""
-        reaching = self.found.above(thresholds)
-        found, quality = apply_thresholds(reaching, thresholds), self.quality.with_model(card)
+        standing = self.at(thresholds)
+        reaching = standing.found.above(thresholds)
+        found, quality = apply_thresholds(reaching, thresholds), standing.quality.with_model(card)
         return Result(
             found.xyxy,
             found.confidence,
@@ -66,9 +75,9 @@ class Prediction:
             found.names,
             status=quality.status(len(found) > 0),
             reason=quality.reason,
-            score=round(self.score, 4),
-            doubtful=self.coverage.doubtful(found) if self.coverage else np.ones(len(found), bool),
+            score=round(standing.score, 4),
+            doubtful=standing.coverage.doubtful(found) if standing.coverage else np.ones(len(found), bool),
             other_classes=other_classes(found, reaching),
-            window=self.view.window if self.view else (0, 0, 0, 0),
+            window=standing.view.window if standing.view else (0, 0, 0, 0),
             quality=quality,
         )

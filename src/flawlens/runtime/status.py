@@ -147,7 +147,9 @@ def picture_quality(view: View, coverage: Coverage, task: Task) -> Quality:
     if view.within_bars < 1:
         remark = f"Black bars, {100 * (1 - view.within_bars):.0f} % of the picture, were left out."
         may_hide = view.within_bars < (LEAST_WITHIN_BARS_IF_SMALL if view.shrunk else LEAST_WITHIN_BARS)
-        quality = quality.with_remark(remark + " They may hide the part." * may_hide, conclusive=not may_hide)
+        if may_hide:
+            remark += " They may hide the part."
+        quality = quality.with_remark(remark, conclusive=not may_hide)
     if view.shrunk and scales.MOST_ENLARGED * view.long_side < card.picture_size.low:
         sizes = f"{view.long_side} px long, and the model's training pictures at least {card.picture_size.low:.0f}"
         quality = quality.with_remark(f"The picture is too small to be called clear: it is {sizes}.", conclusive=False)

@@ -30,7 +30,7 @@ class View(NamedTuple):
 
 
 def plan_views(pixels: Pixels, task: Task, tile: Tiling, region: Region | None, mm_per_px: float | None) -> list[View]:
-    """The views of a picture [H, W, 3] under the options of `inspect`, the best first. None if `region` is outside."""
+    """The views of a picture [H, W, 3] under the options of `inspect`, the best first. Empty if `region` is outside."""
     card, (height, width), views = task.card, pixels.shape[:2], []
     for picture in _with_and_without_bars(pixels, task, mm_per_px):
         window = region.within(width, height, picture) if region else picture

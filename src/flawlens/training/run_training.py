@@ -1,6 +1,7 @@
 """A whole training run: train, export, and write the run folder."""
 
 import hashlib
+import itertools
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -28,7 +29,7 @@ from flawlens.training.checkpoints import save_checkpoint, save_weights
 from flawlens.training.loop import fit, validate
 from flawlens.training.picture_cache import load_pictures
 from flawlens.training.run_state import HistoryRow, Plan, State
-from flawlens.training.to_onnx import TorchEngine, calibration_sets, check_export, to_onnx
+from flawlens.training.to_onnx import TorchEngine, check_export, to_onnx
 from flawlens.training.trainer import DivergedError, Trainer
 
 
@@ -83,7 +84,8 @@ def run_training(
     card = _trained_card(model.card, train, val, state.step / batches.per_epoch)
     recipe, at_input_scale = plan.recipe, [each.pixels for each in batches.cropped or batches.whole]
     data = OodData(train, val, at_input_scale, recipe.quarter_turns, recipe.brightness, recipe.white_balance)
-    evaluation = finalise(to_onnx(ema, card.input_size), card, calibration_sets(batches), data, folder / MODEL)
+    inputs = (pixels for step in itertools.count() for pixels in batches.at(step, progress=1).pixels.numpy())
+    evaluation = finalise(to_onnx(ema, card.input_size), card, inputs, data, folder / MODEL)
     write_evaluation(evaluation, folder)
     return evaluation
 

@@ -2,9 +2,7 @@
 
 import copy
 import io
-import math
 import warnings
-from collections.abc import Iterator
 
 import onnx
 import torch
@@ -16,11 +14,8 @@ from flawlens.core.model_card import Card
 from flawlens.models.network import Network, seeded, to_images
 from flawlens.models.parts.conv import fold
 from flawlens.runtime.engines.interface import Outputs
-from flawlens.training.batches import Batches
 
 OPSET = 17
-CALIBRATION_PIXELS = 128 * 224 * 224
-CALIBRATIONS = 3  # at most. One unusual picture widens the ranges, so another set may do better
 TESTED_TORCH = "2.14"  # the newest release that is known to have the tracing exporter
 
 
@@ -89,15 +84,6 @@ def to_onnx(network: Network, input_size: int) -> onnx.ModelProto:
             dynamo=False,
         )
     return _unshare_weights(onnx.load_from_string(content.getvalue()))
-
-
-def calibration_sets(batches: Batches) -> Iterator[list[Pixels]]:
-    """Sets of training inputs [H, W, 3] from the `batches`. Export takes the ranges for INT8 from one."""
-    count = min(max(16, CALIBRATION_PIXELS // (batches.width * batches.height)), 512)
-    steps = math.ceil(count / batches.recipe.batch_size)
-    for first in range(0, CALIBRATIONS * steps, steps):
-        drawn = [batches.at(step, progress=1).pixels.numpy() for step in range(first, first + steps)]
-        yield [pixels for batch in drawn for pixels in batch][:count]
 
 
 def _unshare_weights(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -47,6 +47,9 @@ def benchmark(model: PathLike, photos: PathLike | None = None, *, seconds: float
         model: a bundled model's name, a run folder or an .onnx file.
         photos: a photo or a folder. By default a drawn plate, as large as the model's training pictures.
         seconds: about how long to measure. Half is for the latency, and half for the throughput.
+
+    Returns:
+        The latency in milliseconds, the pictures a second, and the peak memory in MB.
     """
     if not 0 < seconds <= MAX_SECONDS:
         raise FlawlensError(f"--seconds must be above 0 and at most {MAX_SECONDS}, not {seconds:g}.")

@@ -95,7 +95,7 @@ def _panels(
     card = model.card
     wanted = np.array([class_name in (None, each) for each in card.classes])
     thresholds = np.where(wanted, model.thresholds(), 2)  # no confidence reaches 2
-    [prediction] = model.predict([pixels], min_confidence=0.01)
+    prediction = model.predict([pixels], min_confidence=0.01)[0].at(thresholds)
     coverage = prediction.coverage
     assert coverage is not None
     tiles = coverage.valid or coverage.levels[0]

@@ -52,7 +52,7 @@ class Done(msgspec.Struct):
     refusal: str | None = None
 
 
-Task = list[tuple[bytes, str, int, int]]  # each photo's path, name, page and size
+PackedPhotos = list[tuple[bytes, str, int, int]]  # each photo's path, name, page and size
 
 
 def inspect_on_cluster(
@@ -103,13 +103,13 @@ def _results(job: Job, photos: Sequence[Photo]) -> Generator[Done, None, None]:
 
 def _work(row: dict[str, bytes], job: Job) -> dict[str, bytes]:
     try:
-        done = _run_task(msgspec.msgpack.decode(row["task"], type=Task), job)
+        done = _run_task(msgspec.msgpack.decode(row["task"], type=PackedPhotos), job)
     except FlawlensError as error:
         done = Done(refusal=f"On the worker {socket.gethostname()}: {error}")
     return {"done": msgspec.msgpack.encode(done)}
 
 
-def _run_task(task: Task, job: Job) -> Done:
+def _run_task(task: PackedPhotos, job: Job) -> Done:
     inspector, photos = _inspector(job), [Photo(Path(os.fsdecode(path)), name, page) for path, name, page, _ in task]
     for photo, (*_, size) in zip(photos, task, strict=True):
         if photo.file_size() != size:
