@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from flawlens.workflows.split_data import split_data
     from flawlens.workflows.study import study
     from flawlens.workflows.train import train
+    from flawlens.workflows.write_frames import write_frames
     from flawlens.workflows.write_patches import write_patches
 
 __version__ = "0.1.0"
@@ -38,6 +39,7 @@ __all__ = [
     "split_data",
     "study",
     "train",
+    "write_frames",
     "write_patches",
 ]
 

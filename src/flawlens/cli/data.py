@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -5,7 +6,7 @@ import typer
 
 from flawlens.cli.common_options import INCOMPLETE, Data, Json
 
-data = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Check, split, convert or cut labelled data.")
+data = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Check, split, convert or cut data.")
 NewFolder = Annotated[str, typer.Option("--out", metavar="DIR", help="A new folder to write.")]
 
 
@@ -73,3 +74,21 @@ def patches(data: Data, out: NewFolder = "flawlens-patches") -> None:
     names = sorted({name for split in counts.values() for name in split})
     print_table(["class", *counts], ([name, *(split.get(name, 0) for split in counts.values())] for name in names))
     print(f"\nPatches: {out}")
+
+
+@data.command()
+def frames(
+    videos: Annotated[list[str], typer.Argument(metavar="VIDEO...", help="Video files.")],
+    out: NewFolder,
+    min_gap: Annotated[float, typer.Option(metavar="SECONDS", help="The least time between two frames.")] = 0.5,
+) -> None:
+    """Write the frames of videos for labelling, without near-duplicates."""
+    from flawlens.cli.print_summaries import print_table
+    from flawlens.workflows.write_frames import write_frames
+
+    results = write_frames(videos, out, min_gap=min_gap, progress=True)
+    print_table(["video", "frames", "written"], ([each.video, each.read, each.written] for each in results))
+    print(f"\nFrames: {out}")
+    if faults := [f"{each.video}: {each.fault}" for each in results if each.fault]:
+        print(*faults, sep="\n", file=sys.stderr)
+        raise typer.Exit(INCOMPLETE)
