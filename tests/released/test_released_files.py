@@ -97,7 +97,10 @@ def test_training_starts_from_the_weights_of_a_run(tmp_path):
 def test_a_checkpoint_goes_on_from_its_step(stored):
     run = flawlens.train(stored / "data", out=stored / "cut-off", resume=True)
     whole, resumed = read_csv(stored / "run" / "history.csv"), read_csv(stored / "cut-off" / "history.csv")
-    assert resumed[:-1] == whole[:-1]  # with their times, so these 98 epochs were not trained again
+    # With their times, so these 98 epochs were not trained again.
+    assert only_released_keys(resumed[:-1], whole[:-1]) == whole[:-1]
+    for added in ("precision", "recall", "val_loss"):
+        assert [bool(row[added]) for row in resumed] == [False] * (len(resumed) - 1) + [True]
     assert (resumed[-1]["epoch"], run.card.epochs) == ("100.0", 100)
     assert_gives_the_stored_findings(run, pixels=8, confidence=0.1)
 

@@ -11,7 +11,7 @@ from flawlens.models.architectures import build
 from flawlens.training import loop
 from flawlens.training.checkpoints import load_weights, transfer_weights
 from flawlens.training.trainer import Trainer
-from tests.support import CLASSES, drawn_plates, run_flawlens, write, write_labelme
+from tests.support import CLASSES, drawn_plates, read_csv, run_flawlens, write, write_labelme
 
 
 def test_training_learns_and_describes_the_model(trained):
@@ -25,6 +25,14 @@ def test_training_learns_and_describes_the_model(trained):
     assert {"curves.png", "history.csv", "confusion.png", "precision-recall.png"} < {
         path.name for path in trained.folder.iterdir()
     }
+
+
+def test_the_history_has_the_validation_loss_precision_and_recall(trained):
+    first, *_, last = rows = [row for row in read_csv(trained.folder / "history.csv") if row["val_loss"]]
+    assert len(rows) == loop.VALIDATIONS
+    assert 0 < float(last["val_loss"]) < float(first["val_loss"])
+    assert float(last["precision"]) > max(0.5, float(first["precision"]))
+    assert float(last["recall"]) > 0.5
 
 
 def test_evaluate_gives_the_scores_on_the_card(trained, drawn_data, tmp_path):

@@ -24,11 +24,11 @@ _STYLE = {
 }
 
 
-def plot_training(losses: Curves, scores: Curves, path: Path) -> None:
-    """Plot the `losses`, and the validation `scores` from 0 to 1, against the epoch, as a PNG at `path`."""
-    with figure_in(path, 10, 4) as figure:
-        titles = "Training loss", "Validation score of the averaged weights"
-        for axes, title, curves in zip(figure.subplots(1, 2, sharex=True), titles, (losses, scores), strict=True):
+def plot_training(terms: Curves, totals: Curves, scores: Curves, path: Path) -> None:
+    """Plot the loss's `terms` and `totals`, and the `scores` from 0 to 1, against the epoch, as a PNG at `path`."""
+    panels = {"Terms of the training loss": terms, "Total loss": totals, "Validation of the averaged weights": scores}
+    with figure_in(path, 13, 4) as figure:
+        for axes, (title, curves) in zip(figure.subplots(1, 3, sharex=True), panels.items(), strict=True):
             for name, points in curves.items():
                 axes.plot(*zip(*points, strict=True), marker=".", label=name)
             axes.set(title=title, xlabel="epoch", ylim=(0, 1 if curves is scores else None))

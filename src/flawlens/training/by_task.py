@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from flawlens.core.model_card import TaskName
 from flawlens.datasets.dataset import Sample
-from flawlens.evaluation.average_precision import coco_precision
-from flawlens.evaluation.metrics import score_patches
+from flawlens.evaluation.default_thresholds import fit_thresholds
+from flawlens.evaluation.metrics import Evaluation, score, score_patches
 from flawlens.runtime.model import Model
 from flawlens.runtime.nms import apply_thresholds
 from flawlens.runtime.prediction import Prediction
@@ -24,15 +26,23 @@ class TaskTraining(NamedTuple):
 
 
 def _detection_scores(model: Model, samples: Sequence[Sample], predictions: Sequence[Prediction]) -> dict[str, float]:
+    """Precision and recall are at the thresholds that export would fit now."""
+    if not any(len(sample.labels) for sample in samples):
+        return {}
+    classes = model.card.classes
     found = [apply_thresholds(each.found, model.thresholds(0)) for each in predictions]
-    precision = coco_precision(samples, found, len(model.card.classes))
-    scores = {"mAP50": precision.average(iou50=True), "mAP50-95": precision.average(iou50=False)}
-    return {name: value for name, value in scores.items() if value is not None}
+    card = replace(model.card, thresholds=fit_thresholds(samples, found, classes))
+    scores = score(samples, predictions, classes, card, "val")
+    return {"mAP50": scores.map50, "mAP50-95": scores.map50_95} | _precision_and_recall(scores)
 
 
 def _patch_scores(model: Model, samples: Sequence[Sample], predictions: Sequence[Prediction]) -> dict[str, float]:
-    name, value = score_patches(samples, predictions, model.card.classes, model.card, "val").headline
-    return {name: value}
+    scores = score_patches(samples, predictions, model.card.classes, model.card, "val")
+    return dict([scores.headline]) | _precision_and_recall(scores)
+
+
+def _precision_and_recall(scores: Evaluation) -> dict[str, float]:
+    return {"precision": scores.precision or 0.0, "recall": scores.recall}
 
 
 TRAINING: dict[TaskName, TaskTraining] = {

@@ -7,6 +7,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from typing import TypeVar
 
@@ -17,6 +18,7 @@ from torch import Tensor, distributed, nn
 Value = TypeVar("Value")
 
 TIMEOUT = timedelta(hours=3)  # the others wait this long while the main process validates and exports
+_ALONE = ContextVar("alone", default=False)
 
 
 @contextmanager
@@ -35,8 +37,20 @@ def process_group(device: torch.device) -> Iterator[None]:
         distributed.destroy_process_group()
 
 
+@contextmanager
+def alone() -> Iterator[None]:
+    """In this block the process acts as the only one, so that it can compute a loss without the others."""
+    token = _ALONE.set(True)
+    try:
+        yield
+    finally:
+        _ALONE.reset(token)
+
+
 def world_size() -> int:
     """The number of processes."""
+    if _ALONE.get():
+        return 1
     return distributed.get_world_size() if distributed.is_available() and distributed.is_initialized() else 1
 
 

@@ -1,24 +1,18 @@
-"""The training loop, which every architecture shares, with its validation and its checkpoints."""
+"""The training loop, which every architecture shares, with its history and its checkpoints."""
 
-import random
-import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from statistics import fmean
 
-from flawlens.datasets.dataset import Sample
 from flawlens.reporting.progress import Update
-from flawlens.runtime.model import Model
 from flawlens.training import distributed
 from flawlens.training.batches import Batches
 from flawlens.training.budget import Budget
-from flawlens.training.by_task import TRAINING
 from flawlens.training.run_state import HistoryRow, State
 from flawlens.training.trainer import Trainer
 
 HISTORY_ROWS, VALIDATIONS = 50, 10  # in a run
 CHECKPOINT_SECONDS = 20
-VALIDATION_SHARE, SHORTEST_VALIDATION = 0.06, 2.0  # of the training time; in seconds
 
 
 def fit(
@@ -26,13 +20,14 @@ def fit(
     batches: Batches,
     state: State,
     budget: Budget,
-    validate: Callable[[], dict[str, float]],
+    validate: Callable[[], tuple[dict[str, float], float]],
     save: Callable[[], None],
     update: Update,
 ) -> None:
     """Train on the `batches` until the `budget` is spent, and keep the `state` up to date.
 
-    Only the main process calls `validate` for the scores, `save` for a checkpoint, and `update` for the progress bar.
+    Only the main process calls `validate` for the scores and the loss, `save` for a checkpoint, and `update` for the
+    progress bar.
     """
     losses: dict[str, list[float]] = defaultdict(list)
     saved_at, shard = state.seconds, distributed.shard(batches.recipe.batch_size)
@@ -50,30 +45,13 @@ def fit(
         if int(state.progress * HISTORY_ROWS) > int(before * HISTORY_ROWS):
             row = HistoryRow(epoch, state.seconds, {name: fmean(values) for name, values in losses.items()})
             if int(state.progress * VALIDATIONS) > int(before * VALIDATIONS):
-                row.scores = validate()
+                row.scores, row.val_loss = validate()
             state.history.append(row)
             losses.clear()
         if state.seconds - saved_at >= CHECKPOINT_SECONDS or state.progress >= 1:
             save()
             saved_at = state.seconds
         update(state.progress, _status_line(state, epoch), budget.seconds_left)
-
-
-def validate(model: Model, val: Sequence[Sample], state: State) -> dict[str, float]:
-    """The `model`'s scores on `val`, by name. They are for the curves, and do not change the training.
-
-    The first call stores in the `state` how many pictures there is time for. Later calls score the same ones.
-    """
-    samples = random.Random(0).sample(list(val), len(val))[: state.validation_pictures or None]
-    allowed = max(SHORTEST_VALIDATION, VALIDATION_SHARE * state.seconds)
-    started, predictions = time.monotonic(), []
-    for sample in samples:
-        predictions += model.predict([sample.read()], tile=model.task.sample_tiling or "auto")
-        if not state.validation_pictures and time.monotonic() - started > allowed:
-            break
-    state.validation_pictures = len(predictions)
-    state.validation_seconds = (time.monotonic() - started) * len(val) / len(predictions)
-    return TRAINING[model.card.task].curve_scores(model, samples[: len(predictions)], predictions)
 
 
 def _status_line(state: State, epoch: float) -> str:

@@ -49,12 +49,13 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class HistoryRow(msgspec.Struct):
-    """A row of history.csv: the mean losses since the last row, and validation scores if there are any."""
+    """A row of history.csv: the mean losses since the last row, and the validation's results if there was one."""
 
     epoch: float
     seconds: float
     losses: dict[str, float]
     scores: dict[str, float] = {}
+    val_loss: float | None = None
 
 
 class State(msgspec.Struct):

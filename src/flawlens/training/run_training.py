@@ -26,11 +26,12 @@ from flawlens.training.batches import Batches
 from flawlens.training.budget import Budget
 from flawlens.training.by_task import TRAINING
 from flawlens.training.checkpoints import save_checkpoint, save_weights
-from flawlens.training.loop import fit, validate
+from flawlens.training.loop import fit
 from flawlens.training.picture_cache import load_pictures
 from flawlens.training.run_state import HistoryRow, Plan, State
 from flawlens.training.to_onnx import TorchEngine, check_export, to_onnx
 from flawlens.training.trainer import DivergedError, Trainer
+from flawlens.training.validation import validate
 
 
 def run_training(
@@ -65,9 +66,10 @@ def run_training(
 
     save()
     model = Model(TorchEngine(ema, plan.card(trainer.network)))
+    validate_ema = partial(validate, model, trainer, plan.layout, val, state, folder)
     with progress.bar("Training", state.progress) as update:
         try:
-            fit(trainer, batches, state, budget, partial(validate, model, val, state), save, update)
+            fit(trainer, batches, state, budget, validate_ema, save, update)
         except DivergedError as error:
             if distributed.is_main_process():  # the step that failed has not reached the EMA
                 save_weights(folder / WEIGHTS, plan, ema)
@@ -123,12 +125,15 @@ def _trained_card(card: Card, train: Sequence[Sample], val: Sequence[Sample], ep
 
 def _write_history(history: list[HistoryRow], folder: Path) -> None:
     losses = {name: [(row.epoch, row.losses[name]) for row in history] for name in history[0].losses}
-    scored = [row for row in history if row.scores]
-    scores = {name: [(row.epoch, row.scores[name]) for row in scored] for name in (scored[0].scores if scored else [])}
-    plot_training(losses, scores, folder / CURVES)
-    columns = ["epoch", "seconds", *(f"{name}_loss" for name in losses), *scores]
+    names = dict.fromkeys(name for row in history for name in row.scores)  # an older checkpoint's rows have fewer
+    scores = {name: [(row.epoch, row.scores[name]) for row in history if name in row.scores] for name in names}
+    totals = {
+        "training": [(row.epoch, sum(row.losses.values())) for row in history],
+        "validation": [(row.epoch, row.val_loss) for row in history if row.val_loss is not None],
+    }
+    plot_training(losses, totals, scores, folder / CURVES)
     rows = []
     for row in history:
-        values = [round(value, 4) for value in (row.epoch, row.seconds, *row.losses.values(), *row.scores.values())]
-        rows.append([*values, *[""] * (len(columns) - len(values))])
-    write_csv(folder / HISTORY, columns, rows)
+        values = row.epoch, row.seconds, *row.losses.values(), *map(row.scores.get, names), row.val_loss
+        rows.append(["" if value is None else round(value, 4) for value in values])
+    write_csv(folder / HISTORY, ["epoch", "seconds", *(f"{name}_loss" for name in losses), *names, "val_loss"], rows)

@@ -75,10 +75,19 @@ class Trainer:
 
     def loss_terms(self, batch: Batch) -> dict[str, Tensor]:
         """Run the network on the `batch`, and return the weighted terms of its family's loss."""
+        return self._terms_of(self._ddp, batch)
+
+    @torch.no_grad()
+    def validation_loss(self, batch: Batch) -> float:
+        """The EMA's loss on the `batch`: the sum of its terms. It changes nothing, and needs no other process."""
+        with distributed.alone():
+            return float(sum(self._terms_of(self.ema.network, batch.to(self.device)).values()))
+
+    def _terms_of(self, network: torch.nn.Module, batch: Batch) -> dict[str, Tensor]:
         loss = LOSSES[self.network.loss]
         extra_inputs = loss.extra_inputs(self.network, batch)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
-            prediction = self._ddp(to_images(batch.pixels), *extra_inputs)
+            prediction = network(to_images(batch.pixels), *extra_inputs)
         return loss.terms(prediction, batch, self.recipe)
 
     def state_dict(self) -> dict[str, Tensor]:
