@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from flawlens.cli.common_options import Json, Model
+from flawlens.cli.common_options import InferenceSize, Json, Model
 
 
 def benchmark(
@@ -10,6 +10,7 @@ def benchmark(
     photos: Annotated[
         str | None, typer.Argument(metavar="[PHOTOS]", help="A photo or a folder. By default a drawn plate.")
     ] = None,
+    input_size: InferenceSize = None,
     seconds: Annotated[float, typer.Option(metavar="N", help="For about how long to measure.")] = 6,
     as_json: Json = False,
 ) -> None:
@@ -17,7 +18,7 @@ def benchmark(
     from flawlens.cli.print_summaries import print_json
     from flawlens.workflows.benchmark import REAL_TIME, benchmark
 
-    result = benchmark(model, photos, seconds=seconds)
+    result = benchmark(model, photos, input_size=input_size, seconds=seconds)
     if as_json:
         print_json(result)
         return

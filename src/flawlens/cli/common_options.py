@@ -19,6 +19,9 @@ Tile = Annotated[
     str,
     typer.Option(metavar="auto|off|PX", help="Tile large photos as the model needs, never, or in tiles of PX pixels."),
 ]
+InferenceSize = Annotated[
+    int | None, typer.Option(metavar="PX", help="Run the model at this input size. By default as it was trained.")
+]
 Verify = Annotated[
     str | None, typer.Option(metavar="MODEL", help="An ed-net that gives a second opinion on each finding.")
 ]

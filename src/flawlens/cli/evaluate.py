@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from flawlens.cli.common_options import Data, Json, MmPerPx, Model, Tile, Verify
+from flawlens.cli.common_options import Data, InferenceSize, Json, MmPerPx, Model, Tile, Verify
 
 
 def evaluate(
@@ -14,6 +14,7 @@ def evaluate(
     ] = None,
     out: Annotated[str | None, typer.Option(metavar="DIR", help="Write evaluation.json and the plots here.")] = None,
     tile: Tile = "auto",
+    input_size: InferenceSize = None,
     verify: Verify = None,
     mm_per_px: MmPerPx = None,
     max_miss: Annotated[
@@ -46,6 +47,7 @@ def evaluate(
         split=split,
         out=out,
         tile=tile,
+        input_size=input_size,
         verify=verify,
         mm_per_px=mm_per_px,
         max_miss=max_miss,

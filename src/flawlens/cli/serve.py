@@ -2,7 +2,18 @@ from typing import Annotated
 
 import typer
 
-from flawlens.cli.common_options import FailOn, MmPerPx, Model, Roi, Rules, Threads, Threshold, Tile, Verify
+from flawlens.cli.common_options import (
+    FailOn,
+    InferenceSize,
+    MmPerPx,
+    Model,
+    Roi,
+    Rules,
+    Threads,
+    Threshold,
+    Tile,
+    Verify,
+)
 
 
 def serve(
@@ -17,6 +28,7 @@ def serve(
     queue: Annotated[int, typer.Option(metavar="N", min=0, help="Requests that may wait; more get 429.")] = 32,
     threshold: Threshold = None,
     tile: Tile = "auto",
+    input_size: InferenceSize = None,
     roi: Roi = None,
     verify: Verify = None,
     mm_per_px: MmPerPx = None,
@@ -35,5 +47,5 @@ def serve(
 
     settings = Settings(threshold=threshold, tile=tile, roi=roi, mm_per_px=mm_per_px, rules=rules, fail_on=fail_on)
     with limited_to(threads):
-        inspector = Inspector(load(model, verify=verify, streams=cores()), settings)
+        inspector = Inspector(load(model, verify=verify, input_size=input_size, streams=cores()), settings)
         serve(inspector, host, port, token, Limits.from_options(max_upload_mb, max_megapixels, queue))

@@ -145,6 +145,11 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
         """Whether validation had no defective picture, so that nothing shows that `clear` is right."""
         return not (self.scores and self.scores.defective_pictures)
 
+    def at_input_size(self, input_size: int) -> Self:
+        """The card for an input of `input_size` pixels: the same pictures and tiles, each resized to that."""
+        crop_scale = self.crop_scale and self.crop_scale * (input_size / self.input_size)
+        return msgspec.structs.replace(self, input_size=input_size, crop_scale=crop_scale)
+
     def to_json(self) -> str:
         """The card as JSON text."""
         return msgspec.json.encode(self).decode()

@@ -147,7 +147,9 @@ class Inspector:
     def _describe_model(self) -> ModelUsed:
         card, verifier = self.model.card, self.model.verifier
         description = f"{card.architecture} at {card.input_size} px, {card.precision}, "
-        description += f"trained on {card.training_pictures:,} pictures."
+        trained_size = self.model.task.trained_size
+        trained = "trained" if trained_size == card.input_size else f"trained and scored at {trained_size} px,"
+        description += f"{trained} on {card.training_pictures:,} pictures."
         if card.scores:
             name, share = card.scores.headline
             description += f" {name} {100 * share:.1f} on {card.scores.pictures:,} others."

@@ -36,15 +36,23 @@ class Model:
     """A loaded model.onnx. Call it with a path or an RGB array. Several threads may share one.
 
     Attributes:
-        card: its classes, thresholds, input size, scores and limits.
+        card: its classes, thresholds, input size, scores and limits. The input size is the one that it runs at.
         name: as reports show it.
         verifier: the patch classifier that gives a second opinion, if any.
         workers: how many threads share the tiles of one call.
     """
 
-    def __init__(self, engine: Engine, name: str = "", verifier: "Model | None" = None, workers: int = 1) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        name: str = "",
+        verifier: "Model | None" = None,
+        workers: int = 1,
+        input_size: int | None = None,
+    ) -> None:
         self.engine, self.name, self.verifier, self.workers = engine, name, verifier, workers
-        self.card, self.task = engine.card, TASKS[engine.card.task](engine.card)
+        self.task = TASKS[engine.card.task](engine.card, input_size)
+        self.card = self.task.card
 
     def __call__(
         self,

@@ -28,6 +28,7 @@ from flawlens.runtime.views import View
 # docs/tuning.md has the sweep of each constant.
 SAME_PLACE = 0.5  # of the smaller of two boxes
 MOST_SHRINKING = 1.4  # times smaller than in training that --tile may show a clear picture; training shrinks as far
+MOST_ENLARGING = 1.4  # times larger than in training that --input-size may show it; training enlarges as far
 WORTH_A_REMARK = 2  # times smaller than `--tile auto` would show a large photo
 LEAST_WITHIN_BARS = 0.3  # of a picture, for it to be clear. Upright video in a wide frame has 0.32
 LEAST_WITHIN_BARS_IF_SMALL = 0.5  # the same, if what is left is smaller than the training pictures
@@ -144,6 +145,8 @@ def picture_quality(view: View, coverage: Coverage, task: Task) -> Quality:
         quality = quality.with_remark(remark, conclusive=False)
     if view.tile != "auto":
         quality = _with_forced_tiling(quality, view, task)
+    if card.input_size != task.trained_size:
+        quality = _with_other_input_size(quality, task)
     if view.within_bars < 1:
         remark = f"Black bars, {100 * (1 - view.within_bars):.0f} % of the picture, were left out."
         may_hide = view.within_bars < (LEAST_WITHIN_BARS_IF_SMALL if view.shrunk else LEAST_WITHIN_BARS)
@@ -229,10 +232,20 @@ def _too_soft(coverage: Coverage, least: Sequence[float], shrunk: bool) -> bool:
     return all(any(map(operator.lt, each, least)) for each in measured)
 
 
+def _with_other_input_size(quality: Quality, task: Task) -> Quality:
+    """--input-size changes every scale alike, so that none may be left at which the model learnt the defects."""
+    used, trained = task.card.input_size, task.trained_size
+    if trained / used <= MOST_SHRINKING and used / trained <= MOST_ENLARGING:
+        return quality
+    remark = f"With --input-size {used} it was seen at {used / trained:.2f} times the size that the model learnt."
+    return quality.with_remark(remark, conclusive=False)
+
+
 def _with_forced_tiling(quality: Quality, view: View, task: Task) -> Quality:
     """--tile may show the defects smaller than the model learnt them."""
     card, used = task.card, view.scales[-1]
-    finest = least = task.choose_scales(view.long_side, "auto", view.mm_per_px)[-1]
+    shrinking = task.trained_size / card.input_size  # that of --input-size comes on top
+    finest = least = task.choose_scales(view.long_side, "auto", view.mm_per_px)[-1] * shrinking
     if scales.is_much_larger(card, view.long_side) and not scales.known_zoom(card, view.mm_per_px):
         least = finest * card.picture_size.median / view.long_side  # it may show the same part in more detail
     remark = (

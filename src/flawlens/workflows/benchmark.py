@@ -40,12 +40,15 @@ class Benchmark(msgspec.Struct, frozen=True):
     real_time: bool
 
 
-def benchmark(model: PathLike, photos: PathLike | None = None, *, seconds: float = 6) -> Benchmark:
+def benchmark(
+    model: PathLike, photos: PathLike | None = None, *, input_size: int | None = None, seconds: float = 6
+) -> Benchmark:
     """Measure a model's latency, throughput and memory on this computer.
 
     Args:
         model: a bundled model's name, a run folder or an .onnx file.
         photos: a photo or a folder. By default a drawn plate, as large as the model's training pictures.
+        input_size: as in `inspect`.
         seconds: about how long to measure. Half is for the latency, and half for the throughput.
 
     Returns:
@@ -58,8 +61,8 @@ def benchmark(model: PathLike, photos: PathLike | None = None, *, seconds: float
         by_size = {picture_size(path): path for path in paths}
         size = "{}x{}".format(*next(iter(by_size)))
         warm_up = list(by_size.values())[:3]
-        latencies = sorted(map(_timer(model, 1, warm_up), _cycle_for(paths, seconds / 2)))
-        timer = _timer(model, cores(), warm_up)
+        latencies = sorted(map(_timer(model, input_size, 1, warm_up), _cycle_for(paths, seconds / 2)))
+        timer = _timer(model, input_size, cores(), warm_up)
         started = time.perf_counter()
         with one_thread_each():
             count = len(list(map_in_order(timer, _cycle_for(paths, seconds / 2), cores(), 2 * cores())))
@@ -91,8 +94,8 @@ def _photos_in(source: PathLike) -> list[Path]:
     return paths[:MAX_PHOTOS]
 
 
-def _timer(model: PathLike, streams: int, warm_up: list[Path]) -> Callable[[Path], float]:
-    inspector = Inspector(load(model, streams=streams), Settings())
+def _timer(model: PathLike, input_size: int | None, streams: int, warm_up: list[Path]) -> Callable[[Path], float]:
+    inspector = Inspector(load(model, input_size=input_size, streams=streams), Settings())
 
     def seconds(path: Path) -> float:
         started = time.perf_counter()

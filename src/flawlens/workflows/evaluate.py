@@ -46,6 +46,7 @@ def evaluate(
     split: str | None = None,
     out: PathLike | None = None,
     tile: str | int = "auto",
+    input_size: int | None = None,
     verify: PathLike | None = None,
     mm_per_px: float | None = None,
     max_miss: float | None = None,
@@ -62,7 +63,7 @@ def evaluate(
         model: a bundled model's name, a run folder or an .onnx file.
         split: by default `val`, or the only split there is.
         out: a folder for evaluation.json and the plots. By default nothing is written.
-        tile, verify, mm_per_px: as in `inspect`.
+        tile, input_size, verify, mm_per_px: as in `inspect`.
         max_miss: adds the thresholds that miss at most this share of each class, from 0 to 1.
         max_escape: or the threshold that passes at most this share of the defective pictures.
         max_reject: or the threshold that stops at most this share of the good pictures.
@@ -77,8 +78,10 @@ def evaluate(
     check_scale(mm_per_px)
     tiling, given = parse_tiling(tile), read_dataset_leniently(data)
     refuse_fatal([each for each in given.problems if each.kind != "unreadable_picture" or not given.splits])
-    loaded = load(model, verify=verify, streams=cores())
+    loaded = load(model, verify=verify, input_size=input_size, streams=cores())
     card, reporter = loaded.card, Progress(progress)
+    if write_model is not None and card.input_size != loaded.task.trained_size:
+        raise FlawlensError("A model's thresholds and scores are for its own input size. Leave out --input-size.")
     if _trainable(given):  # to find the pictures that leak
         given = audit(given)
     name, samples = _choose_split(_with_unreadable(given), split, card)

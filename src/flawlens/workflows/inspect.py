@@ -41,6 +41,7 @@ def inspect(
     *,
     threshold: float | None = None,
     tile: str | int = "auto",
+    input_size: int | None = None,
     roi: str | Sequence[int] | None = None,
     verify: PathLike | None = None,
     mm_per_px: float | None = None,
@@ -61,6 +62,7 @@ def inspect(
         out: the folder for the results.
         threshold: from 0 to 1, for all classes. By default each class has the model's own.
         tile: `auto`, `off`, or a tile's side in pixels.
+        input_size: the long side of the network's input in pixels, a multiple of 32. By default as in training.
         roi: the region to inspect: left, top, right and bottom in pixels, or text such as `0%,25%,100%,75%`.
         verify: a patch classifier that scores each box again.
         mm_per_px: the scale of the pictures. By default it comes from each photo's metadata.
@@ -93,7 +95,7 @@ def inspect(
         threshold=threshold, tile=tile, roi=roi, mm_per_px=mm_per_px, rules=rules, fail_on=fail_on, thumbnails=report
     )
     with limited_to(threads):
-        inspector = Inspector(load(model, verify=verify, streams=cores()), settings)
+        inspector = Inspector(load(model, verify=verify, input_size=input_size, streams=cores()), settings)
         if paths and not any(map(is_video, paths)):  # too few photos to fill the cores share them out by tiles
             inspector.model.workers = math.ceil(cores() / len(paths))
     folder, reporter = Path(out), Progress(progress)
@@ -103,7 +105,7 @@ def inspect(
     if cluster is not None:
         from flawlens.workflows.executors.ray_cluster import inspect_on_cluster
 
-        executor = partial(inspect_on_cluster, cluster, model, verify, settings)
+        executor = partial(inspect_on_cluster, cluster, model, verify, input_size, settings)
 
     with (
         _writing_results(folder, report),
@@ -139,7 +141,7 @@ def _writing_results(folder: Path, report: bool) -> Iterator[None]:
 
 
 def _journal_key(inspector: Inspector) -> object:
-    """All else that changes what is found."""
+    """All else that changes what is found. A model's card has the input size that it runs at."""
     settings, cards = inspector.settings, [each.card for each in (inspector.model, inspector.model.verifier) if each]
     options = settings.threshold, inspector.tile, str(inspector.region), settings.mm_per_px
     return __version__, cards, options, os.environ.get(DEPTH_SETTING)

@@ -12,26 +12,39 @@ from flawlens.runtime.model import Model
 BUNDLED = Path(__file__).parent.parent / "bundled"
 
 
-def load(model: PathLike, *, verify: PathLike | None = None, streams: int = 1) -> Model:
+def load(model: PathLike, *, verify: PathLike | None = None, input_size: int | None = None, streams: int = 1) -> Model:
     """Open a model, to call it on pictures.
 
     Args:
         model: a bundled model's name, a run folder or an .onnx file.
         verify: a patch classifier, named in the same way, that scores each of the model's boxes again.
+        input_size: the long side of the network's input in pixels, a multiple of 32. By default as in training.
         streams: how many threads will call it at once. They share the cores.
 
     Returns:
         A `Model`. Calling it with a path or an RGB array gives the boxes and the picture's status.
 
     Raises:
-        FlawlensError: if a model is missing or damaged, or the two do not fit together.
+        FlawlensError: if a model is missing or damaged, the two do not fit together, or the input size cannot be used.
     """
     engine = open_engine(find_model(model), streams)
+    if input_size not in (None, engine.card.input_size):
+        _check_resizable(engine.card, input_size, str(model))
     workers = 2 if streams == 1 else 1  # one batch of tiles is cut and checked while the next is in the network
     verifier = None if verify is None else load(verify, streams=streams)
     if verifier:
         _check_verifier(engine.card, verifier.card, str(verify))
-    return Model(engine, model_name(model), verifier, workers)
+    return Model(engine, model_name(model), verifier, workers, input_size)
+
+
+def _check_resizable(card: Card, input_size: int | None, model: str) -> None:
+    from flawlens.training.input_size_choice import check_input_size
+
+    if card.fixed_input or card.task != "boxes":
+        raise FlawlensError(
+            f"The input of {model} ({card.architecture}) is fixed at {card.input_size} px. Leave out --input-size."
+        )
+    check_input_size(input_size)
 
 
 def _check_verifier(card: Card, verifier: Card, verify: str) -> None:

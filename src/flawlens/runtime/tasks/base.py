@@ -18,8 +18,10 @@ class Task(ABC):
     sample_tiling: Tiling | None = None  # how its labelled samples are run, if that is not the user's choice
     uses_context = True  # it gains from seeing more than the defect: a region's surroundings, or a stitched picture
 
-    def __init__(self, card: Card) -> None:
-        self.card = card
+    def __init__(self, card: Card, input_size: int | None = None) -> None:
+        """The task of the model with this `card`, run at `input_size` pixels if that is given."""
+        self.card = card.at_input_size(input_size) if input_size else card
+        self.trained_size = card.input_size
 
     @abstractmethod
     def decode(self, outputs: Outputs, width: int, height: int, min_confidence: float) -> Detections:

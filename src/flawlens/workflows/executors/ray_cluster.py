@@ -42,6 +42,7 @@ class Job:
     version: str = field(compare=False)
     settings: Settings = field(compare=False)
     models: dict[str, Any] = field(compare=False)  # Ray's references to their content, as `model` and `verify`
+    input_size: int | None = field(compare=False)
     bit_depth: str = field(compare=False)
 
 
@@ -56,7 +57,13 @@ PackedPhotos = list[tuple[bytes, str, int, int]]  # each photo's path, name, pag
 
 
 def inspect_on_cluster(
-    address: str, model: PathLike, verify: PathLike | None, settings: Settings, photos: Sequence[Photo], save: Save
+    address: str,
+    model: PathLike,
+    verify: PathLike | None,
+    input_size: int | None,
+    settings: Settings,
+    photos: Sequence[Photo],
+    save: Save,
 ) -> Generator[list[Outcome], None, None]:
     """As `inspect_on_threads`, on the cluster at `address`. Close it, or read it to its end, to leave the cluster."""
     with ray_session(address):
@@ -66,7 +73,7 @@ def inspect_on_cluster(
         models = {name: ray.put(find_model(each).read_bytes()) for name, each in named.items() if each}
         plain = replace(settings, rules=None, fail_on=None)
         depth = os.environ.get(DEPTH_SETTING, "")
-        job, finished = Job(os.urandom(16), flawlens.__version__, plain, models, depth), 0
+        job, finished = Job(os.urandom(16), flawlens.__version__, plain, models, input_size, depth), 0
         try:
             with closing(_results(job, photos)) as results:
                 for done in results:
@@ -131,4 +138,4 @@ def _inspector(job: Job) -> Inspector:
         paths: dict[str, Any] = {name: Path(scratch, f"{name}.onnx") for name in job.models}
         for name, path in paths.items():
             path.write_bytes(ray.get(job.models[name]))
-        return Inspector(load(**paths, streams=cores()), job.settings)
+        return Inspector(load(**paths, input_size=job.input_size, streams=cores()), job.settings)
