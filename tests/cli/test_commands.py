@@ -95,6 +95,7 @@ def test_models_lists_every_architecture():
         "pps-msdeim",
         "ed-net",
         "mobilenet-v2",
+        "shufflenet-v2",
     ]
     assert listed["yolo11n"]["parameters"] in (2_591_010, 2_590_994)
     assert listed["yolo11n"]["gflops"] == pytest.approx(6.5, rel=0.05)

@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch.nn import functional
 
+from flawlens.models.architectures import build
 from flawlens.models.dfeld_yolo import Dall, DfeldDown, Gates, GhostBottleneck, SpaceToDepth, StripeAttention
 from flawlens.models.parts.conv import fold
 from flawlens.models.parts.yolo_blocks import AttentionStage
@@ -50,6 +51,17 @@ def test_dall_follows_equations_1_to_15(context, scale, fusion):
     lambda_ = mlp(dall.fusion, x).sigmoid() if fusion else 1  # 13
     mu = mlp(dall.scale.logits, x_s).sigmoid() if scale else 1  # 14
     torch.testing.assert_close(dall(x), x + lambda_ * (x_s * mu))  # 15
+
+
+def test_in_the_assembled_network_lambda_has_one_channel_and_mu_has_all():
+    network, shapes = build("dfeld-yolo", 2), []
+    for down in network.down2, network.down3, network.down4, network.down5:
+        for gate in down.dall.scale.logits, down.dall.fusion:
+            gate.register_forward_hook(lambda _, inputs, output: shapes.append(output.shape[1:]))
+    network(torch.rand(2, 3, 64, 64))
+    maps = [(16, 32, 32), (64, 16, 16), (128, 8, 8), (128, 4, 4)]
+    assert shapes[0::2] == maps  # Eq. 14
+    assert shapes[1::2] == [(1, rows, columns) for _, rows, columns in maps]  # Eq. 13
 
 
 @pytest.mark.parametrize("block", [2, 4])

@@ -33,6 +33,33 @@ def test_eac_is_three_branches_which_fold_into_one_by_equation_4(enhanced):
     torch.testing.assert_close(block(x), expected)
 
 
+def test_the_nonlinear_eac_has_gelu_after_each_1x1_and_survives_folding():
+    torch.manual_seed(0)
+    block, x = build("ed-net", 2, {"block": "eac-nonlinear"}).groups[0][0].eval(), torch.randn(2, 64, 5, 5)
+    branches = [rest.norm(rest.conv(functional.gelu(mix(x)))) for mix, _, rest in block.branches]
+    expected = x + functional.gelu(sum(branches))
+    torch.testing.assert_close(block(x), expected)
+    with torch.no_grad():
+        fold(block)
+    torch.testing.assert_close(block(x), expected)
+
+
+@pytest.mark.parametrize(("options", "act"), [({}, functional.gelu), ({"activation": "relu"}, functional.relu)])
+def test_the_assembled_network_is_section_2_2_1_with_one_activation_throughout(options, act):
+    torch.manual_seed(0)
+    network, grey = build("ed-net", 2, options), torch.randn(2, 1, 56, 56)
+    x = act(network.stem[:2](grey))
+    for eac, pooling, narrow in network.groups:
+        x = x + act(sum(branch(x) for branch in eac.branches))
+        x = torch.cat([functional.avg_pool2d(x, 2), functional.max_pool2d(x, 2)], dim=1)
+        first, _, second = pooling.gate.mlp
+        x = x * second(act(first(x.mean(dim=(2, 3), keepdim=True)))).sigmoid()
+        x = act(narrow[:2](x))
+    assert x.shape == (2, 256, 7, 7)
+    expected = act(network.dense[1](x.flatten(1)))
+    torch.testing.assert_close(network.extract_features(grey)[2], expected, atol=1e-4, rtol=0)
+
+
 def test_dpci_se_is_equations_5_to_8():
     torch.manual_seed(0)
     block, x = Pooling(64, "dpci-se", nn.GELU), torch.randn(2, 64, 6, 6)
@@ -65,6 +92,7 @@ def test_doubt_between_two_defects_does_not_make_a_patch_normal():
         {"depth": 2},
         {"depth": 7},
         {"block": "ac"},
+        {"block": "eac-nonlinear"},
         {"attention": "se"},
         {"attention": "cam"},
         {"activation": "relu"},

@@ -63,6 +63,12 @@ def test_hfm_follows_equations_6_to_8():
     torch.testing.assert_close(hfm(f_e, images), weighted * spatial_attention(hfm.spatial, weighted))
 
 
+def test_the_assembled_fusion_of_equation_6_is_depthwise_over_3x3_places_and_then_pointwise():
+    depthwise, pointwise = (layer.conv for layer in FdcYolo(2).detail2.fuse)
+    assert (depthwise.weight.shape, depthwise.groups) == ((64, 1, 3, 3), 64)
+    assert pointwise.weight.shape == (32, 64, 1, 1)
+
+
 def test_dsau_follows_equations_1_and_2():
     dsau, (deep, shallow) = Dsau(64), torch.randn(2, 2, 64, 2, 3)
     narrow, _, widen = dsau.se.mlp

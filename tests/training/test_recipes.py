@@ -23,6 +23,12 @@ def test_fdc_yolo_keeps_a_fifth_every_ten_epochs():
     assert rates == pytest.approx([0.01, 0.01, 0.002, 0.0004])
 
 
+def test_fdc_yolo_takes_the_steps_of_its_expanded_set_and_turns_its_pictures():
+    recipe = recipe_named("fdc-yolo")
+    assert recipe.epochs * 1530 == 200 * 6120  # NEU-DET's training pictures, before and after Section 4.2's expansion
+    assert recipe.quarter_turns and recipe.flip_horizontal == recipe.flip_vertical == 0.5
+
+
 def test_an_ablation_row_trains_by_its_papers_recipe_and_can_be_fine_tuned(drawn_data, photos, tmp_path):
     options = {"arch": "fdc-yolo", "options": {"hfm": "off"}, "recipe": "dfeld-yolo", "input_size": 64}
     run = flawlens.train(drawn_data, **options, epochs=8, out=tmp_path / "a")

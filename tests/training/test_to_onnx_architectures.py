@@ -98,7 +98,9 @@ def test_the_int8_file_runs_and_stays_near(exported, engine):
         assert np.abs(actual.scores / expected.scores - 1).mean() < 0.1
 
 
-@pytest.fixture(scope="module", params=[("deim-n", 288), ("pps-msdeim", 128), ("ed-net", 56)], ids=str)
+@pytest.fixture(
+    scope="module", params=[("deim-n", 288), ("pps-msdeim", 128), ("ed-net", 56), ("shufflenet-v2", 56)], ids=str
+)
 def fixed(request, tmp_path_factory):
     """The same, for a network that takes one size."""
     name, side = request.param

@@ -86,7 +86,7 @@ def test_other_labels_and_other_folders_are_refused(studied, drawn_data, tmp_pat
 def test_ablation_rows_are_distinct_networks_however_they_are_spelt():
     assert Variant.named("gsdd-net:lqe=OFF, csp_edlan=false,adown=on").name == "gsdd-net:csp-edlan=off,lqe=off"
     counts = {name: len({Variant.named(name), *Variant.named(name).ablations()}) for name in ABLATIONS}
-    assert counts == {"dfeld-yolo": 8, "fdc-yolo": 8, "gsdd-net": 10, "pps-msdeim": 8, "ed-net": 11}
+    assert counts == {"dfeld-yolo": 8, "fdc-yolo": 8, "gsdd-net": 10, "pps-msdeim": 8, "ed-net": 13}
 
 
 def test_runs_get_equal_cores_of_their_own_and_take_the_gpus_in_turn(monkeypatch):

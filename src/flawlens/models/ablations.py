@@ -21,8 +21,10 @@ ABLATIONS = {
     "pps-msdeim": ["deim-n", *_each_part("pps-msdeim", "mdsc", "ppsformer", "mfadpn")],
     "ed-net": [
         "mobilenet-v2",
+        "shufflenet-v2",
         *(f"ed-net:depth={depth}" for depth in (2, 4, 5, 6, 7)),
-        *(f"ed-net:{option}" for option in ("block=ac", "attention=se", "attention=cam", "activation=relu")),
+        *(f"ed-net:block={block}" for block in ("ac", "eac-nonlinear")),
+        *(f"ed-net:{option}" for option in ("attention=se", "attention=cam", "activation=relu")),
     ],
 }
 

@@ -16,6 +16,7 @@ from flawlens.models.gsdd_net import GsddNet
 from flawlens.models.mobilenet_v2 import MobileNetV2
 from flawlens.models.network import Network
 from flawlens.models.pps_msdeim import PpsMsDeim
+from flawlens.models.shufflenet_v2 import ShuffleNetV2
 from flawlens.models.yolo11n import Yolo11n
 
 SWITCH_WORDS = {"on": True, "off": False, "true": True, "false": False}
@@ -40,6 +41,7 @@ ARCHITECTURES = {
     "pps-msdeim": Architecture(PpsMsDeim, "Designed for tiny defects on blades. Slow to train without a GPU."),
     "ed-net": Architecture(EdNet, "Sorts 56 px patches into classes. Counted for one patch."),
     "mobilenet-v2": Architecture(MobileNetV2, "Sorts patches too: ed-net's pretrained rival. Counted for one patch."),
+    "shufflenet-v2": Architecture(ShuffleNetV2, "Sorts patches too: ed-net's smallest rival. Counted for one patch."),
 }
 
 

@@ -56,11 +56,20 @@ class Branch(nn.Module):
 
 
 class Eac(nn.Module):
-    """A square kernel and the two bars of its skeleton, with a shortcut. Without `enhanced` it is ACNet's block."""
+    """A square kernel and the two bars of its skeleton, with a shortcut. Without `enhanced` it is ACNet's block.
 
-    def __init__(self, width: int, enhanced: bool, activation: Activation) -> None:
+    If `nonlinear`, the `activation` also follows each branch's 1x1 convolution, and the branches cannot be folded.
+    """
+
+    def __init__(self, width: int, enhanced: bool, activation: Activation, nonlinear: bool = False) -> None:
         super().__init__()
-        self.branches = nn.ModuleList(Branch(width, kernel, enhanced) for kernel in ((3, 3), (1, 3), (3, 1)))
+        self.nonlinear = nonlinear
+        self.branches = nn.ModuleList(
+            nn.Sequential(nn.Conv2d(width, width, 1, bias=False), activation(), Branch(width, kernel, enhanced=False))
+            if nonlinear
+            else Branch(width, kernel, enhanced)
+            for kernel in ((3, 3), (1, 3), (3, 1))
+        )
         self.act = activation()
 
     def forward(self, x: Tensor) -> Tensor:
@@ -68,9 +77,9 @@ class Eac(nn.Module):
         return x + self.act(sum(others, first))
 
     def fold(self) -> None:  # Eq. 4
-        self.branches = nn.ModuleList(
-            [sum_convs([each.as_conv() for each in self.branches if isinstance(each, Branch)])]
-        )
+        if not self.nonlinear:
+            convs = [each.as_conv() for each in self.branches if isinstance(each, Branch)]
+            self.branches = nn.ModuleList([sum_convs(convs)])
 
 
 class Pooling(nn.Module):
@@ -100,7 +109,7 @@ class EdNet(PatchNetwork):
         classes: int,
         *,
         depth: Literal[2, 3, 4, 5, 6, 7] = 3,
-        block: Literal["eac", "ac"] = "eac",
+        block: Literal["eac", "ac", "eac-nonlinear"] = "eac",
         attention: Attention = "dpci-se",
         activation: Literal["gelu", "relu"] = "gelu",
     ) -> None:
@@ -113,7 +122,8 @@ class EdNet(PatchNetwork):
             # The seventh group has a map of one cell, and OpenVINO refuses a window larger than that.
             pooling, outputs = Pooling(width, attention, act, min(2, side)), min(2 * width, WIDEST)
             narrow = _conv(pooling.outputs, outputs, 1, act)
-            self.groups.append(nn.Sequential(Eac(width, block == "eac", act), pooling, narrow))
+            eac = Eac(width, block != "ac", act, nonlinear=block == "eac-nonlinear")
+            self.groups.append(nn.Sequential(eac, pooling, narrow))
             width, side = outputs, math.ceil(side / 2)
         self.dense = nn.Sequential(nn.Flatten(), nn.Linear(width * side**2, HIDDEN), act())
 

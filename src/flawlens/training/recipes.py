@@ -96,7 +96,16 @@ _DFELD_YOLO = Recipe(
 )
 _GSDD_NET = replace(_DFELD_YOLO, name="gsdd-net", epochs=200, batch_size=32, warm_up=3 / 200, mosaic_until=190 / 200)
 _FDC_YOLO = replace(
-    _GSDD_NET, name="fdc-yolo", batch_size=36, momentum=0.949, decay="steps", final_rate=0.2, step_every=10 / 200
+    _GSDD_NET,
+    name="fdc-yolo",
+    epochs=4 * 200,  # each of the paper's epochs is over a training set that augmentation made four times as large
+    batch_size=36,
+    momentum=0.949,
+    decay="steps",
+    final_rate=0.2,
+    step_every=10 / 200,
+    flip_vertical=0.5,
+    quarter_turns=True,
 )
 _DEIM_N = Recipe(
     name="deim-n",
@@ -174,6 +183,7 @@ _DEFAULTS = {
     "pps-msdeim": _FOR_TRANSFORMERS,
     "ed-net": _FOR_PATCHES,
     "mobilenet-v2": _FOR_PATCHES,
+    "shufflenet-v2": _FOR_PATCHES,
 }
 
 
