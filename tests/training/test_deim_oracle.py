@@ -95,6 +95,9 @@ def pair():
     ours, theirs = DeimN(CLASSES).train(), DFineForObjectDetection(DFineConfig(**SIZE_N)).model.train()
     for projection in theirs.encoder_input_proj:  # these alone do not follow the setting
         projection[1].eps = SIZE_N["batch_norm_eps"]
+    for name, layer in theirs.named_modules():  # DEIM is D-FINE with SiLU in every MLP after the encoder
+        if isinstance(layer, modeling_d_fine.DFineMLP) and not name.startswith("encoder."):
+            layer.act = torch.nn.SiLU()
     with torch.no_grad():
         for parameter in ours.decoder.parameters():
             parameter += (0.03 if parameter.ndim > 1 else 0.5) * torch.randn_like(parameter)

@@ -22,6 +22,12 @@ OptionValue = bool | int | str
 Options = dict[str, OptionValue]  # an architecture's keywords
 Positive = Annotated[float, msgspec.Meta(gt=0)]
 
+# The networks in cards, weights and checkpoints of format 1 are those that these options build.
+_FORMAT_1_OPTIONS: dict[str, Options] = {
+    "deim-n": {"activation": "relu", "anchors": "fixed"},
+    "pps-msdeim": {"inverted": False, "patches": "mixed", "activation": "relu", "anchors": "fixed"},
+}
+
 
 def check_scale(mm_per_px: float | None) -> None:
     """Raise FlawlensError unless `mm_per_px` is None or a number above 0."""
@@ -164,9 +170,15 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
             if card.format == 1:
                 patches = msgspec.json.decode(text, type=_Format1).classifies_patches
                 card = msgspec.structs.replace(card, format=CARD_FORMAT, task="patch_class" if patches else "boxes")
+                card = msgspec.structs.replace(card, options=migrate_options(card.architecture, card.options))
             return card
         except (msgspec.DecodeError, RecursionError) as error:
             raise FlawlensError(f"The card in {source} is damaged: {error}") from error
+
+
+def migrate_options(architecture: str, options: Options) -> Options:
+    """The options that build the network which a file of format 1 describes by this `architecture` and `options`."""
+    return _FORMAT_1_OPTIONS.get(architecture, {}) | options
 
 
 def pairs_of(options: Iterable[str]) -> Options:

@@ -79,6 +79,12 @@ def parse_options(name: str, given: Mapping[str, OptionValue]) -> dict[str, Opti
     return options
 
 
+def pretrained_warning(name: str, options: Mapping[str, OptionValue]) -> str | None:
+    """What to tell a user who asks for the architecture `name` with its `options` pretrained. None if it can be."""
+    reason = network_class(name).why_not_pretrained(parse_options(name, options))
+    return reason and f"{name} starts from a random backbone in spite of --pretrained: {reason}."
+
+
 def _keywords(name: str) -> dict[str, inspect.Parameter]:
     parameters = inspect.signature(network_class(name), eval_str=True).parameters
     return {key: each for key, each in parameters.items() if each.kind is each.KEYWORD_ONLY}

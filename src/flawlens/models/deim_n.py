@@ -5,6 +5,7 @@ is its training: Dense O2O in training/batches.py, and the matchability-aware lo
 """
 
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 from torch import Tensor, nn
 
@@ -17,6 +18,9 @@ from flawlens.models.parts.timm_backbones import HGNET_WIDTHS, HgNet
 from flawlens.models.parts.transformer import static_size
 
 WIDTH = 128
+
+Activation = Literal["silu", "relu"]  # the decoder's: DEIM's, or D-FINE's
+Anchors = Literal["data", "fixed"]  # from the sizes of the labels, or D-FINE's
 
 
 class HybridEncoder(nn.Module):
@@ -54,12 +58,16 @@ class DeimN(Network):
         block: Callable[[int, int], nn.Module] | None = None,
         attention: Callable[[int], nn.Module] = Aifi,
         encoder: Callable[[nn.Module], HybridEncoder] = HybridEncoder,
+        *,
+        activation: Activation = "silu",
+        anchors: Anchors = "data",
     ) -> None:
         super().__init__()
         self.classes = classes
         self.backbone = HgNet(block)
         self.encoder = encoder(attention(WIDTH))
-        self.decoder = Decoder(WIDTH, self.encoder.levels, classes)
+        nonlinearity = nn.SiLU if activation == "silu" else nn.ReLU
+        self.decoder = Decoder(WIDTH, self.encoder.levels, classes, nonlinearity, fixed_anchors=anchors == "fixed")
 
     def forward(self, images: Tensor, denoising: DenoisingQueries | None = None) -> QueryPrediction:
         levels = self.backbone(images)
@@ -73,6 +81,9 @@ class DeimN(Network):
 
     def class_layers(self) -> list[nn.Module]:
         return self.decoder.class_layers()
+
+    def fit_anchors(self, sides: Tensor) -> None:
+        self.decoder.proposer.fit_anchors(sides)
 
     def load_pretrained(self, examples: Tensor) -> None:
         self.backbone.load_pretrained()

@@ -13,7 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from flawlens.models.deim_n import WIDTH, DeimN, HybridEncoder
+from flawlens.core.model_card import Options
+from flawlens.models.deim_n import WIDTH, Activation, Anchors, DeimN, HybridEncoder
 from flawlens.models.parts.conv import Conv
 from flawlens.models.parts.dense_prediction import upsample2x
 from flawlens.models.parts.hybrid_encoder import Aifi, conv_bn, separable_downsample
@@ -25,17 +26,23 @@ SAMPLING_FACTOR = 5  # Informer's: this many queries attend for each unit of ln(
 NARROW = 64  # each level's share of MSFAM, and the width of the work at stride 4
 
 Aggregation = Literal["msfam", "undilated", "conv"]
+Patches = Literal["univariate", "mixed"]
 
 
 class Mdsc(nn.Module):
-    """A bottleneck, then separable convolutions of three sizes and a pooling side by side (Section 3.1)."""
+    """A bottleneck, then separable convolutions of three sizes and a pooling side by side (Section 3.1).
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+    An `inverted` separable convolution has its pointwise part before its depthwise part (Section 2.2).
+    """
+
+    def __init__(self, inputs: int, outputs: int, inverted: bool = True) -> None:
         super().__init__()
         hidden, self.residual = outputs // 4, inputs == outputs
         self.bottleneck = conv_bn(inputs, hidden)
         self.scales = nn.ModuleList(
-            nn.Sequential(conv_bn(hidden, hidden, kernel, groups=hidden), Conv(hidden, hidden, activation=nn.ReLU))
+            nn.Sequential(conv_bn(hidden, hidden), Conv(hidden, hidden, kernel, groups=hidden, activation=nn.ReLU))
+            if inverted
+            else nn.Sequential(conv_bn(hidden, hidden, kernel, groups=hidden), Conv(hidden, hidden, activation=nn.ReLU))
             for kernel in (3, 5, 7)
         )
         self.merge = Conv(outputs, outputs, activation=nn.ReLU)
@@ -59,15 +66,30 @@ class ProbSparseAttention(SelfAttention):
         return (scores * chosen).softmax(dim=3).to(value.dtype) @ value  # a row of zeros gives even weights
 
 
-class PpsFormer(nn.Module):
-    """Attention among overlapping patches of a map's cells, whose result is added back to those cells."""
+class DepthwiseLinear(nn.Module):
+    """A linear layer for each of `width` channels alone: from [B, N, inputs * width] to [B, N, outputs * width]."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.width = width
-        self.embed = nn.Linear(2 * STEP * width, width)
+        self.width, self.inputs = width, inputs
+        self.weight = nn.Parameter(torch.empty(inputs, outputs, width).uniform_(-1, 1) / math.sqrt(inputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x.reshape(-1, int(x.shape[1]), self.inputs, 1, self.width) * self.weight).sum(dim=2).flatten(2)
+
+
+class PpsFormer(nn.Module):
+    """Attention among overlapping patches of a map's cells, whose result is added back to those cells.
+
+    Of "univariate" `patches`, each channel is embedded alone. Of "mixed" ones, all are embedded together.
+    """
+
+    def __init__(self, width: int, patches: Patches = "univariate") -> None:
+        super().__init__()
+        self.width, mixed = width, patches == "mixed"
+        self.embed = nn.Linear(2 * STEP * width, width) if mixed else DepthwiseLinear(width, 2 * STEP, 1)
         self.layer = EncoderLayer(ProbSparseAttention(width))
-        self.spread = nn.Linear(width, 2 * STEP * width)
+        self.spread = nn.Linear(width, 2 * STEP * width) if mixed else DepthwiseLinear(width, 1, 2 * STEP)
 
     def forward(self, level: Tensor) -> Tensor:
         cells = to_tokens(level)
@@ -141,6 +163,16 @@ class PpsMsDeim(DeimN):
         ppsformer: bool = True,
         mfadpn: bool = True,
         aggregation: Aggregation = "msfam",
+        inverted: bool = True,
+        patches: Patches = "univariate",
+        activation: Activation = "silu",
+        anchors: Anchors = "data",
     ) -> None:
         encoder = partial(Mfadpn, aggregation=aggregation) if mfadpn else HybridEncoder
-        super().__init__(classes, Mdsc if mdsc else None, PpsFormer if ppsformer else Aifi, encoder)
+        block = partial(Mdsc, inverted=inverted) if mdsc else None
+        attention = partial(PpsFormer, patches=patches) if ppsformer else Aifi
+        super().__init__(classes, block, attention, encoder, activation=activation, anchors=anchors)
+
+    @classmethod
+    def why_not_pretrained(cls, options: Options) -> str | None:
+        return "MDSC replaces 99 % of the pretrained backbone" if options.get("mdsc", True) else None

@@ -10,13 +10,13 @@ from torch import Tensor
 
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import write_bytes
-from flawlens.core.model_card import Options
+from flawlens.core.model_card import Options, migrate_options
 from flawlens.core.schemas.versions import refuse_newer
 from flawlens.models.architectures import build
 from flawlens.models.network import Network, seeded
 from flawlens.training.run_state import Plan, State
 
-FORMAT = 1
+FORMAT = 2
 Header = TypeVar("Header")
 
 
@@ -99,6 +99,9 @@ def _read(path: Path, kind: type[Header]) -> tuple[Header, dict[str, Tensor]]:
         with safe_open(path, "pt") as file:
             stored = msgspec.json.decode((file.metadata() or {})["flawlens"])
             refuse_newer(path, stored["format"], FORMAT)
+            if stored["format"] == 1:
+                network = stored["plan"] if kind is Checkpoint else stored
+                network["options"] = migrate_options(network["architecture"], network["options"])
             return msgspec.convert(stored, kind), {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, KeyError, TypeError, msgspec.DecodeError) as error:
         raise FlawlensError(f"{path} is damaged, or was not written by Flawlens.") from error

@@ -13,13 +13,20 @@ from flawlens.core.errors import FlawlensError
 from flawlens.core.model_card import Options
 from flawlens.datasets.dataset import Sample
 from flawlens.datasets.fingerprints import merge_fingerprints
-from flawlens.models.architectures import ARCHITECTURES, build, default_options, network_class, parse_options
+from flawlens.models.architectures import (
+    ARCHITECTURES,
+    build,
+    default_options,
+    network_class,
+    parse_options,
+    pretrained_warning,
+)
 from flawlens.models.network import seeded, to_images
 from flawlens.training import distributed
 from flawlens.training.batches import Batches
 from flawlens.training.by_task import TRAINING
 from flawlens.training.checkpoints import load_checkpoint, load_weights, transfer_weights
-from flawlens.training.input_size_choice import InputLayout
+from flawlens.training.input_size_choice import InputLayout, label_sides
 from flawlens.training.picture_cache import load_pictures
 from flawlens.training.recipes import DEFAULT_RECIPE, Recipe, recipe_named
 from flawlens.training.run_state import Plan, State
@@ -87,6 +94,8 @@ def start_run(
             limits = [*limits, f"Fine-tuned from a model with this credit and licence: {' '.join(terms)}"]
     else:
         options = parse_options(architecture, config.options)
+        if config.pretrained and (warning := pretrained_warning(architecture, options)):
+            limits = [*limits, warning]
 
     recipe = recipe_named(config.recipe or DEFAULT_RECIPE, architecture)
     recipe = replace(recipe, harden=harden, batch_size=recipe.batch_size * distributed.world_size())
@@ -114,6 +123,7 @@ def start_run(
     )
     with seeded(plan.seed):
         network = build(architecture, len(classes), options)
+        network.fit_anchors(torch.from_numpy(label_sides(samples, layout)))  # starting weights bring their own
         if config.weights:
             transfer_weights(source_network, source.classes, network, classes)
         elif network.starts_pretrained if config.pretrained is None else config.pretrained:

@@ -75,6 +75,18 @@ def choose_layout(samples: Sequence[Sample], input_size: int | None = None) -> I
     return InputLayout(size, longest > size, scale, pictures, defects)
 
 
+def label_sides(samples: Sequence[Sample], layout: InputLayout) -> Floats:
+    """The root of each label's area [N], as a share of the input, in each way that the `layout` shows the `samples`."""
+    shares = []
+    for sample in samples:
+        lengths = np.sqrt(area(sample.labels.xyxy))
+        if layout.whole_pictures:
+            shares.append(lengths / sample.long_side)
+        if layout.crop_scale:
+            shares.append(lengths * layout.crop_scale / layout.input_size)
+    return np.concatenate(shares)
+
+
 def patch_layout(patches: Sequence[Sample], input_size: int | None) -> InputLayout:
     """A patch classifier's layout for the training `patches`. Any other `input_size` than theirs is refused."""
     if input_size not in (None, PATCH_SIDE):

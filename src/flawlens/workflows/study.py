@@ -11,6 +11,7 @@ from flawlens.core.cpu_threads import cores, describe_machine
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, to_json, write_bytes
 from flawlens.core.folder_lock import LOCK, writing_in
+from flawlens.core.model_card import pairs_of
 from flawlens.core.output_folders import CHECKPOINT, MODEL
 from flawlens.core.overwrite_guard import is_own
 from flawlens.core.schemas.versions import decode_versioned
@@ -64,7 +65,7 @@ def study(
     if not 1 <= seeds <= MOST_SEEDS or (jobs is not None and jobs < 1):
         raise FlawlensError(f"--seeds must be from 1 to {MOST_SEEDS}, and --jobs at least 1.")
 
-    from flawlens.models.architectures import network_class
+    from flawlens.models.architectures import network_class, pretrained_warning
     from flawlens.training.input_size_choice import check_input_size
     from flawlens.training.recipes import DEFAULT_RECIPE, recipe_named
     from flawlens.training.select_device import choose_gpus
@@ -74,6 +75,9 @@ def study(
     variants, gpus, reporter = _variants(arch, ablations), choose_gpus(device), Progress(progress)
     recipe_named(recipe or DEFAULT_RECIPE)
     check_input_size(input_size)
+    for variant in variants:
+        if pretrained and (warning := pretrained_warning(variant.architecture, pairs_of(variant.options))):
+            reporter.say(f"{warning} It is no fair match for a row that is pretrained.")
     dataset, jobs = read_dataset(data), jobs or max_jobs(gpus, timed=bool(minutes))
     if minutes and jobs > (len(gpus) or cores()):
         raise FlawlensError("Runs against the clock need a core or a GPU each. Lower --jobs, or give --epochs.")

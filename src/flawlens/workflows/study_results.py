@@ -21,7 +21,7 @@ from flawlens.evaluation.metrics import Evaluation
 from flawlens.evaluation.study_schema import DETECTOR_SCORES, PATCH_SCORES, OverSeeds, Row, Settings
 from flawlens.media.image_ops import resize
 from flawlens.models.ablations import Variant
-from flawlens.models.architectures import ARCHITECTURES
+from flawlens.models.architectures import ARCHITECTURES, pretrained_warning
 from flawlens.models.counting import count
 from flawlens.runtime.model import Model
 from flawlens.workflows.evaluate import evaluate
@@ -50,11 +50,12 @@ def _row(runs: Mapping[int, Path], pictures: Sequence[Pixels], data: PathLike, s
     card = models[0].card
     size = count(card.architecture, len(card.classes), card.input_size, card.options)
     usual = ARCHITECTURES[card.architecture].constructor.starts_pretrained
+    asked = usual if settings.pretrained is None else settings.pretrained
     return Row(
         name=Variant.of(card.architecture, card.options).name,
         seeds=list(runs),
         epochs=round(statistics.fmean(each.card.epochs for each in models), 1),
-        pretrained=usual if settings.pretrained is None else settings.pretrained,
+        pretrained=asked and not pretrained_warning(card.architecture, card.options),
         precision=" and ".join(sorted({each.card.precision for each in models})),
         scores={
             key: OverSeeds.of([getattr(each, key) for each in evaluations])

@@ -105,7 +105,7 @@ def train(
     dataset = audit(dataset)
     refuse_fatal(dataset.problems)
 
-    from flawlens.models.architectures import network_class
+    from flawlens.models.architectures import network_class, pretrained_warning
     from flawlens.training import distributed
     from flawlens.training.config import TrainConfig, architecture_for, resume_run, start_run
     from flawlens.training.run_state import State
@@ -146,6 +146,8 @@ def train(
         else:
             plan, trainer = start_run(config, training, dataset.classes, data_fingerprint, trained_on, place)
             state = State()
+            if pretrained and not start_from and (warning := pretrained_warning(plan.architecture, plan.options)):
+                reporter.say(warning)
         reporter.say(plan.layout.describe())
         evaluation = run_training(plan, state, trainer, training, val, make_folder(folder), started, reporter)
         card = distributed.broadcast(load(folder / MODEL).card if evaluation else None, Card)

@@ -1,7 +1,8 @@
 """The D-FINE decoder (Peng et al., arXiv 2410.13842): the best cells become queries, which three layers refine."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -13,8 +14,11 @@ from flawlens.models.parts.dense_prediction import init_prior_bias
 from flawlens.models.parts.transformer import FEED_FORWARD, SelfAttention, cell_coordinates, mlp, static_size, to_tokens
 
 LAYERS, QUERIES = 3, 300
-ANCHOR = 0.05  # the side of a proposal on the finest level, as a share of the input; it doubles with each level
+FIXED_ANCHOR = 0.05  # D-FINE's side on the finest level, as a share of the input; it doubles with each level
+ANCHOR_LIMITS = (0.01, 0.9)  # the logit of a side must stay where the sigmoid still has a slope
 TOP_K = 4  # of an edge's bins, from which its quality is read
+
+MakeActivation = Callable[[], nn.Module]
 
 
 @dataclass
@@ -65,18 +69,30 @@ def _in_fp32(layer: nn.Module, x: Tensor) -> Tensor:
 
 
 class QuerySelector(nn.Module):
-    """Takes the best-scoring cells of the levels as queries [B, Q, width], and proposes a box for each."""
+    """Takes the best-scoring cells of the levels as queries [B, Q, width], and proposes a box for each.
 
-    def __init__(self, width: int, classes: int) -> None:
+    A proposal is a correction to its cell's square anchor. Unless they are `fixed_anchors`, the sides are stored.
+    """
+
+    def __init__(self, width: int, levels: int, classes: int, activation: MakeActivation, fixed_anchors: bool) -> None:
         super().__init__()
-        self.width = width
+        self.width, self.fixed_anchors = width, fixed_anchors
+        self.anchor_sides: Tensor
+        self.register_buffer("anchor_sides", FIXED_ANCHOR * 2.0 ** torch.arange(levels), persistent=not fixed_anchors)
         self.embed = nn.Sequential(nn.Linear(width, width), nn.LayerNorm(width))
         self.classes = init_prior_bias(nn.Linear(width, classes))
-        self.box = _zero_init(mlp(width, width, width, 4))
+        self.box = _zero_init(mlp(width, width, width, 4, activation=activation))
+
+    def fit_anchors(self, sides: Tensor) -> None:
+        """Sort the labels' `sides` [N], in shares of the input, into equal groups. Each level takes one's median."""
+        if len(sides) and not self.fixed_anchors:
+            levels = len(self.anchor_sides)
+            medians = sides.float().quantile((torch.arange(levels) + 0.5) / levels)
+            self.anchor_sides.copy_(medians.clamp(*ANCHOR_LIMITS))
 
     def forward(self, levels: Sequence[Tensor]) -> tuple[Tensor, StageOutput]:
         tokens = torch.cat([to_tokens(level) for level in levels], dim=1)
-        anchors = torch.cat([self._anchors(level, ANCHOR * 2**index) for index, level in enumerate(levels)])
+        anchors = torch.cat([self._anchors(level, self.anchor_sides[index]) for index, level in enumerate(levels)])
         with torch.no_grad():  # only the chosen cells get a gradient, so they alone are computed again with one
             best = _in_fp32(self.classes, self.embed(tokens)).amax(dim=2)
             chosen = best.topk(min(QUERIES, len(anchors)), dim=1).indices
@@ -85,24 +101,24 @@ class QuerySelector(nn.Module):
         return queries, StageOutput(_in_fp32(self.classes, queries), boxes)
 
     @staticmethod
-    def _anchors(level: Tensor, side: float) -> Tensor:
+    def _anchors(level: Tensor, side: Tensor) -> Tensor:
         centres = ((cell_coordinates(level) + 0.5) / torch.tensor(static_size(level), device=level.device)).flip(1)
-        return _logit(torch.cat([centres, torch.full_like(centres, side)], dim=1))
+        return _logit(torch.cat([centres, side.expand_as(centres)], dim=1))
 
 
 class DecoderLayer(nn.Module):
     """Self-attention, deformable attention on the levels, a gate and an MLP, with this layer's own heads."""
 
-    def __init__(self, width: int, levels: int, classes: int) -> None:
+    def __init__(self, width: int, levels: int, classes: int, activation: MakeActivation) -> None:
         super().__init__()
-        self.width = width
+        self.width, activated = width, partial(mlp, activation=activation)
         self.attention, self.attention_norm = SelfAttention(width), nn.LayerNorm(width)
         self.reading = DeformableAttention(width, levels)
         self.gate, self.gate_norm = _zero_init(mlp(2 * width, 2 * width)), nn.LayerNorm(width)
-        self.feed_forward, self.final_norm = mlp(width, FEED_FORWARD, width), nn.LayerNorm(width)
+        self.feed_forward, self.final_norm = activated(width, FEED_FORWARD, width), nn.LayerNorm(width)
         self.classes = init_prior_bias(nn.Linear(width, classes))
-        self.edges = _zero_init(mlp(width, width, width, 4 * BINS))
-        self.quality = _zero_init(mlp(4 * (TOP_K + 1), 64, 1))
+        self.edges = _zero_init(activated(width, width, width, 4 * BINS))
+        self.quality = _zero_init(activated(4 * (TOP_K + 1), 64, 1))
 
     def forward(
         self, queries: Tensor, positions: Tensor, boxes: Tensor, levels: Sequence[Tensor], visible: Tensor | None
@@ -120,15 +136,15 @@ class DecoderLayer(nn.Module):
 
 
 class Decoder(nn.Module):
-    """The selector and the layers, on that many `levels` of `width` channels."""
+    """The selector and the layers, on that many `levels` of `width` channels. Every MLP has the `activation`."""
 
-    def __init__(self, width: int, levels: int, classes: int) -> None:
+    def __init__(self, width: int, levels: int, classes: int, activation: MakeActivation, fixed_anchors: bool) -> None:
         super().__init__()
-        self.proposer = QuerySelector(width, classes)
+        self.proposer = QuerySelector(width, levels, classes, activation, fixed_anchors)
         self.hint_classes = nn.Embedding(classes, width)
-        self.position = mlp(4, 2 * width, width)
-        self.first_box = _zero_init(mlp(width, width, width, 4))
-        self.layers = nn.ModuleList(DecoderLayer(width, levels, classes) for _ in range(LAYERS))
+        self.position = mlp(4, 2 * width, width, activation=activation)
+        self.first_box = _zero_init(mlp(width, width, width, 4, activation=activation))
+        self.layers = nn.ModuleList(DecoderLayer(width, levels, classes, activation) for _ in range(LAYERS))
 
     def forward(
         self, levels: Sequence[Tensor], denoising: DenoisingQueries | None = None

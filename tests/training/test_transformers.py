@@ -1,0 +1,94 @@
+"""deim-n and pps-msdeim: their anchors, their start, and that they learn."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from flawlens.core.detections import Detections
+from flawlens.core.model_card import Spread
+from flawlens.datasets.dataset import Sample
+from flawlens.evaluation.average_precision import coco_precision
+from flawlens.models.architectures import build, pretrained_warning
+from flawlens.models.network import seeded, to_images
+from flawlens.training.batches import Batch
+from flawlens.training.checkpoints import load_weights, save_weights
+from flawlens.training.config import TrainConfig, start_run
+from flawlens.training.input_size_choice import InputLayout, label_sides
+from flawlens.training.recipes import recipe_named
+from flawlens.training.trainer import Trainer
+
+CPU, STEPS = torch.device("cpu"), 40
+
+
+def sample_with(box, class_id=0, side=64):
+    labels = Detections(np.array([box], np.float32), np.ones(1, np.float32), np.array([class_id]))
+    return Sample(Path("drawn.png"), side, side, labels)
+
+
+def start(sides, **given):
+    """The plan and the network of a new run, on 100 px pictures with square labels of these `sides`."""
+    unset = dict.fromkeys(TrainConfig.__annotations__) | {"options": {}, "harden": (), "limits": []}
+    samples = [sample_with([0, 0, side, side], side=100) for side in sides]
+    plan, trainer = start_run(TrainConfig(**unset | given), samples, ["dent"], "", b"", CPU)
+    return plan, trainer.ema.network
+
+
+def proposed_sides(network):
+    """Before training, a proposal is its anchor."""
+    proposals = network.eval()(torch.rand(1, 3, 64, 64)).proposals
+    return sorted({round(side, 3) for side in proposals.boxes[..., 2:].flatten().tolist()})
+
+
+@pytest.mark.parametrize(("architecture", "sides"), [("deim-n", [0.25, 0.55]), ("pps-msdeim", [0.2, 0.4, 0.6])])
+def test_anchors_follow_the_labels_and_stay_with_the_weights(architecture, sides, tmp_path):
+    plan, network = start(range(10, 71), architecture=architecture)
+    assert proposed_sides(network) == sides
+    save_weights(tmp_path / "weights", plan, network)
+    assert proposed_sides(load_weights(tmp_path / "weights")[1]) == sides
+    assert proposed_sides(start([20], weights=tmp_path / "weights")[1]) == sides
+
+
+def test_fixed_anchors_ignore_the_labels_and_others_stay_inside_the_input():
+    assert proposed_sides(start([30], architecture="deim-n", options={"anchors": "fixed"})[1]) == [0.05, 0.1]
+    assert proposed_sides(start([100], architecture="deim-n")[1]) == [0.9]
+
+
+def test_a_label_is_measured_in_the_whole_picture_and_in_a_crop():
+    layout = InputLayout(200, True, 0.5, Spread(1, 1, 1), Spread(1, 1, 1))
+    assert label_sides([sample_with([0, 0, 20, 80], side=1000)], layout) == pytest.approx([0.04, 0.1])
+
+
+def test_a_backbone_that_stays_random_is_not_passed_off_as_pretrained():
+    for architecture, options in ("flawnet", {}), ("deim-n", {}), ("pps-msdeim", {"mdsc": "off"}):
+        assert pretrained_warning(architecture, options) is None
+    assert "MDSC replaces" in pretrained_warning("pps-msdeim", {})
+    assert "no pretrained weights" in pretrained_warning("yolo11n", {})
+
+
+@pytest.mark.parametrize("architecture", ["deim-n", "pps-msdeim"])
+def test_it_learns_four_drawn_pictures(architecture):
+    boxes, class_id = [[4, 6, 28, 26], [34, 8, 58, 40], [10, 36, 40, 58], [36, 34, 56, 60]], [0, 1, 1, 0]
+    pixels = np.random.default_rng(0).integers(110, 140, (4, 64, 64, 3), np.uint8)
+    for picture, (left, top, right, bottom), kind in zip(pixels, boxes, class_id, strict=True):
+        picture[top:bottom, left:right] = 20 + 215 * kind
+    batch = Batch(torch.from_numpy(pixels), torch.tensor(boxes).float()[:, None], torch.tensor(class_id)[:, None])
+    with seeded():
+        network = build(architecture, 2)
+    network.fit_anchors(torch.tensor([0.3, 0.4]))
+    trainer = Trainer(network, recipe_named("default", architecture), CPU)
+
+    @torch.no_grad()
+    def map50():
+        prediction = network(to_images(batch.pixels))  # BatchNorm's running statistics need more steps than these
+        found = zip(prediction.boxes, *prediction.scores().max(dim=2), strict=True)
+        detections = [Detections(*(each.numpy() for each in row)) for row in found]
+        return coco_precision(list(map(sample_with, boxes, class_id)), detections, 2).average(iou50=True)
+
+    assert map50() < 0.3
+    for step in range(STEPS):
+        batch.seed = step
+        trainer.train_step(batch, step, step / STEPS)
+        if step % 5 == 4: print(step, map50())
+    assert map50() > 0.9
