@@ -8,7 +8,8 @@ import pytest
 import flawlens
 from flawlens.core.errors import FlawlensError
 from flawlens.core.folder_lock import writing_in
-from flawlens.models.ablations import ABLATIONS, Variant
+from flawlens.core.overwrite_guard import is_own
+from flawlens.models.ablations import ABLATIONS, Variant, baselines
 from flawlens.models.architectures import build
 from flawlens.workflows.executors import parallel_training
 from tests.support import run_flawlens, write
@@ -51,6 +52,41 @@ def test_it_resumes_only_what_is_unfinished_and_a_failure_costs_one_run(studied,
         assert path.read_bytes() == (studied[0] / path.relative_to(folder)).read_bytes()
     scores = json.loads((folder / "study.json").read_text())["rows"][0]["scores"]["map50"]["runs"]
     assert scores == studied[1].rows[0].scores["map50"].runs
+
+
+def test_a_row_is_compared_with_its_baseline_in_the_table_and_in_each_file(studied, trained, drawn_data, tmp_path):
+    folder = shutil.copytree(studied[0], tmp_path / "study")
+    shutil.copytree(trained.folder, folder / "flawnet" / "seed-0")
+    write(folder / "study.csv", "\ufeffname,seeds,epochs,map50,precision,parameters,gflops,pretrained\n")  # as released
+    options = ["--arch", QUICK["arch"], "--seeds", "2", "--epochs", "2", "--input-size", "64", "--no-pretrained"]
+    done = run_flawlens("study", drawn_data, *options, "--out", folder)
+    assert done.returncode == 0 and "better" in done.stdout and "Seeds are not covered" in done.stdout
+    good, poor = json.loads((folder / "study.json").read_text())["rows"]
+    assert (good["baseline"], poor["baseline"], poor["differences"]) == (QUICK["arch"], None, {})
+    assert list(good["differences"]) == ["map50", "map50_95", *(f"ap50:{name}" for name in trained.card.classes)]
+    gain = good["differences"]["map50"]
+    assert gain["mean"] == pytest.approx(trained.evaluation.map50 - poor["scores"]["map50"]["mean"])
+    table = (folder / "study.csv").read_text("utf-8")
+    cells, _ = csv.DictReader(table.splitlines())
+    assert float(cells["map50_low"]) == round(gain["low"], 4) and cells["map50_verdict"] == "better"
+    assert cells["covers_seeds"] == "false" and cells["class_ap50_points"].count("; ") == 2
+    assert is_own(folder / "study.csv")
+    assert not is_own(write(folder / "study.csv", table.replace("\n", ",notes\n")))
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ("flawnet", ""),
+        ("flawnet fdc-yolo", "fdc-yolo>flawnet"),
+        ("flawnet fdc-yolo yolo11n", "fdc-yolo>yolo11n yolo11n>flawnet"),
+        ("fdc-yolo yolo11n fdc-yolo:hfm=off", "fdc-yolo>yolo11n fdc-yolo:hfm=off>yolo11n"),
+        ("fdc-yolo fdc-yolo:hfm=off", "fdc-yolo:hfm=off>fdc-yolo"),
+    ],
+)
+def test_the_baseline_is_the_papers_or_else_the_first_row(rows, expected):
+    chosen = baselines([Variant.named(name) for name in rows.split()])
+    assert [f"{row.name}>{baseline.name}" for row, baseline in chosen.items()] == expected.split()
 
 
 @pytest.mark.parametrize(

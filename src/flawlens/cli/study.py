@@ -70,4 +70,21 @@ def _print_study(study: "Study") -> None:
     titles = [TITLES[key] for key in study.rows[0].scores]
     print_table(["", "seeds", "epochs", *titles, "M par.", "GFLOPs", "ms", "in"], rows)
     print("\nScores are in percent on val: the mean and standard deviation over the seeds. * is pretrained.")
+    if any(row.differences for row in study.rows):
+        _print_differences(study)
     print("The table and its plot are in the study's folder, as study.csv, study.json and study.png.")
+
+
+def _print_differences(study: "Study") -> None:
+    from flawlens.cli.print_summaries import print_table
+    from flawlens.evaluation.study_schema import title_of
+    from flawlens.reporting.study_report import caveats, interval_text
+
+    lines = []
+    for row in study.rows:
+        for place, (key, each) in enumerate(row.differences.items()):
+            names = ["", ""] if place else [row.name, row.baseline]
+            lines.append([*names, title_of(key), f"{100 * each.mean:+.1f}", interval_text(each), each.verdict])
+    print()
+    print_table(["", "baseline", "score", "difference", "95 % interval", ""], lines, text_columns=(0, 1, 2, 5))
+    print("\nDifferences are in points. The interval is over seeds and pictures.", *caveats(study), sep="\n")

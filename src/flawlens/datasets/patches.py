@@ -49,6 +49,11 @@ def is_patch(sample: Sample) -> bool:
     return _PLACE.search(sample.path.stem) is not None
 
 
+def photo_of(sample: Sample) -> str:
+    """A key that the patches of one photo share, by their file names. Any other `sample` has a key of its own."""
+    return _PLACE.sub("", sample.path.stem) if is_patch(sample) else str(sample.path)
+
+
 def source_side(patch: Sample) -> int:
     """The long side in pixels that `patch` had in its photo, if its file name says so. Else its own long side."""
     written = _PLACE.search(patch.path.stem)

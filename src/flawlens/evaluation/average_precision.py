@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import hotcoco
 import numpy as np
 
-from flawlens.core.array_types import Floats, Ints
+from flawlens.core.array_types import Flags, Floats, Ints
 from flawlens.core.boxes import area, xywh
 from flawlens.core.detections import Detections
 from flawlens.datasets.dataset import Sample
@@ -36,6 +36,59 @@ class Precision:
 
 def coco_precision(samples: Sequence[Sample], found: Sequence[Detections], classes: int) -> Precision:
     """Score what was `found` in each of the `samples` against its labels. `classes` is their number."""
+    evaluation = _coco_evaluation(samples, found, classes)
+    evaluation.evaluate()
+    evaluation.accumulate()
+    return Precision(np.asarray(evaluation.eval["precision"])[..., -1])
+
+
+class Matches(NamedTuple):
+    """The detections of one class, the most confident first, as COCO matches them with the labels."""
+
+    picture: Ints  # [detections]
+    hit: Flags  # [10 IoUs, detections]
+    ignored: Flags  # [10 IoUs, detections]: neither right nor wrong
+    labels: Ints  # [pictures]: how many each has
+
+
+def coco_matches(samples: Sequence[Sample], found: Sequence[Detections], classes: int) -> dict[int, Matches]:
+    """The matches of each class id that has labels. The arguments are those of `coco_precision`."""
+    evaluation = _coco_evaluation(samples, found, classes)
+    evaluation.params.area_rng, evaluation.params.area_rng_lbl = evaluation.params.area_rng[:1], SIZES[:1]
+    evaluation.evaluate()
+    cells, matches = sorted(filter(None, evaluation.eval_imgs), key=lambda cell: cell["image_id"]), {}
+    for class_id in range(classes):
+        own = [cell for cell in cells if cell["category_id"] == class_id + 1]
+        pictures, labels = [cell["image_id"] - 1 for cell in own], np.zeros(len(samples), np.int64)
+        labels[pictures] = [cell["gtIgnore"].count(False) for cell in own]
+        if labels.any():
+            order = np.argsort(-np.concatenate([cell["dtScores"] for cell in own]), kind="stable")
+            matched, ignored = (
+                np.hstack([np.array(cell[key], bool) for cell in own])[:, order] for key in ("dtMatched", "dtIgnore")
+            )
+            picture = np.repeat(pictures, [len(cell["dtScores"]) for cell in own])[order]
+            matches[class_id] = Matches(picture, matched & ~ignored, ignored, labels)
+    return matches
+
+
+def weighted_ap(matches: Matches, weights: Ints) -> Floats:
+    """One class's AP from 0 to 1, if each picture of the `matches` were there as often as a row of `weights` says.
+
+    `weights` is [rows, pictures], and the result is [rows, 10 IoUs]. It is NaN where a row leaves no label.
+    """
+    copies, labels = weights.take(matches.picture, axis=1), weights @ matches.labels
+    ranks, aps = copies.cumsum(axis=1, dtype=np.int32), []
+    for hit, ignored in zip(matches.hit, matches.ignored, strict=True):
+        at = np.flatnonzero(hit | ignored)  # precision peaks only at a hit
+        hits = (copies[:, at] * hit[at]).cumsum(axis=1)
+        claimed = ranks[:, at] - (copies[:, at] * ignored[at]).cumsum(axis=1)
+        precision = np.maximum.accumulate((hits / np.maximum(claimed, 1))[:, ::-1], axis=1)[:, ::-1]
+        reached = np.searchsorted(RECALLS, hits / np.maximum(labels, 1)[:, None], side="right")
+        aps.append((precision * np.diff(reached, prepend=0)).sum(axis=1) / len(RECALLS))
+    return np.where(labels > 0, aps, np.nan).T
+
+
+def _coco_evaluation(samples: Sequence[Sample], found: Sequence[Detections], classes: int) -> Any:
     labels = [
         row for index, sample in enumerate(samples) for row in _rows(index, sample.labels.xyxy, sample.labels.class_id)
     ]
@@ -61,10 +114,7 @@ def coco_precision(samples: Sequence[Sample], found: Sequence[Detections], class
 
     evaluation = hotcoco.COCOeval(coco(labels), coco(detections), "bbox")
     evaluation.params.max_dets = [max(MOST_DETECTIONS, *(2 * len(sample.labels) for sample in samples))]
-    evaluation.evaluate()
-    evaluation.accumulate()
-    assert evaluation.eval is not None
-    return Precision(np.asarray(evaluation.eval["precision"])[..., -1])
+    return evaluation
 
 
 def _rows(picture: int, boxes: Floats, class_id: Ints) -> list[dict[str, Any]]:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import msgspec
 import numpy as np
 
-from flawlens.core.array_types import Ints
+from flawlens.core.array_types import Floats, Ints
 from flawlens.core.detections import Detections
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import common_folder, path_in, printable
@@ -125,6 +125,11 @@ def match_classes(
     return [replace(sample, labels=labels) for sample, labels in zip(samples, renumbered, strict=True)], classes
 
 
+def class_limits(card: Card, classes: Sequence[str]) -> Floats:
+    """The threshold on the `card` for each of the `classes`, from 0 to 1. It is 1 for a class that the model lacks."""
+    return np.array([card.thresholds.get(name, 1.0) for name in classes])
+
+
 def score(
     samples: Sequence[Sample], predictions: Sequence[Prediction], classes: Sequence[str], card: Card, split: str
 ) -> Evaluation:
@@ -132,8 +137,7 @@ def score(
 
     `classes` are the card's, and then those that only the labels have.
     """
-    thresholds = card.thresholds
-    limits = np.array([thresholds.get(name, 1.0) for name in classes])
+    limits = class_limits(card, classes)
     standing = [each.at(limits) for each in predictions]
     found = [each.found for each in standing]
     reported = [apply_thresholds(each, limits) for each in found]
@@ -173,7 +177,7 @@ def score(
             )
             for index, name in enumerate(classes)
         ],
-        unknown_to_model=[name for name in classes if name not in thresholds],
+        unknown_to_model=[name for name in classes if name not in card.thresholds],
         confusion=matrix.tolist(),
         curves={name: precision.curve(index) for index, name in enumerate(classes) if labelled[index]},
         blind=card.blindness,

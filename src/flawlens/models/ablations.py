@@ -1,6 +1,6 @@
 """The rows of a study: an architecture with some options, and those that its paper compares it with."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
 from flawlens.core.model_card import OptionValue, as_typed, pairs_of
@@ -56,3 +56,12 @@ class Variant(NamedTuple):
     def ablations(self) -> list[Self]:
         """The variants that this architecture's paper compares it with."""
         return [self.named(text) for text in ABLATIONS.get(self.architecture, [])]
+
+
+def baselines(rows: Sequence[Variant]) -> dict[Variant, Variant]:
+    """What each of the `rows` is compared with: its paper's baseline if that is a row, or else the first row.
+
+    No row is compared with itself, and no two rows with each other in both directions.
+    """
+    chosen = {row: next((each for each in row.ablations()[:1] if each in rows), rows[0]) for row in rows}
+    return {row: baseline for row, baseline in chosen.items() if baseline != rows[0] or row != chosen[baseline]}

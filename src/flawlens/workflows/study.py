@@ -52,7 +52,8 @@ def study(
 
     Args:
         data: a folder of labelled pictures.
-        arch: the rows, each as NAME or NAME:KEY=VALUE,KEY=VALUE. By default every detector.
+        arch: the rows, each as NAME or NAME:KEY=VALUE,KEY=VALUE. By default every detector. The first is the baseline
+            of each row whose paper's baseline is not in the study.
         ablations: add the rows that each architecture's paper compares it with.
         seeds: the number of runs for each row.
         epochs, minutes: the budget of each run. Give at most one. By default 40 epochs.
@@ -104,7 +105,7 @@ def study(
             outcome = f"failed, says {failures[-1]}" if failure else f"{run} is done"
             reporter.say(f"{count} of {len(runs)}: {outcome}")
 
-        rows = measure_rows(folder, data, dataset, settings)
+        rows = measure_rows(folder, dataset, settings, variants)
         result = Study(settings=settings, machine=describe_machine(), rows=rows)
         if result.rows:
             write_study(result, folder)

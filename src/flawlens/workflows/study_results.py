@@ -5,33 +5,39 @@ import statistics
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
 from flawlens.core.array_types import Pixels
 from flawlens.core.boxes import PATCH_SIDE
-from flawlens.core.files import PathLike
-from flawlens.core.model_card import Card
-from flawlens.core.output_folders import EVALUATION, MODEL
-from flawlens.datasets.dataset import Dataset
-from flawlens.evaluation.by_task import SCORING
-from flawlens.evaluation.metrics import Evaluation
+from flawlens.core.cpu_threads import cores
+from flawlens.core.output_folders import MODEL
+from flawlens.datasets.audit import audit
+from flawlens.datasets.dataset import Dataset, Sample
+from flawlens.datasets.split import train_and_val
+from flawlens.evaluation.bootstrap import Resampled, resample_scores
+from flawlens.evaluation.by_task import score_model
+from flawlens.evaluation.differences import paired_differences
+from flawlens.evaluation.metrics import Evaluation, match_classes
+from flawlens.evaluation.predictions import predict_samples
 from flawlens.evaluation.study_schema import DETECTOR_SCORES, PATCH_SCORES, OverSeeds, Row, Settings
 from flawlens.media.image_ops import resize
-from flawlens.models.ablations import Variant
+from flawlens.models.ablations import Variant, baselines
 from flawlens.models.architectures import ARCHITECTURES, pretrained_warning
 from flawlens.models.counting import count
 from flawlens.runtime.model import Model
-from flawlens.workflows.evaluate import evaluate
 from flawlens.workflows.load import load
+from flawlens.workflows.write_patches import by_photo, data_for
 
 TIMED_PICTURES, TIMED_SECONDS = 8, 0.5
 
 
-def measure_rows(folder: Path, data: PathLike, dataset: Dataset, settings: Settings) -> list[Row]:
-    """Score, count and time the finished runs in the study's `folder`, on `data` (already read as `dataset`)."""
+def measure_rows(folder: Path, dataset: Dataset, settings: Settings, named: Sequence[Variant]) -> list[Row]:
+    """Score, count, time and compare the finished runs in the `folder` of a study of `dataset` with these `settings`.
+
+    The first of the `named` variants that has a run is the baseline of each row that lacks its paper's.
+    """
     samples = dataset.splits.get("val") or dataset.samples
     pictures = [each.read() for each in samples[:: math.ceil(len(samples) / TIMED_PICTURES)]]
     if settings.patches:
@@ -40,13 +46,36 @@ def measure_rows(folder: Path, data: PathLike, dataset: Dataset, settings: Setti
     for run in (path.parent for path in folder.glob(f"*/seed-*/{MODEL}")):
         if (seed := run.name.removeprefix("seed-")).isdecimal():
             by_variant[run.parent][int(seed)] = run
-    rows = [_row(dict(sorted(runs.items())), pictures, data, settings) for runs in by_variant.values()]
-    return sorted(rows, key=lambda row: (list(ARCHITECTURES).index(row.name.partition(":")[0]), row.name))
+    if not by_variant:
+        return []
+    rows, resampled, dataset = {}, {}, audit(dataset)
+    with data_for("patch_class" if settings.patches else "boxes", dataset, by_photo(dataset)) as prepared:
+        val = train_and_val(prepared)[1]  # as in training
+        for by_seed in by_variant.values():
+            runs = dict(sorted(by_seed.items()))
+            evaluations, scores = zip(*(_score(run, val, prepared.classes) for run in runs.values()), strict=True)
+            row = _row(runs, evaluations, pictures, settings)
+            variant = Variant.named(row.name)
+            rows[variant], resampled[variant] = row, scores
+    order = sorted(rows, key=lambda each: (list(ARCHITECTURES).index(each.architecture), each.name))
+    for variant, baseline in baselines([each for each in (*named, *order) if each in rows]).items():
+        differences = paired_differences(resampled[variant], resampled[baseline])
+        rows[variant] = replace(rows[variant], baseline=baseline.name, differences=differences)
+    return [rows[each] for each in order]
 
 
-def _row(runs: Mapping[int, Path], pictures: Sequence[Pixels], data: PathLike, settings: Settings) -> Row:
+def _score(run: Path, val: Sequence[Sample], labelled: Sequence[str]) -> tuple[Evaluation, dict[str, Resampled]]:
+    """A run stores no predictions, so its model is run again. The table and the differences come from that one pass."""
+    model = load(run, streams=cores())
+    samples, classes = match_classes(val, labelled, model.card.classes)
+    scored = samples, list(predict_samples(model, samples)), classes, model.card
+    return score_model(*scored, "val"), resample_scores(*scored)
+
+
+def _row(
+    runs: Mapping[int, Path], evaluations: Sequence[Evaluation], pictures: Sequence[Pixels], settings: Settings
+) -> Row:
     models = [load(run) for run in runs.values()]
-    evaluations = [_evaluation(run, each.card, data) for run, each in zip(runs.values(), models, strict=True)]
     card = models[0].card
     size = count(card.architecture, len(card.classes), card.input_size, card.options)
     usual = ARCHITECTURES[card.architecture].constructor.starts_pretrained
@@ -65,15 +94,6 @@ def _row(runs: Mapping[int, Path], pictures: Sequence[Pixels], data: PathLike, s
         gflops=round(size.gflops, 3),
         latency_ms=OverSeeds.of([_latency(each, pictures) for each in models]),
     )
-
-
-def _evaluation(run: Path, card: Card, data: PathLike) -> Evaluation:
-    """The one that training wrote. If that is lost, or another has taken its place, the model is scored again."""
-    with suppress(OSError, msgspec.DecodeError):
-        kind = SCORING[card.task].evaluation
-        if (stored := msgspec.json.decode((run / EVALUATION).read_bytes(), type=kind)).for_card() == card.scores:
-            return stored
-    return evaluate(data, run, split="val")
 
 
 def _latency(model: Model, pictures: Sequence[Pixels]) -> float:
