@@ -21,9 +21,9 @@ from flawlens.models.flawnet import FlawNet
 from flawlens.runtime.engines.select import engine_name
 from flawlens.runtime.model import Model
 from flawlens.training.batches import Batches
-from flawlens.training.config import example_batch
 from flawlens.training.input_size_choice import choose_layout
 from flawlens.training.picture_cache import load_pictures
+from flawlens.training.pretraining import example_batch
 from flawlens.training.recipes import recipe_named
 from flawlens.training.run_state import Plan
 from flawlens.training.to_onnx import TorchEngine

@@ -86,13 +86,13 @@ def test_with_mixed_patches_its_parts_add_what_table_2_says():
         assert (size - baseline) / 1e6 == pytest.approx(added, abs=0.09)
 
 
-@pytest.mark.parametrize(("name", "kept"), [("deim-n", "stages.3.blocks.0"), ("pps-msdeim", "stages.3.downsample")])
-def test_published_backbone_weights_load_wherever_they_fit(name, kept, monkeypatch):
+def test_deim_n_can_take_the_published_backbone_weights(monkeypatch):
     published = timm.create_model(timm_backbones.HGNET_NAME).state_dict()
     monkeypatch.setattr(pretrained, "pretrained_weights", lambda _: dict(published))
-    network = build(name, 2)
+    network = build("deim-n", 2, {"pretraining": "imagenet"})
+    assert network.backbone_to_distil() is None
     network.load_pretrained(torch.rand(1, 3, 64, 64))
-    loaded = {key: value for key, value in network.backbone.state_dict().items() if key.startswith(kept)}
+    loaded = {key: value for key, value in network.backbone.state_dict().items() if key.startswith("stages")}
     assert loaded and all(torch.equal(value, published[key]) for key, value in loaded.items())
 
 

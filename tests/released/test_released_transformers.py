@@ -34,6 +34,7 @@ def test_a_checkpoint_weights_and_a_card_give_the_released_network(architecture,
     save_file(drawn_tensors(resumed), path, {"flawlens": json.dumps(header_of("run/weights.safetensors") | named)})
     weights, network = load_weights(path)
     assert outputs(network) == pytest.approx(RELEASED[architecture]["outputs"], abs=2e-4)
+    assert not network.needs_nms
 
     card = Card.from_json(msgspec.json.encode(make_card(format=1, architecture=architecture)).decode(), "a card")
     assert card.options == weights.options == checkpoint.plan.options

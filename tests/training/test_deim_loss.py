@@ -82,6 +82,6 @@ def test_dense_o2o_packs_more_labels_into_a_sample_and_then_stops():
 def test_a_transformer_goes_through_train_and_comes_out_as_a_model(tmp_path):
     data = write_yolo(tmp_path / "data", drawn_plates(train=8, val=4))
     run = flawlens.train(data, arch="deim-n", input_size=64, epochs=1, out=tmp_path / "run")
-    assert (run.card.needs_nms, run.card.fixed_input) == (False, True)
+    assert (run.card.needs_nms, run.card.fixed_input) == (True, True)
     assert "could not" not in run.card.precision_reason
     assert len(flawlens.load(run)(data / "val" / "images" / "plate_008.png", threshold=0.001)) > 0

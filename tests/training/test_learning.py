@@ -46,7 +46,6 @@ def test_a_detector_learns_each_defects_class_and_box(name):
     scores, classes = prediction.scores().max(dim=2)
     confidence, best = scores.max(dim=1)
     defective = torch.arange(3), best[:3]
-    print("R", name, classes[defective], box_iou(prediction.boxes[defective], batch.boxes[:3, 0]).diagonal(), confidence)
     assert classes[defective].tolist() == [0, 1, 2]
     assert box_iou(prediction.boxes[defective], batch.boxes[:3, 0]).diagonal().min() > 0.5
     assert confidence[:3].min() > 2 * confidence[3]
@@ -55,5 +54,4 @@ def test_a_detector_learns_each_defects_class_and_box(name):
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_a_patch_classifier_learns_each_defect_and_normal(name):
     probabilities = overfit(name, drawn_batch(56), steps=15).logits[:, 0].softmax(dim=1)
-    print("R", name, probabilities.diagonal())
     assert probabilities.diagonal().min() > 0.5

@@ -1,21 +1,26 @@
 """deim-n and pps-msdeim: their anchors, their start, and that they learn."""
 
+import copy
 from pathlib import Path
 
 import numpy as np
 import pytest
+import timm
 import torch
+from torch.nn import functional
 
 from flawlens.core.detections import Detections
 from flawlens.core.model_card import Spread
 from flawlens.datasets.dataset import Sample
+from flawlens.datasets.formats import read_dataset
 from flawlens.evaluation.average_precision import coco_precision
 from flawlens.models.architectures import build, pretrained_warning
 from flawlens.models.network import seeded, to_images
+from flawlens.training import pretraining
 from flawlens.training.batches import Batch
 from flawlens.training.checkpoints import load_weights, save_weights
 from flawlens.training.config import TrainConfig, start_run
-from flawlens.training.input_size_choice import InputLayout, label_sides
+from flawlens.training.input_size_choice import InputLayout, choose_layout, label_sides
 from flawlens.training.recipes import recipe_named
 from flawlens.training.trainer import Trainer
 
@@ -61,10 +66,23 @@ def test_a_label_is_measured_in_the_whole_picture_and_in_a_crop():
 
 
 def test_a_backbone_that_stays_random_is_not_passed_off_as_pretrained():
-    for architecture, options in ("flawnet", {}), ("deim-n", {}), ("pps-msdeim", {"mdsc": "off"}):
-        assert pretrained_warning(architecture, options) is None
-    assert "MDSC replaces" in pretrained_warning("pps-msdeim", {})
-    assert "no pretrained weights" in pretrained_warning("yolo11n", {})
+    assert [name for name in ("flawnet", "deim-n", "pps-msdeim", "yolo11n") if pretrained_warning(name)] == ["yolo11n"]
+
+
+@pytest.mark.parametrize("architecture", ["deim-n", "pps-msdeim"])
+def test_pretraining_distils_the_whole_backbone_and_nothing_else(architecture, drawn_data, monkeypatch):
+    with seeded():
+        teacher, network = timm.create_model(pretraining.NAME), build(architecture, 3)
+    errors, mse_loss = [], functional.mse_loss
+    monkeypatch.setattr(pretraining, "pretrained_weights", lambda _: teacher.state_dict())
+    monkeypatch.setattr(pretraining, "DISTILLING_STEPS", 16)
+    monkeypatch.setattr(functional, "mse_loss", lambda *pair: errors.append(mse_loss(*pair)) or errors[-1])
+    samples, before = read_dataset(drawn_data).samples[:16], copy.deepcopy(network.state_dict())
+    with seeded():
+        pretraining.pretrain(network, samples, choose_layout(samples, 64), 0, CPU)
+    changed = {name for name, x in network.named_parameters() if not torch.equal(x, before[name])}
+    assert changed == {name for name, _ in network.named_parameters() if name.startswith("backbone.")}
+    assert errors[-3] < 0.9 * errors[0]  # at stride 8
 
 
 @pytest.mark.parametrize("architecture", ["deim-n", "pps-msdeim"])
@@ -90,5 +108,4 @@ def test_it_learns_four_drawn_pictures(architecture):
     for step in range(STEPS):
         batch.seed = step
         trainer.train_step(batch, step, step / STEPS)
-        if step % 5 == 4: print(step, map50())
     assert map50() > 0.9

@@ -13,6 +13,7 @@ from flawlens.core.schemas.versions import decode_versioned
 CARD_KEY = "flawlens"  # in the ONNX file's metadata
 CARD_FORMAT = 2
 STRIDE = 32  # the sides of a network's input are multiples of this
+INPUT_LIMITS = (64, 2048)  # pixels
 PADDING_GREY = 114  # fills what a picture leaves of the input, in training and in inspection
 RELIABLE_RECALL = 0.5
 BLIND_SHARE = 0.5  # a model that misses more than this share of its defective validation pictures never says clear
@@ -24,9 +25,18 @@ Positive = Annotated[float, msgspec.Meta(gt=0)]
 
 # The networks in cards, weights and checkpoints of format 1 are those that these options build.
 _FORMAT_1_OPTIONS: dict[str, Options] = {
-    "deim-n": {"activation": "relu", "anchors": "fixed"},
-    "pps-msdeim": {"inverted": False, "patches": "mixed", "activation": "relu", "anchors": "fixed"},
+    "deim-n": {"activation": "relu", "anchors": "fixed", "nms": False},
+    "pps-msdeim": {"inverted": False, "patches": "mixed", "activation": "relu", "anchors": "fixed", "nms": False},
 }
+
+
+def check_input_size(input_size: int | None) -> None:
+    """Refuse an `input_size`, in pixels, that the networks cannot take."""
+    if input_size is not None and (input_size % STRIDE or not INPUT_LIMITS[0] <= input_size <= INPUT_LIMITS[1]):
+        raise FlawlensError(
+            f"The input size must be a multiple of {STRIDE} from {INPUT_LIMITS[0]} to {INPUT_LIMITS[1]}, "
+            f"not {input_size}."
+        )
 
 
 def check_scale(mm_per_px: float | None) -> None:

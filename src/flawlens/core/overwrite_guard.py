@@ -31,7 +31,7 @@ OPENINGS = {
     "weights.safetensors": rb'.{8}\{"__metadata__":\{"flawlens":',
     "settings.json": rb"\{" + _FORMAT + rb'"data_fingerprint":',
     "study.json": rb"\{" + _FORMAT + rb'"settings":\s*\{' + _FORMAT + rb'"data_fingerprint":',
-    "study.csv": (_BOM + rb"name,seeds,epochs,[a-z0-9_,]+,gflops,pretrained(,baseline,[a-z0-9_,]+,covers_seeds)?\r?\n"),
+    "study.csv": _BOM + rb"name,seeds,epochs,[a-z0-9_,]+,gflops,pretrained(,baseline,[a-z0-9_,]+,covers_seeds)?\r?\n",
     "*.html": rb"<!doctype html>.*default-src 'none'; img-src data: 'self' file:; style-src 'unsafe-inline';",
     "*.png": rb"\x89PNG.*Software\0Matplotlib.*pHYs\0\0\x10\xeb\0\0\x10\xeb",  # a plot at 110 dpi
 }

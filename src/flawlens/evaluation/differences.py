@@ -23,10 +23,11 @@ def paired_differences(runs: Runs, baseline: Runs) -> dict[str, Difference]:
 
     Each run is a result of `bootstrap.resample_scores`, and all are for the same samples and groups.
     """
-    return {
-        key: difference(*(np.array([run[key].values for run in side]) for side in (runs, baseline)), first.groups)
-        for key, first in runs[0].items()
-    }
+
+    def values(side: Runs, key: str) -> Floats:
+        return np.array([run[key].values for run in side])
+
+    return {key: difference(values(runs, key), values(baseline, key), each.groups) for key, each in runs[0].items()}
 
 
 def difference(scores: Floats, baseline: Floats, groups: int) -> Difference:

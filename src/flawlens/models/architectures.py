@@ -79,10 +79,11 @@ def parse_options(name: str, given: Mapping[str, OptionValue]) -> dict[str, Opti
     return options
 
 
-def pretrained_warning(name: str, options: Mapping[str, OptionValue]) -> str | None:
-    """What to tell a user who asks for the architecture `name` with its `options` pretrained. None if it can be."""
-    reason = network_class(name).why_not_pretrained(parse_options(name, options))
-    return reason and f"{name} starts from a random backbone in spite of --pretrained: {reason}."
+def pretrained_warning(name: str) -> str | None:
+    """What to tell a user who asks for the architecture `name` pretrained. None if it can be."""
+    if network_class(name).load_pretrained is Network.load_pretrained:
+        return f"{name} has no pretrained weights, so it starts from random ones in spite of --pretrained."
+    return None
 
 
 def _keywords(name: str) -> dict[str, inspect.Parameter]:

@@ -21,6 +21,7 @@ WIDTH = 128
 
 Activation = Literal["silu", "relu"]  # the decoder's: DEIM's, or D-FINE's
 Anchors = Literal["data", "fixed"]  # from the sizes of the labels, or D-FINE's
+Pretraining = Literal["distilled", "imagenet"]  # what `--pretrained` means: pps-msdeim's start, or HGNetv2's weights
 
 
 class HybridEncoder(nn.Module):
@@ -49,7 +50,6 @@ class DeimN(Network):
     """A variant replaces the backbone's `block`, the encoder's `attention` or the whole `encoder`."""
 
     loss = "deim"
-    needs_nms = False
     fixed_input = True  # boxes are shares of the input, and the number of queries follows from its size
 
     def __init__(
@@ -61,9 +61,11 @@ class DeimN(Network):
         *,
         activation: Activation = "silu",
         anchors: Anchors = "data",
+        nms: bool = True,  # the paper needs none, but after a short run several queries still claim one defect
+        pretraining: Pretraining = "distilled",
     ) -> None:
         super().__init__()
-        self.classes = classes
+        self.classes, self.needs_nms, self.pretraining = classes, nms, pretraining
         self.backbone = HgNet(block)
         self.encoder = encoder(attention(WIDTH))
         nonlinearity = nn.SiLU if activation == "silu" else nn.ReLU
@@ -84,6 +86,9 @@ class DeimN(Network):
 
     def fit_anchors(self, sides: Tensor) -> None:
         self.decoder.proposer.fit_anchors(sides)
+
+    def backbone_to_distil(self) -> nn.Module | None:
+        return self.backbone if self.pretraining == "distilled" else None
 
     def load_pretrained(self, examples: Tensor) -> None:
         self.backbone.load_pretrained()

@@ -9,7 +9,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from flawlens.core.model_card import Options, TaskName
+from flawlens.core.model_card import TaskName
 
 LossName = Literal["dense", "deim", "patch_class"]  # the keys of training.losses.LOSSES
 
@@ -50,10 +50,9 @@ class Network(nn.Module):
     def fit_anchors(self, sides: Tensor) -> None:
         """Size the anchors, if it has any, for labels of these `sides` [N]: roots of areas, in shares of the input."""
 
-    @classmethod
-    def why_not_pretrained(cls, options: Options) -> str | None:
-        """Why `load_pretrained` leaves the backbone random under these parsed `options`. None if it does not."""
-        return "it has no pretrained weights" if cls.load_pretrained is Network.load_pretrained else None
+    def backbone_to_distil(self) -> nn.Module | None:
+        """Its backbone, if that is pretrained by distillation and not by `load_pretrained`."""
+        return None
 
     def load_pretrained(self, examples: Tensor) -> None:
         """Fetch the backbone's published weights, if it has any. It may adapt them to the `examples` [B, 3, H, W]."""

@@ -13,7 +13,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from flawlens.core.model_card import Options
 from flawlens.models.deim_n import WIDTH, Activation, Anchors, DeimN, HybridEncoder
 from flawlens.models.parts.conv import Conv
 from flawlens.models.parts.dense_prediction import upsample2x
@@ -167,12 +166,9 @@ class PpsMsDeim(DeimN):
         patches: Patches = "univariate",
         activation: Activation = "silu",
         anchors: Anchors = "data",
+        nms: bool = True,
     ) -> None:
         encoder = partial(Mfadpn, aggregation=aggregation) if mfadpn else HybridEncoder
         block = partial(Mdsc, inverted=inverted) if mdsc else None
         attention = partial(PpsFormer, patches=patches) if ppsformer else Aifi
-        super().__init__(classes, block, attention, encoder, activation=activation, anchors=anchors)
-
-    @classmethod
-    def why_not_pretrained(cls, options: Options) -> str | None:
-        return "MDSC replaces 99 % of the pretrained backbone" if options.get("mdsc", True) else None
+        super().__init__(classes, block, attention, encoder, activation=activation, anchors=anchors, nms=nms)

@@ -1,7 +1,5 @@
 """A run's configuration: from the user's options to a Plan and a Trainer, for a new, fine-tuned or resumed run."""
 
-import random
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,19 +19,17 @@ from flawlens.models.architectures import (
     parse_options,
     pretrained_warning,
 )
-from flawlens.models.network import seeded, to_images
+from flawlens.models.network import seeded
 from flawlens.training import distributed
-from flawlens.training.batches import Batches
 from flawlens.training.by_task import TRAINING
 from flawlens.training.checkpoints import load_checkpoint, load_weights, transfer_weights
-from flawlens.training.input_size_choice import InputLayout, label_sides
-from flawlens.training.picture_cache import load_pictures
-from flawlens.training.recipes import DEFAULT_RECIPE, Recipe, recipe_named
+from flawlens.training.input_size_choice import label_sides
+from flawlens.training.pretraining import pretrain
+from flawlens.training.recipes import DEFAULT_RECIPE, recipe_named
 from flawlens.training.run_state import Plan, State
 from flawlens.training.trainer import Trainer
 
 DEFAULT_ARCHITECTURE = "flawnet"
-EXAMPLES, EXAMPLE_SIDE, EXAMPLE_PIXELS = 64, 256, 10**8  # the last bounds the photos that they are cut from
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,7 +90,7 @@ def start_run(
             limits = [*limits, f"Fine-tuned from a model with this credit and licence: {' '.join(terms)}"]
     else:
         options = parse_options(architecture, config.options)
-        if config.pretrained and (warning := pretrained_warning(architecture, options)):
+        if config.pretrained and (warning := pretrained_warning(architecture)):
             limits = [*limits, warning]
 
     recipe = recipe_named(config.recipe or DEFAULT_RECIPE, architecture)
@@ -127,7 +123,7 @@ def start_run(
         if config.weights:
             transfer_weights(source_network, source.classes, network, classes)
         elif network.starts_pretrained if config.pretrained is None else config.pretrained:
-            network.load_pretrained(example_batch(samples, layout, plan.seed))
+            pretrain(network, samples, layout, plan.seed, device)
     return plan, Trainer(network, plan.recipe, device)
 
 
@@ -169,15 +165,6 @@ def resume_run(
     trainer = Trainer(network, plan.recipe, device)
     trainer.load_state_dict(tensors)
     return plan, stored.state, trainer
-
-
-def example_batch(samples: Sequence[Sample], layout: InputLayout, seed: int) -> torch.Tensor:
-    """Images [B, 3, H, W] of the `samples` as training will show them, small enough for any computer."""
-    room = EXAMPLE_PIXELS // int(layout.picture_size.median**2) + 1
-    chosen = random.Random(seed).sample(list(samples), min(len(samples), EXAMPLES, room))
-    pictures = load_pictures(chosen, layout, Path(tempfile.gettempdir()))
-    batches = Batches(*pictures, min(layout.input_size, EXAMPLE_SIDE), Recipe(batch_size=EXAMPLES), seed)
-    return to_images(batches.at(0, progress=0).pixels)
 
 
 def _options_agree(architecture: str, given: Options, stored: Options) -> bool:

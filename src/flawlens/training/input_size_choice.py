@@ -9,12 +9,11 @@ import numpy as np
 from flawlens.core.array_types import Floats
 from flawlens.core.boxes import PATCH_SIDE, area, sides
 from flawlens.core.errors import FlawlensError
-from flawlens.core.model_card import STRIDE, Spread
+from flawlens.core.model_card import STRIDE, Spread, check_input_size
 from flawlens.datasets.dataset import Sample
 from flawlens.datasets.patches import source_side
 
 SMALLEST_INPUT, LARGEST_INPUT = 224, 640  # of those chosen; the user may go beyond
-INPUT_LIMITS = (64, 2048)
 VISIBLE_DEFECT = 16  # input pixels: two cells of the finest feature map
 TOLERATED_SHRINKING = 0.8  # of the wanted scale, before whole pictures give way to crops
 
@@ -36,15 +35,6 @@ class InputLayout(msgspec.Struct, frozen=True):
                 f"crops at {self.crop_scale:.2f} of full size, since the photos are large beside their defects"
             )
         return f"Input: {self.input_size} px, {' and '.join(views)}"
-
-
-def check_input_size(input_size: int | None) -> None:
-    """Refuse an `input_size`, in pixels, that the networks cannot take."""
-    if input_size is not None and (input_size % STRIDE or not INPUT_LIMITS[0] <= input_size <= INPUT_LIMITS[1]):
-        raise FlawlensError(
-            f"The input size must be a multiple of {STRIDE} from {INPUT_LIMITS[0]} to {INPUT_LIMITS[1]}, "
-            f"not {input_size}."
-        )
 
 
 def choose_layout(samples: Sequence[Sample], input_size: int | None = None) -> InputLayout:

@@ -31,6 +31,14 @@ def make_optimisers(network: Network, recipe: Recipe, dtype: torch.dtype) -> dic
     return optimisers | {"adamw": AdamW(_groups(parameters, recipe), betas=(recipe.momentum, 0.999), fused=True)}
 
 
+def step_all(optimisers: Mapping[str, Optimizer], learning_rate: float) -> None:
+    """Take one step with each of the `optimisers` that `make_optimisers` gave, at this `learning_rate`."""
+    for optimiser in optimisers.values():
+        for group in optimiser.param_groups:
+            group["lr"] = group["lr_scale"] * learning_rate
+        optimiser.step()
+
+
 def _groups(parameters: Mapping[str, nn.Parameter], recipe: Recipe) -> list[dict[str, Any]]:
     """Only kernels and matrices decay. A group's `lr_scale` multiplies the learning rate."""
     groups = defaultdict(list)

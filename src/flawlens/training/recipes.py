@@ -123,7 +123,7 @@ _DEIM_N = Recipe(
     mixup_until=0.5,
     flip_vertical=0.0,
 )
-_UNAUGMENTED = Recipe(
+UNAUGMENTED = Recipe(
     mosaic=0,
     zoom_out=1,
     zoom_in=1,
@@ -136,7 +136,7 @@ _UNAUGMENTED = Recipe(
     saturation=0,
 )
 _PPS_MSDEIM = replace(
-    _UNAUGMENTED,
+    UNAUGMENTED,
     name="pps-msdeim",
     epochs=100,
     input_size=640,
@@ -147,7 +147,7 @@ _PPS_MSDEIM = replace(
     final_rate=1.0,  # its first step down would come after its last epoch
 )
 _ED_NET = replace(
-    _UNAUGMENTED,
+    UNAUGMENTED,
     name="ed-net",
     epochs=30,
     batch_size=32,
@@ -169,7 +169,7 @@ RECIPES = [_DEFAULT, _DFELD_YOLO, _FDC_YOLO, _GSDD_NET, _DEIM_N, _PPS_MSDEIM, _E
 _FOR_FLAWNET = replace(_DEFAULT, optimiser="muon", learning_rate=4e-3)
 # Dense O2O is mosaic and mixup: with one query for each label, more labels in a sample are more to learn from.
 _FOR_TRANSFORMERS = replace(
-    _DEFAULT, learning_rate=1e-3, batch_size=8, hold=0.4, mosaic_until=0.7, mixup=0.15, mixup_until=0.5
+    _DEFAULT, optimiser="muon", batch_size=8, hold=0.4, mosaic_until=0.7, mixup=0.15, mixup_until=0.5
 )
 # A sliding window seldom has its defect in the middle, hence the shift.
 _FOR_PATCHES = Recipe(

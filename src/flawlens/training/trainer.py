@@ -11,7 +11,7 @@ from flawlens.training import distributed, select_device
 from flawlens.training.batches import Batch
 from flawlens.training.fast_depthwise import use_fast_depthwise
 from flawlens.training.losses import LOSSES
-from flawlens.training.optimisers import make_optimisers
+from flawlens.training.optimisers import make_optimisers, step_all
 from flawlens.training.recipes import Recipe
 
 EMA_DECAY = 0.999  # at most
@@ -66,10 +66,7 @@ class Trainer:
         norm = torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.max_grad_norm, foreach=True)
         if not (norm.isfinite() and losses.isfinite().all()):
             raise DivergedError(f"Training diverged at step {step}: the loss is not a number.")
-        for optimiser in self.optimisers.values():
-            for group in optimiser.param_groups:
-                group["lr"] = group["lr_scale"] * self.recipe.learning_rate_at(progress)
-            optimiser.step()
+        step_all(self.optimisers, self.recipe.learning_rate_at(progress))
         self.ema.update(step)
         return dict(zip(terms, losses.tolist(), strict=True))
 

@@ -14,23 +14,11 @@ from flawlens.training.batches import Batches
 from flawlens.training.by_task import TRAINING
 from flawlens.training.input_size_choice import InputLayout
 from flawlens.training.picture_cache import load_pictures
-from flawlens.training.recipes import Recipe
+from flawlens.training.recipes import UNAUGMENTED
 from flawlens.training.run_state import State
 from flawlens.training.trainer import Trainer
 
 VALIDATION_SHARE, SHORTEST_VALIDATION = 0.06, 2.0  # of the training time; in seconds
-UNAUGMENTED = Recipe(
-    mosaic=0,
-    zoom_out=1,
-    zoom_in=1,
-    stretch=1,
-    shift=0,
-    flip_horizontal=0,
-    flip_vertical=0,
-    brightness=0,
-    contrast=0,
-    saturation=0,
-)
 
 
 def validate(

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, printable
-from flawlens.core.model_card import Card
+from flawlens.core.model_card import Card, check_input_size
 from flawlens.core.output_folders import CHECKPOINT, MODEL, WEIGHTS
 from flawlens.runtime.engines.select import open_engine
 from flawlens.runtime.model import Model
@@ -28,23 +28,15 @@ def load(model: PathLike, *, verify: PathLike | None = None, input_size: int | N
         FlawlensError: if a model is missing or damaged, the two do not fit together, or the input size cannot be used.
     """
     engine = open_engine(find_model(model), streams)
-    if input_size not in (None, engine.card.input_size):
-        _check_resizable(engine.card, input_size, str(model))
+    if input_size not in (None, trained_size := engine.card.input_size):
+        if engine.card.fixed_input:
+            raise FlawlensError(f"The input of {model} is fixed at {trained_size} px. Leave out --input-size.")
+        check_input_size(input_size)
     workers = 2 if streams == 1 else 1  # one batch of tiles is cut and checked while the next is in the network
     verifier = None if verify is None else load(verify, streams=streams)
     if verifier:
         _check_verifier(engine.card, verifier.card, str(verify))
     return Model(engine, model_name(model), verifier, workers, input_size)
-
-
-def _check_resizable(card: Card, input_size: int | None, model: str) -> None:
-    from flawlens.training.input_size_choice import check_input_size
-
-    if card.fixed_input or card.task != "boxes":
-        raise FlawlensError(
-            f"The input of {model} ({card.architecture}) is fixed at {card.input_size} px. Leave out --input-size."
-        )
-    check_input_size(input_size)
 
 
 def _check_verifier(card: Card, verifier: Card, verify: str) -> None:

@@ -11,7 +11,7 @@ from flawlens.core.cpu_threads import cores, describe_machine
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, to_json, write_bytes
 from flawlens.core.folder_lock import LOCK, writing_in
-from flawlens.core.model_card import pairs_of
+from flawlens.core.model_card import check_input_size
 from flawlens.core.output_folders import CHECKPOINT, MODEL
 from flawlens.core.overwrite_guard import is_own
 from flawlens.core.schemas.versions import decode_versioned
@@ -67,7 +67,6 @@ def study(
         raise FlawlensError(f"--seeds must be from 1 to {MOST_SEEDS}, and --jobs at least 1.")
 
     from flawlens.models.architectures import network_class, pretrained_warning
-    from flawlens.training.input_size_choice import check_input_size
     from flawlens.training.recipes import DEFAULT_RECIPE, recipe_named
     from flawlens.training.select_device import choose_gpus
     from flawlens.workflows.executors.parallel_training import LOG, make_slots, max_jobs, train_all
@@ -77,7 +76,7 @@ def study(
     recipe_named(recipe or DEFAULT_RECIPE)
     check_input_size(input_size)
     for variant in variants:
-        if pretrained and (warning := pretrained_warning(variant.architecture, pairs_of(variant.options))):
+        if pretrained and (warning := pretrained_warning(variant.architecture)):
             reporter.say(f"{warning} It is no fair match for a row that is pretrained.")
     dataset, jobs = read_dataset(data), jobs or max_jobs(gpus, timed=bool(minutes))
     if minutes and jobs > (len(gpus) or cores()):

@@ -84,7 +84,7 @@ def _row(
         name=Variant.of(card.architecture, card.options).name,
         seeds=list(runs),
         epochs=round(statistics.fmean(each.card.epochs for each in models), 1),
-        pretrained=asked and not pretrained_warning(card.architecture, card.options),
+        pretrained=asked and not pretrained_warning(card.architecture),
         precision=" and ".join(sorted({each.card.precision for each in models})),
         scores={
             key: OverSeeds.of([getattr(each, key) for each in evaluations])

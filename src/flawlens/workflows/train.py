@@ -146,7 +146,7 @@ def train(
         else:
             plan, trainer = start_run(config, training, dataset.classes, data_fingerprint, trained_on, place)
             state = State()
-            if pretrained and not start_from and (warning := pretrained_warning(plan.architecture, plan.options)):
+            if pretrained and not start_from and (warning := pretrained_warning(plan.architecture)):
                 reporter.say(warning)
         reporter.say(plan.layout.describe())
         evaluation = run_training(plan, state, trainer, training, val, make_folder(folder), started, reporter)

@@ -36,13 +36,15 @@ class DeformableAttention(nn.Module):
     def forward(self, queries: Tensor, boxes: Tensor, levels: Sequence[Tensor]) -> Tensor:
         """Queries [B, Q, C] with their cxcywh boxes [B, Q, 4], and maps that have been through `split_heads`."""
         count = int(queries.shape[1])
-        offsets = self.offsets(queries).float().reshape(-1, count, HEADS, self.points, 2).transpose(1, 2)
-        weights = self.weights(queries).float().reshape(-1, count, HEADS, self.points).transpose(1, 2).softmax(dim=3)
-        centres, sizes = boxes[:, None, :, None].split(2, dim=4)
-        places = (2 * centres - 1 + offsets * sizes / POINTS).reshape(-1, count, self.points, 2)  # from -1 to 1
-        weights = weights.reshape(-1, 1, count, self.points)
+        # The queries are the last axis. Products along the few points would take several times as long.
+        offsets = self.offsets(queries).float().reshape(-1, count, HEADS, self.points, 2).permute(0, 2, 3, 1, 4)
+        weights = self.weights(queries).float().reshape(-1, count, HEADS, self.points).permute(0, 2, 3, 1)
+        centres, sizes = boxes[:, None, None].split(2, dim=4)
+        places = 2 * centres - 1 + offsets.contiguous() * sizes / POINTS  # from -1 to 1
+        places = places.reshape(-1, self.points, count, 2)
+        weights = weights.softmax(dim=2).reshape(-1, 1, self.points, count)
         first, *others = (
-            (functional.grid_sample(level, at, align_corners=False) * weight).sum(dim=3)
-            for level, at, weight in zip(levels, places.split(POINTS, 2), weights.split(POINTS, 3), strict=True)
+            (functional.grid_sample(level, at, align_corners=False) * weight).sum(dim=2)
+            for level, at, weight in zip(levels, places.split(POINTS, 1), weights.split(POINTS, 2), strict=True)
         )
         return sum(others, first).reshape(-1, self.width, count).transpose(1, 2)
