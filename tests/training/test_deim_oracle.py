@@ -96,6 +96,8 @@ def pair():
     for projection in theirs.encoder_input_proj:  # these alone do not follow the setting
         projection[1].eps = SIZE_N["batch_norm_eps"]
     for name, layer in theirs.named_modules():  # DEIM is D-FINE with SiLU in every MLP after the encoder
+        if isinstance(layer, modeling_d_fine.DFineMLPPredictionHead):  # the same MLP, but with its ReLU fixed
+            layer.__class__ = modeling_d_fine.DFineMLP
         if isinstance(layer, modeling_d_fine.DFineMLP) and not name.startswith("encoder."):
             layer.act = torch.nn.SiLU()
     with torch.no_grad():

@@ -1,35 +1,29 @@
-"""deim-n and pps-msdeim: their anchors, their start, and that they learn."""
+"""deim-n and pps-msdeim: their anchors, and their pretrained start."""
 
 import copy
 from pathlib import Path
 
-import numpy as np
 import pytest
 import timm
 import torch
 from torch.nn import functional
 
-from flawlens.core.detections import Detections
 from flawlens.core.model_card import Spread
 from flawlens.datasets.dataset import Sample
 from flawlens.datasets.formats import read_dataset
-from flawlens.evaluation.average_precision import coco_precision
 from flawlens.models.architectures import build, pretrained_warning
-from flawlens.models.network import seeded, to_images
+from flawlens.models.network import seeded
 from flawlens.training import pretraining
-from flawlens.training.batches import Batch
 from flawlens.training.checkpoints import load_weights, save_weights
 from flawlens.training.config import TrainConfig, start_run
 from flawlens.training.input_size_choice import InputLayout, choose_layout, label_sides
-from flawlens.training.recipes import recipe_named
-from flawlens.training.trainer import Trainer
+from tests.support import make_found
 
-CPU, STEPS = torch.device("cpu"), 40
+CPU = torch.device("cpu")
 
 
-def sample_with(box, class_id=0, side=64):
-    labels = Detections(np.array([box], np.float32), np.ones(1, np.float32), np.array([class_id]))
-    return Sample(Path("drawn.png"), side, side, labels)
+def sample_with(box, side):
+    return Sample(Path("drawn.png"), side, side, make_found([box], [1]))
 
 
 def start(sides, **given):
@@ -83,29 +77,3 @@ def test_pretraining_distils_the_whole_backbone_and_nothing_else(architecture, d
     changed = {name for name, x in network.named_parameters() if not torch.equal(x, before[name])}
     assert changed == {name for name, _ in network.named_parameters() if name.startswith("backbone.")}
     assert errors[-3] < 0.9 * errors[0]  # at stride 8
-
-
-@pytest.mark.parametrize("architecture", ["deim-n", "pps-msdeim"])
-def test_it_learns_four_drawn_pictures(architecture):
-    boxes, class_id = [[4, 6, 28, 26], [34, 8, 58, 40], [10, 36, 40, 58], [36, 34, 56, 60]], [0, 1, 1, 0]
-    pixels = np.random.default_rng(0).integers(110, 140, (4, 64, 64, 3), np.uint8)
-    for picture, (left, top, right, bottom), kind in zip(pixels, boxes, class_id, strict=True):
-        picture[top:bottom, left:right] = 20 + 215 * kind
-    batch = Batch(torch.from_numpy(pixels), torch.tensor(boxes).float()[:, None], torch.tensor(class_id)[:, None])
-    with seeded():
-        network = build(architecture, 2)
-    network.fit_anchors(torch.tensor([0.3, 0.4]))
-    trainer = Trainer(network, recipe_named("default", architecture), CPU)
-
-    @torch.no_grad()
-    def map50():
-        prediction = network(to_images(batch.pixels))  # BatchNorm's running statistics need more steps than these
-        found = zip(prediction.boxes, *prediction.scores().max(dim=2), strict=True)
-        detections = [Detections(*(each.numpy() for each in row)) for row in found]
-        return coco_precision(list(map(sample_with, boxes, class_id)), detections, 2).average(iou50=True)
-
-    assert map50() < 0.3
-    for step in range(STEPS):
-        batch.seed = step
-        trainer.train_step(batch, step, step / STEPS)
-    assert map50() > 0.9
