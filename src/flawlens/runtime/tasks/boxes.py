@@ -7,7 +7,7 @@ from flawlens.runtime.tasks.base import Task
 
 
 class BoxesTask(Task):
-    """A detector. A transformer gives one box for each defect, and the others need NMS."""
+    """A detector. Its card says whether the candidates go through NMS."""
 
     def decode(self, outputs: Outputs, width: int, height: int, min_confidence: float) -> Detections:
         voters = nms.candidates(outputs, self.card.classes, width, height, nms.VOTER_SHARE * min_confidence)
