@@ -52,7 +52,7 @@ InputSize = Annotated[
 Epochs = Annotated[int | None, typer.Option(metavar="N", help="A budget in epochs.")]
 Minutes = Annotated[float | None, typer.Option(metavar="N", help="A budget in minutes, export included.")]
 Pretrained = Annotated[
-    bool | None, typer.Option(help="Start from a pretrained backbone, fetched once. The papers' models do not.")
+    bool | None, typer.Option(help="Start from a pretrained backbone, fetched once. By default the model decides.")
 ]
 Device = Annotated[str, typer.Option(metavar="D", help="auto, cpu, cuda or cuda:N.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
