@@ -206,6 +206,14 @@ class BlobEngine:
         return Outputs(boxes[None], np.full((1, len(boxes), 1), 0.9, np.float32), np.zeros((1, 1), np.float32))
 
 
+def assert_fits_phones(page):
+    """The browser's `page` does not scroll sideways, and no card cuts off its content."""
+    for width in 320, 360, 390:
+        page.set_viewport_size({"width": width, "height": 700})
+        overflows = "all => all.map(each => each.scrollWidth - each.clientWidth)"
+        assert max(page.locator("html, article").evaluate_all(overflows)) == 0, width
+
+
 def as_a_new_user(home):
     """An environment in which nothing has turned any library's telemetry off."""
     kept = {name: value for name, value in os.environ.items() if not re.search("^CI$|TELEMETRY|^XDG_", name)}

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from flawlens.core.errors import FlawlensError
-from flawlens.core.schemas.findings import Finding, Size
+from flawlens.core.schemas.findings import Finding, Rule, Size
 from flawlens.inspection.rules import grade, read_rules
 from tests.support import ROOT, run_flawlens, write
 
@@ -29,6 +29,17 @@ def test_the_most_severe_rule_wins_and_without_a_scale_a_mild_one_is_not_believe
     graded = [severity("blades.yaml", BLADES, "Pin Hole", mm) for mm in ((3, 3), (12, 3), None)]
     assert graded == [2, 3, None]
     assert severity("blades.yaml", BLADES, "Dirt", None) == 1
+
+
+def test_without_a_scale_the_class_that_may_be_worst_gives_the_bounds_and_no_action():
+    rules = read_rules(ROOT / "examples" / "rules" / "blades.yaml", BLADES)
+    seen = Finding(
+        class_name="Pin Hole", confidence=0.9, other_classes={"Oil LEAKAGE": 0.5}, size=Size((30, 20)), sightings=[]
+    )
+    graded = grade(seen, rules)
+    assert (graded.class_name, graded.min_severity, graded.max_severity, graded.action) == ("Oil LEAKAGE", 3, 4, None)
+    graded = grade(graded, [*rules, Rule(classes="Pin Hole", severity=5)])
+    assert (graded.class_name, graded.severity, graded.max_severity) == ("Pin Hole", 5, None)
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def rows(results):
 
 
 def card(page, name, folder):
-    return page.locator(f"[data-folder={folder}] .finding[data-class={name}]")
+    return page.locator(f".finding[data-folder={folder}][data-class={name}]")
 
 
 def test_a_decision_outlasts_a_reload_a_kill_and_a_new_inspection(page, serve, results, flight):

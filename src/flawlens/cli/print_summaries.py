@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from flawlens.core.files import printable, to_json
 from flawlens.core.schemas.findings import Inspection
+from flawlens.reporting.inspection_summary import severity_text, summarise
 
 if TYPE_CHECKING:
     from flawlens.datasets.stats import DatasetStats
@@ -34,18 +35,9 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, text
 
 def print_inspection(inspection: Inspection, out: str, report: bool) -> None:
     """Print the counts and the verdict of `inspection`, then the path of its `report` or of its folder `out`."""
-    standing = [finding for finding in inspection.findings if finding.stands]
-    doubtful = sum(finding.in_doubt for finding in standing)
-    findings = f"{len(standing)}, {doubtful} of them doubtful" if doubtful else len(standing)
-    print(
-        f"Findings: {findings}. Inputs: {inspection.count('findings')} with findings, "
-        f"{inspection.count('clear')} clear, {len(inspection.unassessed)} not wholly assessed."
-    )
-    if inspection.rules and standing:
-        counts = sorted(Counter(finding.severity or 0 for finding in standing).items(), reverse=True)
-        print("By severity:", ", ".join(f"{severity or 'no rule'}: {count}" for severity, count in counts))
-        if any(not each.severity and not each.size.mm for each in standing):
-            print("Rules in millimetres need a scale, such as --mm-per-px.")
+    from flawlens.reporting.inspection_report import is_self_contained
+
+    _print_counts(inspection)
     with_reason = [entry for entry in inspection.inputs if entry.reason]
     for entry in with_reason[:REASONS_SHOWN]:
         print(f"  {entry.path}: {entry.reason}")
@@ -57,14 +49,34 @@ def print_inspection(inspection: Inspection, out: str, report: bool) -> None:
         print("This model was validated on no defective picture, so its `clear` is untested.")
     if inspection.model.not_reliably_checked:
         print(f"Not reliably checked by this model: {', '.join(inspection.model.not_reliably_checked)}")
-    print(f"Verdict: {inspection.verdict}")
     folder = Path(out).absolute()
+    if report and not is_self_contained(folder):
+        print("report.html holds the pictures of the worst findings only. Send the folder report_files with it.")
+    print(f"Verdict: {inspection.verdict}")
     print(f"Report: {printable(folder / 'report.html')}" if report else f"Results: {printable(folder)}")
+
+
+def _print_counts(inspection: Inspection) -> None:
+    summary = summarise(inspection.inputs, inspection.findings)
+    findings, overlap = summary.to_act_on, summary.unassessed_with_findings
+    doubtful = sum(finding.in_doubt for finding in findings)
+    print(
+        f"Findings: {len(findings)}{f', {doubtful} of them doubtful' if doubtful else ''}. "
+        f"Inputs: {len(summary.with_findings)} with findings, {len(summary.clear)} clear, "
+        f"{len(summary.unassessed)} not wholly assessed{f' ({overlap} of them with findings)' if overlap else ''}."
+    )
+    if inspection.rules and findings:
+        for text, count in Counter(map(severity_text, findings)).items():
+            print(f"  {text}: {count}")
+        if any(finding.max_severity for finding in findings):
+            print("Rules in millimetres need a scale, such as --mm-per-px.")
+    if summary.unassessed_findings:
+        print(f"Doubtful findings in inputs that were not wholly assessed: {len(summary.unassessed_findings)} more.")
 
 
 def print_dataset_stats(stats: "DatasetStats") -> None:
     """Print the counts of a data set's `stats` by class and split, then its problems."""
-    from flawlens.datasets.problem_log import summarise
+    from flawlens.datasets import problem_log
 
     print(f"{stats.images} pictures with {stats.boxes} boxes, read as {stats.label_format}.\n")
     splits = stats.splits.values()
@@ -75,6 +87,6 @@ def print_dataset_stats(stats: "DatasetStats") -> None:
     ]
     print_table(["", *stats.splits, "px: small, typical, large"], [*rows, *totals])
     for title, fatal in ("Must be mended before training", True), ("Worth a look", False):
-        if lines := list(summarise([each for each in stats.problems if each.fatal == fatal])):
+        if lines := list(problem_log.summarise([each for each in stats.problems if each.fatal == fatal])):
             print(f"\n{title}:", *lines, sep="\n  ")
     print()

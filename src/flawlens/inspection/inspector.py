@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from flawlens.core.errors import UnreadablePictureError
 from flawlens.core.files import PathLike, printable
 from flawlens.core.model_card import check_scale
-from flawlens.core.schemas.findings import Finding, Input, Inspection, ModelUsed, parse_gate
+from flawlens.core.schemas.findings import Finding, Input, Inspection, ModelUsed, parse_gate, worst_first
 from flawlens.inspection.association.camera_motion import frame_keypoints
 from flawlens.inspection.read_photos import DecodedPhoto, Photo, decode_photos
 from flawlens.inspection.rules import grade, read_rules
@@ -86,7 +86,7 @@ class Inspector:
         for outcome in outcomes:
             inputs.append(outcome.input)
             findings += (grade(finding, self._rules or []) for finding in outcome.findings)
-        findings.sort(key=lambda finding: finding.rank)
+        findings = worst_first(findings, inputs)
         for place, finding in enumerate(findings):  # in place, since there may be very many
             findings[place] = replace(finding, id=f"F-{place + 1:03}")
         return Inspection(

@@ -1,6 +1,5 @@
 """Rules that give a finding a severity and an action, from its class and its length."""
 
-import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -51,7 +50,7 @@ def grade(finding: Finding, rules: Sequence[Rule]) -> Finding:
     if not finding.review:
         options += (_as_class(finding, name) for name in finding.other_classes)
     graded = (_with_rule(option, rules) for option in options)
-    return max(graded, key=lambda each: each.severity or math.inf)  # what no rule covers may be the worst
+    return max(graded, key=lambda each: each.severity_bounds)
 
 
 def _as_class(finding: Finding, name: str) -> Finding:
@@ -60,9 +59,15 @@ def _as_class(finding: Finding, name: str) -> Finding:
 
 
 def _with_rule(finding: Finding, rules: Sequence[Rule]) -> Finding:
-    """The most severe rule that covers it decides. If a more severe one might, but needs a scale, none does."""
+    """The most severe rule that covers it decides. If a more severe one might, but needs a scale, it gets bounds.
+
+    It then gets no action either: the milder rule's may be to accept the part.
+    """
     lengths = max(finding.size.px), max(finding.size.mm) if finding.size.mm else None
     answers = [(rule, rule.covers(finding.class_name, *lengths)) for rule in rules]
-    possible = [(rule, covers) for rule, covers in answers if covers is not False]
-    rule, certain = max(possible, key=lambda each: (each[0].severity, bool(each[1])), default=(None, None))
-    return replace(finding, severity=rule.severity, action=rule.action) if rule and certain else finding
+    certain = max((rule for rule, covers in answers if covers), key=lambda rule: rule.severity, default=None)
+    most = max((rule.severity for rule, covers in answers if covers is not False), default=None)
+    if certain and certain.severity == most:
+        return replace(finding, severity=most, action=certain.action, min_severity=None, max_severity=None)
+    least = certain.severity if certain else None
+    return replace(finding, severity=None, action=None, min_severity=least, max_severity=most)

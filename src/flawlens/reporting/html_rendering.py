@@ -9,6 +9,7 @@ import jinja2
 
 from flawlens.core.overwrite_guard import replacing_own
 from flawlens.core.schemas.findings import Box, Size
+from flawlens.reporting.inspection_summary import folder_of, severity_text
 
 
 @cache
@@ -21,7 +22,14 @@ def templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"counted": counted, "size": size_text, "within": box_css, "sha256": _sha256}
+    environment.filters |= {
+        "counted": counted,
+        "folder": folder_of,
+        "severity": severity_text,
+        "sha256": _sha256,
+        "size": size_text,
+        "within": box_css,
+    }
     return environment
 
 

@@ -28,6 +28,10 @@ class Gallery:
         names = os.listdir(self.folder) if self.folder.is_dir() else []  # noqa: PTH208
         return set(filter(THUMBNAIL_NAME.fullmatch, names))
 
+    def sizes(self) -> dict[str, int]:
+        """The size in bytes of each thumbnail that is there, by its name."""
+        return {name: (self.folder / name).stat().st_size for name in self.names()}
+
     def prune(self, needed: Collection[str]) -> None:
         """Delete the thumbnails whose names are not among the `needed`."""
         for name in self.names().difference(needed):

@@ -1,6 +1,7 @@
 """The result of an inspection. These types are the schema of findings.json."""
 
 import math
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -87,6 +88,11 @@ class Input(msgspec.Struct, frozen=True):
     digest: str = ""  # of the file's content
     fully_reviewed: bool = False
 
+    @property
+    def assessed(self) -> bool:
+        """Whether all of it was assessed."""
+        return self.status in ("findings", "clear")
+
 
 class Sighting(msgspec.Struct, frozen=True):
     """One view of a defect."""
@@ -122,7 +128,9 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     other_classes: dict[str, float] = {}  # that also reached their thresholds on this defect, with their confidences
     doubtful: bool = False  # seen only in places that could not be assessed, or in few of the frames that showed it
     size: Size
-    severity: Severity | None = None  # None if there are no rules, or none covers it
+    severity: Severity | None = None  # None if there are no rules, none covers it, or it needs a scale
+    min_severity: Severity | None = None  # if it needs a scale: what it has at any size. None if it may have no rule
+    max_severity: Severity | None = None  # if it needs a scale: the most that a rule may give it
     action: str | None = None
     sightings: list[Sighting]  # the best first
     review: Verdict | None = None
@@ -141,10 +149,27 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
         """Whether it is doubtful, and no inspector has confirmed it."""
         return self.doubtful and self.review != "confirmed"
 
+    def needs_action(self, entry: Input) -> bool:
+        """Whether to act on it, in its input `entry`. A doubtful one needs a look first, unless all was assessed."""
+        return self.stands and (entry.assessed or not self.in_doubt)
+
     @property
-    def rank(self) -> tuple[bool, float, bool, float]:
-        """Sorts the worst first. One that no rule covers may be the worst."""
-        return not self.stands, -(self.severity or math.inf), self.in_doubt, -self.confidence
+    def severity_bounds(self) -> tuple[float, float]:
+        """The most and the least that its severity can be. Infinity if no rule may cover it: it may be the worst."""
+        if self.min_severity and self.max_severity:
+            return self.max_severity, self.min_severity
+        return self.severity or math.inf, self.severity or math.inf
+
+
+def worst_first(findings: Iterable[Finding], inputs: Iterable[Input]) -> list[Finding]:
+    """The `findings` of these `inputs`, sorted: those to act on, those that need a look, and then the dismissed."""
+    by_path = {entry.path: entry for entry in inputs}
+
+    def key(finding: Finding) -> tuple[float, ...]:
+        needs_action = finding.needs_action(by_path[finding.sightings[0].path])
+        return finding.stands, needs_action, *finding.severity_bounds, not finding.in_doubt, finding.confidence
+
+    return sorted(findings, key=key, reverse=True)
 
 
 class ModelUsed(msgspec.Struct, frozen=True):
@@ -190,7 +215,7 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def unassessed(self) -> list[Input]:
         """The inputs that were not wholly assessed."""
-        return [entry for entry in self.inputs if entry.status in ("partial", "not_assessable")]
+        return [entry for entry in self.inputs if not entry.assessed]
 
     @property
     def complete(self) -> bool:
@@ -198,7 +223,7 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
         return not self.unassessed
 
     def failing(self, gate: str | int) -> list[Finding]:
-        """The findings that fail a gate: `any`, or a severity. One that no rule covers fails every gate."""
+        """The findings that fail a gate: `any`, or a severity. One without a severity fails every gate."""
         least = parse_gate(gate, self.rules is not None)
         return [each for each in self.findings if each.stands and (each.severity or least) >= least]
 

@@ -32,7 +32,7 @@ function send(action, then, input = shown.input) {
 // Cards keep their places, so that the next one is still the next. Returns a card that is new.
 function update(changes) {
   const fresh = document.createElement("template"), old = new Set(cardsOf(changes.input));
-  const list = [...document.querySelectorAll("section")].find((each) => each.dataset.folder === changes.entry.folder);
+  const list = document.getElementById("cards");
   let added;
   fresh.innerHTML = changes.cards;
   for (const card of cards(fresh.content)) {
