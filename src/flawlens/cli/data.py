@@ -21,6 +21,7 @@ def check(
     """Count the pictures and boxes, and list every problem, leaks between splits included."""
     from flawlens.cli.print_summaries import print_dataset_stats, print_json
     from flawlens.core.files import printable
+    from flawlens.reporting.data_check_report import readiness_text
     from flawlens.workflows.check_data import PAGE, check_data
 
     out = out or (None if as_json else "flawlens-check")
@@ -29,6 +30,7 @@ def check(
         print_json(stats)
     else:
         print_dataset_stats(stats)
+        print(f"{readiness_text(stats)}.")
         print(f"Every problem, and samples: {printable(Path(str(out), PAGE).absolute())}")
     if any(problem.fatal for problem in stats.problems):
         raise typer.Exit(INCOMPLETE)

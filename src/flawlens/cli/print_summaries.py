@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from flawlens.datasets.stats import DatasetStats
 
 REASONS_SHOWN = 5
+PROBLEMS_SHOWN = 10  # of each kind
 
 
 def print_json(value: object) -> None:
@@ -76,8 +77,6 @@ def _print_counts(inspection: Inspection) -> None:
 
 def print_dataset_stats(stats: "DatasetStats") -> None:
     """Print the counts of a data set's `stats` by class and split, then its problems."""
-    from flawlens.datasets import problem_log
-
     print(f"{stats.images} pictures with {stats.boxes} boxes, read as {stats.label_format}.\n")
     splits = stats.splits.values()
     rows = [[each.name, *each.boxes.values(), ", ".join(map(str, each.length or []))] for each in stats.by_class]
@@ -86,7 +85,9 @@ def print_dataset_stats(stats: "DatasetStats") -> None:
         ["clean pictures", *(each.clean for each in splits), ""],
     ]
     print_table(["", *stats.splits, "px: small, typical, large"], [*rows, *totals])
-    for title, fatal in ("Must be mended before training", True), ("Worth a look", False):
-        if lines := list(problem_log.summarise([each for each in stats.problems if each.fatal == fatal])):
-            print(f"\n{title}:", *lines, sep="\n  ")
+    for (kind, fatal), messages in stats.messages_by_kind().items():
+        title = f"{kind.replace('_', ' ').capitalize()}: {len(messages):,}{', must be mended before training' * fatal}"
+        print(f"\n{title}", *messages[:PROBLEMS_SHOWN], sep="\n  ")
+        if len(messages) > PROBLEMS_SHOWN:
+            print(f"  and {len(messages) - PROBLEMS_SHOWN:,} more")
     print()

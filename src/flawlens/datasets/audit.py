@@ -30,12 +30,17 @@ def audit(dataset: Dataset) -> Dataset:
         if signed is not None and not is_patch(sample):
             samples.append(sample)
             signatures.append(signed)
+    mislabelled = [sample for members in dataset.mislabelled.values() for sample in members]
+    for _, own in map_in_order(_signature_of, mislabelled, cores()):
+        problems += own
+    for sample in [*dataset.samples, *mislabelled]:
+        _check_doubled_boxes(sample, problems)
     split_of = {sample.path: name for name, members in dataset.splits.items() for sample in members}
     found = find_copies(signatures, lambda row: samples[row].read(), [split_of[each.path] for each in samples])
     copies = [(samples[first].path, samples[second].path) for first, second in found]
     _check_leaks(dataset, copies, problems)
     _check_renamed([(samples[first], samples[second]) for first, second in found], problems)
-    _check_labels(dataset, problems)
+    _check_classes(dataset, problems)
     return replace(dataset, problems=problems, copies=copies)
 
 
@@ -80,11 +85,19 @@ def _check_renamed(copies: list[tuple[Sample, Sample]], problems: Problems) -> N
             problems.add("labelled_twice", other.path, message + "Give both one name, or remove one.", fatal=True)
 
 
-def _check_labels(dataset: Dataset, problems: Problems) -> None:
-    for sample in dataset.samples:
-        boxes = sample.labels.xyxy[:1000]
-        if len(boxes) > 1 and np.triu(iou(boxes[:, None], boxes) >= DOUBLED_BOX_IOU, 1).any():
-            problems.add("doubled_box", sample.path, f"{sample.path} has two labels on one box. Remove one.")
+def _check_doubled_boxes(sample: Sample, problems: Problems) -> None:
+    """One problem for each label that repeats the box of an earlier one, whatever its class."""
+    boxes, rows = sample.labels.xyxy, np.arange(len(sample.labels))
+    while len(rows) > 1:
+        first, later = rows[0], rows[1:]
+        repeats = iou(boxes[later], boxes[first]) >= DOUBLED_BOX_IOU
+        for row in later[repeats]:
+            message = f"{sample.source}, {sample.places[row]}, has the same box of {sample.path.name} as "
+            problems.add("doubled_box", sample.path, f"{message}{sample.places[first]}. Remove one.")
+        rows = later[~repeats]
+
+
+def _check_classes(dataset: Dataset, problems: Problems) -> None:
     counts = Counter(dataset.classes[index] for sample in dataset.samples for index in sample.labels.class_id.tolist())
     if not counts and not any(problem.fatal for problem in problems):
         message = f"The pictures of {dataset.root} have no labelled defects. Check where the format expects the labels."

@@ -38,6 +38,8 @@ class Sample:
     height: int
     labels: Detections  # in pixels of the upright picture; their names are Dataset.classes
     ignored: Sequence[IgnoredRegion] = ()
+    source: Path | None = None  # the label file, for messages
+    places: Sequence[str] = ()  # of each label in that file, such as "line 3"
 
     @property
     def is_clean(self) -> bool:
@@ -88,6 +90,7 @@ class Dataset:
     problems: Sequence[Problem] = ()
     copies: Sequence[tuple[Path, Path]] = ()  # pairs of near-duplicates; `audit` finds them
     unreadable: Mapping[str, list[Sample]] = field(default_factory=dict)  # by split; their size is unknown
+    mislabelled: Mapping[str, list[Sample]] = field(default_factory=dict)  # by split; their bad labels are left out
 
     @cached_property
     def samples(self) -> list[Sample]:

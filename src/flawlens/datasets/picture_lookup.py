@@ -155,7 +155,7 @@ class Folder:
         """
         records = one_per_picture(records, self.problems)
         labelled, homes = {record.picture for record in records}, {record.picture.parent for record in records}
-        faulty = {Path(problem.path).stem for problem in self.problems if problem.fatal}
+        faulty = self.problems.fatal_stems()
         clean = [
             Record(picture, self.split_of(picture))
             for picture in self.pictures
@@ -163,15 +163,7 @@ class Folder:
             and picture.stem not in faulty
             and (picture.parent in homes or picture.parent.name.lower() in CLEAN_FOLDERS)
         ]
-        self.warn_of_unlabelled(clean)
         return sorted([*records, *clean], key=lambda record: record.picture)
-
-    def warn_of_unlabelled(self, records: Sequence[Record]) -> None:
-        """Add one warning if any of `records` has no label file."""
-        if unlabelled := [record.picture for record in records if record.source is None]:
-            message = f"Pictures with no label file count as clean: {len(unlabelled)}, such as {unlabelled[0]}. "
-            message += "Label any that are not."
-            self.problems.add("no_label_file", unlabelled[0], message)
 
 
 def has_labels(path: Path) -> bool:

@@ -1,14 +1,19 @@
 """The errors and warnings about a data set. Readers log each and go on, so that `data check` can list them all."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
 from flawlens.core.errors import FlawlensError, UnreadablePictureError
 from flawlens.core.files import printable
+from flawlens.core.text_files import reading
+
+Shape = TypeVar("Shape")
+Parsed = TypeVar("Parsed")
 
 
 class Problem(msgspec.Struct, frozen=True):
@@ -17,7 +22,7 @@ class Problem(msgspec.Struct, frozen=True):
     kind: str
     path: str
     message: str  # names the file, the cause and the remedy
-    fatal: bool = False  # going on would lose or misplace labels
+    fatal: bool = False  # it stops training
 
 
 class DataError(FlawlensError):
@@ -44,6 +49,24 @@ class Problems(list[Problem]):
             self.add("unreadable_picture", Path(error.path), f"{error} Replace or remove it.", fatal=True)
         except FlawlensError as error:
             self.add(error.kind if isinstance(error, DataError) else kind, path, str(error), fatal=True)
+
+    def read_each(self, path: Path, shapes: Mapping[str, Shape], read: Callable[[Shape], Parsed]) -> dict[str, Parsed]:
+        """What `read` makes of each of the `shapes`, by its place in the file `path`, such as "line 3".
+
+        A shape that cannot be read is logged as a fatal problem, and is left out.
+        """
+        parsed = {}
+        for place, shape in shapes.items():
+            with self.catching(path), reading(f"{path}, {place},"):
+                try:
+                    parsed[place] = read(shape)
+                except DataError as error:
+                    raise DataError(error.kind, f"{path}, {place}, cannot be used: {error}") from error
+        return parsed
+
+    def fatal_stems(self) -> set[str]:
+        """The names, without suffix, of the files with a fatal problem. Their pictures need no further warning."""
+        return {Path(problem.path).stem for problem in self if problem.fatal}
 
 
 def refuse_fatal(problems: Sequence[Problem]) -> None:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -38,12 +38,19 @@ def box_of_ellipse(x: float, y: float, radius_x: float, radius_y: float, angle: 
     return _around(x, y, math.hypot(radius_x * cos, radius_y * sin), math.hypot(radius_x * sin, radius_y * cos))
 
 
-def join_groups(labels: Sequence[Label], groups: Sequence[object]) -> list[Label]:
-    """One label for all `labels` that share a class and an id in `groups`. An id of None is no group."""
-    members: dict[object, list[Label]] = defaultdict(list)
-    for place, (label, group) in enumerate(zip(labels, groups, strict=True)):
-        members[place if group is None or label[0] == IGNORE else (nfc(label[0]), group)].append(label)
-    return [(parts[0][0], box_of_points([box for _, box in parts])) for parts in members.values()]
+def join_groups(labels: Mapping[str, tuple[Label, object]]) -> dict[str, Label]:
+    """One label for all `labels` that share a class and a group's id. An id of None is no group.
+
+    Each label comes with its id, by its place in the file. A joined label has the place of its first part.
+    """
+    members: dict[object, list[tuple[str, Label]]] = defaultdict(list)
+    for place, (label, group) in labels.items():
+        members[place if group is None or label[0] == IGNORE else (nfc(label[0]), group)].append((place, label))
+    joined: dict[str, Label] = {}
+    for parts in members.values():
+        place, (name, _) = parts[0]
+        joined[place] = name, box_of_points([box for _, (_, box) in parts])
+    return joined
 
 
 def rotated_centre(left: float, top: float, width: float, height: float, angle: float) -> tuple[float, float]:

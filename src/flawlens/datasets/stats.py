@@ -1,5 +1,8 @@
 """Counts and box sizes of a data set. These types are the schema of `data check --json`."""
 
+import os
+from collections import defaultdict
+
 import msgspec
 import numpy as np
 
@@ -37,6 +40,13 @@ class DatasetStats(msgspec.Struct, frozen=True, kw_only=True):
     splits: dict[str, SplitCount]
     by_class: list[ClassCount]
     problems: list[Problem]  # the fatal ones first
+
+    def messages_by_kind(self) -> dict[tuple[str, bool], list[str]]:
+        """The problems' messages, with paths relative to the root, by their kind and whether they are fatal."""
+        messages = defaultdict(list)
+        for problem in self.problems:
+            messages[problem.kind, problem.fatal].append(problem.message.replace(self.root + os.sep, ""))
+        return messages
 
 
 def compute_stats(dataset: Dataset) -> DatasetStats:

@@ -8,9 +8,10 @@ from pathlib import Path
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import printable
 from flawlens.datasets.dataset import Dataset
+from flawlens.datasets.formats import class_folders
 from flawlens.datasets.stats import DatasetStats
 from flawlens.inspection.thumbnails import cut_jpeg
-from flawlens.reporting.html_rendering import data_uri, write_page
+from flawlens.reporting.html_rendering import counted, data_uri, write_page
 
 SAMPLES_PER_CLASS = 6
 SAMPLE_SIDE = 360  # pixels
@@ -32,7 +33,16 @@ def write_check(stats: DatasetStats, dataset: Dataset, path: Path) -> None:
                 boxes = zip(sample.labels.xyxy.tolist(), (sample.labels.class_id == index).tolist(), strict=True)
                 picture = data_uri(cut_jpeg(sample.read(), window, SAMPLE_SIDE))
                 rows[index].append((printable(dataset.name_of(sample.path)), picture, window, list(boxes)))
-    problems = defaultdict(list)
-    for problem in stats.problems:
-        problems[problem.kind, problem.fatal].append(problem)
-    write_page(path, "check.html", stats=stats, rows=rows, problems=problems)
+    write_page(path, "check.html", stats=stats, rows=rows, readiness=readiness_text(stats))
+
+
+def readiness_text(stats: DatasetStats) -> str:
+    """Whether training would start, and how, from the `stats` that `check_data` gives."""
+    if fatal := sum(problem.fatal for problem in stats.problems):
+        return f"{counted(fatal, 'problem')} to mend before training"
+    text = "Ready to train"
+    if stats.label_format == class_folders.NAME:
+        text += " with --arch ed-net only"
+    if any(problem.kind == "val_replaced" for problem in stats.problems):
+        text += ", but val leaks and will be replaced"
+    return text

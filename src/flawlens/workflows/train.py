@@ -16,11 +16,11 @@ from flawlens.core.folder_lock import writing_in
 from flawlens.core.model_card import Card, OptionValue, TaskName, check_scale
 from flawlens.core.output_folders import CHECKPOINT, CURVES, HISTORY, MODEL, WEIGHTS
 from flawlens.core.overwrite_guard import foreign_file
-from flawlens.datasets.audit import audit
 from flawlens.datasets.dataset import Dataset, Sample
 from flawlens.datasets.fingerprints import fingerprint, picture_fingerprints
-from flawlens.datasets.formats import class_folders, read_dataset
+from flawlens.datasets.formats import class_folders, read_dataset_leniently
 from flawlens.datasets.problem_log import refuse_fatal, summarise
+from flawlens.datasets.readiness import audit_for_training, is_held_out, training_splits
 from flawlens.datasets.split import train_and_val
 from flawlens.evaluation.by_task import SCORING
 from flawlens.evaluation.metrics import Evaluation
@@ -99,10 +99,10 @@ def train(
     check_scale(mm_per_px)
     conditions = conditions_named(harden)
     reporter = Progress(progress and is_first_process())
-    dataset = read_dataset(data)
+    dataset = read_dataset_leniently(data)
     folder = _run_folder(dataset, out, resume)
     reporter.say("Checking the data")
-    dataset = audit(dataset)
+    dataset = audit_for_training(dataset)
     refuse_fatal(dataset.problems)
 
     from flawlens.models.architectures import network_class, pretrained_warning
@@ -166,16 +166,10 @@ def check_budget(epochs: int | None, minutes: float | None, seed: int | None) ->
 
 
 def _splits(dataset: Dataset, reporter: Progress) -> tuple[list[Sample], list[Sample]]:
-    training, val = train_and_val(dataset)
+    training, val = training_splits(dataset)
     for name, samples in (("training", training), ("validation", val)):
         boxes, clean = sum(len(each.labels) for each in samples), sum(each.is_clean for each in samples)
-        given = set(dataset.splits.get("val", []))
-        held_out = ", held out from all the pictures" if samples is val and not given.issuperset(val) else ""
-        if not boxes and (samples is training or held_out or not samples):  # a given val may be all good parts
-            raise FlawlensError(
-                f"The {len(samples)} {name} pictures of {dataset.root} have no labelled defects. It takes at least "
-                "two pictures of one class, and not copies of each other."
-            )
+        held_out = ", held out from all the pictures" if samples is val and is_held_out(val, dataset) else ""
         reporter.say(f"{name.capitalize()}: {len(samples)} pictures ({clean} clean), {boxes} defects{held_out}")
     counts = Counter(index for sample in training for index in sample.labels.class_id.tolist())
     reporter.say("Classes: " + ", ".join(f"{name} ({counts[index]})" for index, name in enumerate(dataset.classes)))

@@ -115,8 +115,9 @@ def _check_unused(dataset: Dataset, folder: Folder) -> None:
     """Account for every picture. Labelled ones may be left out only by an index or a list, which is a choice."""
     unsplit = dataset.splits.get(UNSPLIT, []) if "train" in dataset.splits else []
     used = {sample.path for samples in dataset.splits.values() if samples is not unsplit for sample in samples}
+    used |= {sample.path for samples in dataset.mislabelled.values() for sample in samples}
     labelled = set() if voc.split_lists(folder) else {sample.path for sample in unsplit if len(sample.labels)}
-    faulty = {Path(problem.path).stem for problem in folder.problems if problem.fatal}
+    faulty = folder.problems.fatal_stems()
     for picture in folder.pictures:
         if picture in used or picture.stem in faulty:
             continue

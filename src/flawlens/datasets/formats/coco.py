@@ -42,6 +42,7 @@ _Segmentation = _RunLengths | list[list[float] | float] | None  # a mask, polygo
 class _Annotation(msgspec.Struct):
     image_id: Id
     category_id: Id
+    id: object = None
     bbox: list[float] | None = None  # left, top, width, height
     segmentation: msgspec.Raw = msgspec.Raw()  # decoded only where it is needed
     attributes: msgspec.Raw = msgspec.Raw()  # CVAT puts a box's rotation here
@@ -146,16 +147,18 @@ def write(dataset: Dataset, folder: Path) -> None:
 
 def _records(index: _Index, path: Path, folder: Folder) -> list[Record]:
     names = {str(category.id): category.name for category in index.categories}
-    annotations: dict[str, list[_Annotation]] = {str(image.id): [] for image in index.images}
+    annotations: dict[str, dict[str, _Annotation]] = {str(image.id): {} for image in index.images}
     if len(annotations) < len(index.images) or len(names) < len(index.categories):
         raise FlawlensError(f"{path} gives two images, or two categories, the same id.")
-    for annotation in index.annotations:
-        if str(annotation.category_id) not in names or str(annotation.image_id) not in annotations:
-            raise FlawlensError(
-                f"{path} has an annotation with image_id {annotation.image_id!r} and category_id "
-                f"{annotation.category_id!r}, but does not list that image or that category."
+    for number, annotation in enumerate(index.annotations, 1):
+        place = f"annotation {number}" + ("" if annotation.id is None else f" (id {annotation.id})")
+        if str(annotation.image_id) in annotations:
+            annotations[str(annotation.image_id)][place] = annotation
+        else:
+            message = (
+                f"{path}, {place}, has the image_id {annotation.image_id!r}, but the file does not list that image."
             )
-        annotations[str(annotation.image_id)].append(annotation)
+            folder.problems.add("unreadable_labels", path, message, fatal=True)
 
     label_studio = path.name == "result.json" or b'"Label Studio"' in bytes(index.info)
     records = []
@@ -169,18 +172,39 @@ def _records(index: _Index, path: Path, folder: Folder) -> list[Record]:
 
 
 def _record(
-    image: _Image, annotations: list[_Annotation], names: dict[str, str], path: Path, folder: Folder, label_studio: bool
+    image: _Image,
+    annotations: dict[str, _Annotation],
+    names: dict[str, str],
+    path: Path,
+    folder: Folder,
+    label_studio: bool,
 ) -> Record:
     upload = find_upload(image.file_name, path, folder) if label_studio else None
     picture = upload or folder.require_picture(path, image.file_name)
     width, height = size = image.width or 0, image.height or 0
-    labels: list[Label] = []
-    ignored: list[Label] = []
-    for annotation in annotations:
+
+    def label_of(annotation: _Annotation) -> Label:
+        if str(annotation.category_id) not in names:
+            raise ValueError(
+                f"it has the category_id {annotation.category_id!r}, but the file does not list that category"
+            )
         box = annotation.box(image)
         # Label Studio shows a rotated photo upright, but turns a polygon's percents into pixels by the stored size.
         if label_studio and annotation.has_polygon() and is_stored_size(picture, size):
             box = np.multiply(box, [height / width, width / height] * 2).tolist()
-        (ignored if annotation.is_ignored() else labels).append((names[str(annotation.category_id)], box))
-    split = folder.split_of_listed(path, picture)
-    return Record(picture, split, labels, path, size, ignored=ignored, drawn_upright=label_studio)
+        return names[str(annotation.category_id)], box
+
+    shapes = folder.problems.read_each(path, annotations, label_of)
+    ignored = {place: label for place, label in shapes.items() if annotations[place].is_ignored()}
+    labels = {place: label for place, label in shapes.items() if place not in ignored}
+    return Record(
+        picture,
+        folder.split_of_listed(path, picture),
+        list(labels.values()),
+        path,
+        size,
+        ignored=list(ignored.values()),
+        drawn_upright=label_studio,
+        places=[*labels, *ignored],
+        incomplete=len(shapes) < len(annotations),
+    )

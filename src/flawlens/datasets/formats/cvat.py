@@ -42,14 +42,22 @@ def read(folder: Folder) -> Dataset | None:
 
 
 def _record(image: Element, path: Path, folder: Folder) -> Record:
-    with reading(f"{path}, at {image.get('name')},"):
-        shapes = [shape for shape in image if shape.tag != "tag" and shape.get("outside") != "1"]
-        labels = join_groups(list(map(_label, shapes)), [int(shape.get("group_id") or 0) or None for shape in shapes])
-        size = parse_number(image.get("width", "0")), parse_number(image.get("height", "0"))
     name, subset = image.get("name", ""), image.get("subset", "")
+    shapes = {
+        f"at {name}, shape {number}": shape
+        for number, shape in enumerate((each for each in image if each.tag != "tag"), 1)
+        if shape.get("outside") != "1"
+    }
+    parts = folder.problems.read_each(path, shapes, lambda each: (_label(each), int(each.get("group_id") or 0) or None))
+    labels = join_groups(parts)
+    with reading(f"{path}, at {name},"):
+        size = parse_number(image.get("width", "0")), parse_number(image.get("height", "0"))
     picture = folder.find_picture(f"{subset}/{name}", path) or folder.require_picture(path, name)
     tags = defect_tags(tag.get("label", "") for tag in image.findall("tag"))
-    return Record(picture, split_named(subset) or folder.split_of_listed(path, picture), labels, path, size, tags=tags)
+    split, incomplete = split_named(subset) or folder.split_of_listed(path, picture), len(parts) < len(shapes)
+    return Record(
+        picture, split, list(labels.values()), path, size, tags=tags, places=list(labels), incomplete=incomplete
+    )
 
 
 def _label(shape: Element) -> Label:

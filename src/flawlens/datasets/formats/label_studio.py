@@ -69,11 +69,11 @@ def read(folder: Folder) -> Dataset | None:
                 tasks = msgspec.json.decode(read_text(path), type=list[_Task], strict=False)
             for number, task in enumerate(tasks, 1):
                 with folder.problems.catching(path), reading(f"{path}, task {number},"):
-                    records += _records(task, path, folder)
+                    records += _records(task, number, path, folder)
     return build_dataset(folder.root, NAME, one_per_picture(records, folder.problems), folder.problems)
 
 
-def _records(task: _Task, path: Path, folder: Folder) -> list[Record]:
+def _records(task: _Task, number: int, path: Path, folder: Folder) -> list[Record]:
     """Empty for a task that nobody has done: its picture is not known to be clean."""
     if not (done := [each for each in task.annotations if not each.was_cancelled]):
         return []
@@ -86,12 +86,24 @@ def _records(task: _Task, path: Path, folder: Folder) -> list[Record]:
     for place, result in enumerate(results):
         regions.setdefault(result.id or (place,), result).value |= result.value
     shapes = [each for each in regions.values() if not _SHAPE_KEYS.isdisjoint(each.value)]
-    labels = [label for each in shapes for label in _labels(each)]
+    by_place = {f"task {number}, region {count}": each for count, each in enumerate(shapes, 1)}
+    by_region = folder.problems.read_each(path, by_place, _labels)
     size = (shapes[0].original_width or 0, shapes[0].original_height or 0) if shapes else None
     choices = (msgspec.convert(each.value.get("choices", []), list[str]) for each in results)
     branches = (msgspec.convert(each.value.get("taxonomy", []), list[list[str]]) for each in results)
     tags = defect_tags([*chain(*choices), *("/".join(branch) for branch in chain(*branches))])
-    return [Record(picture, folder.split_of_listed(path, picture), labels, path, size, normalised=True, tags=tags)]
+    record = Record(
+        picture,
+        folder.split_of_listed(path, picture),
+        list(chain(*by_region.values())),
+        path,
+        size,
+        normalised=True,
+        tags=tags,
+        places=[place for place, labels in by_region.items() for _ in labels],
+        incomplete=len(by_region) < len(shapes),
+    )
+    return [record]
 
 
 def _picture(task: _Task, results: list[_Result], path: Path, folder: Folder) -> Path:

@@ -25,6 +25,10 @@ class _Shape(msgspec.Struct):
     shape_type: str | None = None
     group_id: int | str | None = None
 
+    @property
+    def group(self) -> int | str | None:
+        return None if self.group_id == "" else self.group_id
+
 
 class _File(msgspec.Struct, rename="camel"):
     shapes: list[_Shape] | None = None
@@ -62,9 +66,11 @@ def _record(text: str, path: Path, folder: Folder) -> Record:
         content = msgspec.json.decode(text, type=_File, strict=False)
         if content.shapes is None and content.flags is None:
             raise ValueError("it has no `shapes`")
-        shapes = [shape for shape in content.shapes or [] if shape.label != _BACKGROUND]
-        groups = [None if shape.group_id == "" else shape.group_id for shape in shapes]
-        labels = join_groups(list(map(_label, shapes)), groups)
+    shapes = {
+        f"shape {number}": each for number, each in enumerate(content.shapes or [], 1) if each.label != _BACKGROUND
+    }
+    parts = folder.problems.read_each(path, shapes, lambda each: (_label(each), each.group))
+    labels = join_groups(parts)
     try:
         picture = folder.picture_of(path, content.image_path or "")
     except FlawlensError:
@@ -72,7 +78,16 @@ def _record(text: str, path: Path, folder: Folder) -> Record:
             raise
         picture = path
     size = content.image_width or 0, content.image_height or 0
-    return Record(picture, folder.split_of(picture), labels, path, size, tags=_tags(content.flags or {}))
+    return Record(
+        picture,
+        folder.split_of(picture),
+        list(labels.values()),
+        path,
+        size,
+        tags=_tags(content.flags or {}),
+        places=list(labels),
+        incomplete=len(parts) < len(shapes),
+    )
 
 
 def _tags(flags: dict[str, bool]) -> list[str]:

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -83,10 +84,16 @@ def _record(annotation: Element, path: Path, folder: Folder) -> Record:
     objects = list(annotation.iter("object"))
     if len(annotation.findall(".//bndbox")) > len(annotation.findall(".//part//bndbox")) + len(objects):
         raise ValueError("each <bndbox> must be in an <object> of its own")
-    first = _first_pixel(annotation)
-    labels = [_label(element, first) for element in objects if (element.findtext("deleted") or "").strip() != "1"]
-    split = folder.split_of(picture)
-    return Record(picture, folder.split_of(path) if split == UNSPLIT else split, labels, path, size)
+    shapes = {
+        f"object {number}": element
+        for number, element in enumerate(objects, 1)
+        if (element.findtext("deleted") or "").strip() != "1"
+    }
+    labels = folder.problems.read_each(path, shapes, partial(_label, first_pixel=_first_pixel(annotation)))
+    if (split := folder.split_of(picture)) == UNSPLIT:
+        split = folder.split_of(path)
+    incomplete = len(labels) < len(shapes)
+    return Record(picture, split, list(labels.values()), path, size, places=list(labels), incomplete=incomplete)
 
 
 def _first_pixel(annotation: Element) -> int:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -70,7 +71,6 @@ def _read_index(index: Path, folder: Folder) -> Dataset:
                 records += _records(_pictures_at(place, folder), reader, split)
     if missing:
         raise FlawlensError(f"{index} names pictures that are not there ({'; '.join(missing)}). Correct the paths.")
-    folder.warn_of_unlabelled(records)
     if records and "test" not in map(split_named, settings):  # a test folder that the index forgets is one all the same
         used = {record.picture for record in records}
         tests = [each for each in folder.pictures if each not in used and folder.split_of(each) == "test"]
@@ -136,11 +136,14 @@ def _build(folder: Folder, records: list[Record], names: dict[int, str]) -> Data
     claimed |= {_label_file(picture) for picture in set(folder.pictures) - {record.picture for record in records}}
     if not (orphans := [path for path in folder.with_suffix(".txt") if path not in claimed and has_labels(path)]):
         return dataset
-    homes = {record.source.parent: record.picture.parent for record in records if record.source}
     unlabelled = [record.picture for record in records if not record.source]
-    by_stem, by_home = {nfc(path.stem): path for path in unlabelled}, {path.parent: path for path in unlabelled}
+    by_stem, one_of_each_folder = (
+        {nfc(path.stem): path for path in unlabelled},
+        {path.parent: path for path in unlabelled},
+    )
+    by_home = {on_disk(home): path for path in one_of_each_folder.values() for home in _label_folders(path)}
     for orphan in orphans:
-        if picture := by_stem.get(nfc(orphan.stem)) or by_home.get(homes.get(orphan.parent, orphan.parent)):
+        if picture := by_stem.get(nfc(orphan.stem)) or by_home.get(orphan.parent):
             message = (
                 f"{orphan} has no picture, and {picture} has no label file and would count as clean. Give each "
                 "picture's label file its name and place, or remove those without a picture."
@@ -185,29 +188,38 @@ def _pictures_at(place: Path, folder: Folder) -> list[Path]:
     pictures = []
     for line in read_lines(place):
         if (picture := _locate(line, place.parent, "") or _locate(line, folder.root, "")) is None:
-            raise FlawlensError(f"{place} lists {line}, which is not there. Add it, or remove the line.")
-        pictures.append(picture)
+            message = f"{place} lists {line}, which is not there. Add it, or remove the line."
+            folder.problems.add("missing_picture", place, message, fatal=True)
+        else:
+            pictures.append(picture)
     return pictures
 
 
-def _label_file(picture: Path) -> Path | None:
-    """In the `labels` folder that mirrors `images`, or else beside the picture."""
-    name = picture.stem + ".txt"
-    places = [
-        parent.with_name(labels) / picture.parent.relative_to(parent) / name
+def _label_folders(picture: Path) -> list[Path]:
+    """Where its label file may be: in a `labels` folder that mirrors `images`, or else beside it."""
+    mirrored = [
+        parent.with_name(labels) / picture.parent.relative_to(parent)
         for parent in picture.parents
         if parent.name.lower() in PICTURE_FOLDERS
         for labels in ("labels", "Labels")
     ]
-    return next((path for path in map(on_disk, [*places, picture.with_name(name)]) if path and path.is_file()), None)
+    return [*mirrored, picture.parent]
+
+
+def _label_file(picture: Path) -> Path | None:
+    places = (on_disk(home / f"{picture.stem}.txt") for home in _label_folders(picture))
+    return next((path for path in places if path and path.is_file()), None)
 
 
 def _records(pictures: Iterable[Path], reader: LabelReader, split: str | None = None) -> list[Record]:
-    """A picture whose labels cannot be read gets no record. Without `split`, a picture's folders decide its split."""
+    """Without `split`, a picture's folders decide its split."""
     records = []
     for picture in pictures:
-        source = _label_file(picture)
-        with reader.folder.problems.catching(source or picture):
-            labels = reader.read(source) if source else []
-            records.append(Record(picture, split or reader.folder.split_of(picture), labels, source, normalised=True))
+        record = Record(picture, split or reader.folder.split_of(picture), normalised=True)
+        if source := _label_file(picture):
+            record = replace(record, source=source, incomplete=True)
+            with reader.folder.problems.catching(source):
+                labels, incomplete = reader.read(source)
+                record = replace(record, labels=list(labels.values()), places=list(labels), incomplete=incomplete)
+        records.append(record)
     return records

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
 from flawlens.core.errors import FlawlensError
-from flawlens.core.text_files import read_text, reading
+from flawlens.core.text_files import read_text
 from flawlens.datasets.dataset_builder import Label
 from flawlens.datasets.picture_lookup import Folder, has_labels
 from flawlens.datasets.problem_log import DataError
@@ -28,30 +28,36 @@ class LabelReader:
     def __init__(self, names: dict[int, str], folder: Folder) -> None:
         self.names, self.folder = names, folder
 
-    def read(self, path: Path) -> list[Label]:
-        """The labels in the file `path`, with boxes as fractions of the picture."""
-        labels: list[Label] = []
-        for count, words in _lines(path):
-            with reading(place := f"{path}, line {count},"):
-                class_id, *values = map(parse_number, words)
-                name = self._name(class_id, place)
-                if len(values) % 2:  # the last is a confidence, or a track number
-                    shape = values[:-1]
-                else:
-                    shape = values[:-2] if self._is_tracked(values, words[-1], path) else values
-                if _has_visibilities(values) or (_seems_key_points(values) and self._is_key_point_set):
-                    raise ValueError(
-                        "it seems to hold key points, which would pass for a polygon. Export the labels as boxes, "
-                        "or, if it is a polygon, start it at another corner"
-                    )
-                labels.append((name, _box(shape)))
-        return labels
+    def read(self, path: Path) -> tuple[dict[str, Label], bool]:
+        """The labels in the file `path`, by their lines, and whether any line was bad. Each bad line is logged.
 
-    def _name(self, class_id: float, place: str) -> str:
+        Boxes are fractions of the picture.
+        """
+        lines = {f"line {count}": words for count, words in _lines(path)}
+        labels = self.folder.problems.read_each(path, lines, partial(self._label, path))
+        return labels, len(labels) < len(lines)
+
+    def _label(self, path: Path, words: list[str]) -> Label:
+        class_id, *values = map(parse_number, words)
+        name = self._name(class_id)
+        if len(values) % 2:  # the last is a confidence, or a track number
+            shape = values[:-1]
+        elif self._is_tracked(values, words[-1], path):
+            shape = values[:-2]
+        else:
+            shape = values
+        if _has_visibilities(values) or (_seems_key_points(values) and self._is_key_point_set):
+            raise ValueError(
+                "it seems to hold key points, which would pass for a polygon. Export the labels as boxes, "
+                "or, if it is a polygon, start it at another corner"
+            )
+        return name, _box(shape)
+
+    def _name(self, class_id: float) -> str:
         if class_id not in self.names:
             raise DataError(
                 "unknown_class",
-                f"{place} cannot be used: class {class_id:g} has no name; the names cover {min(self.names)} to "
+                f"class {class_id:g} has no name; the names cover {min(self.names)} to "
                 f"{max(self.names)}. Add the missing names to the class list, in order. If the labels count from 1, "
                 "put a spare name first.",
             )
