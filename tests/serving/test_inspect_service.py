@@ -1,3 +1,5 @@
+import base64
+import io
 import json
 import os
 import signal
@@ -10,19 +12,22 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
+import cv2
 import httpx
 import numpy as np
 import pytest
 import uvicorn
-from PIL import Image
+from PIL import ExifTags, Image
+from playwright.sync_api import expect
 
 import flawlens
+from flawlens.core.boxes import iou
 from flawlens.core.cpu_threads import cores
 from flawlens.datasets.synthetic import draw_plate
 from flawlens.inspection.inspector import Inspector, Settings
 from flawlens.media.image_ops import encode_jpeg
 from flawlens.serving.inspect_service import Limits, Service
-from tests.support import run_flawlens, save, write
+from tests.support import assert_fits_phones, run_flawlens, save, write
 
 RULES = "rules:\n  - {class: scratches, severity: 4, action: Regrind}\n"
 
@@ -233,6 +238,73 @@ def test_the_page_loads_nothing_from_elsewhere_and_inspects(client, page, plate)
     page.click("button")
     assert '"class": "scratches"' in page.locator("pre:visible").inner_text()
     assert asked == [f"{client.base_url}/docs", f"{client.base_url}/inspect"]
+
+
+def post_from(page, path):
+    page.set_input_files("[type=file]", path)
+    page.click("button")
+    page.wait_for_selector("pre")
+
+
+def test_the_page_tells_a_defect_a_pass_and_an_unassessed_photo_apart(client, page, plate, photos, tmp_path):
+    blurred = cv2.GaussianBlur(draw_plate(["scratches"], 1).pixels, (0, 0), 3)
+    cases = [
+        (plate, "fail", "Regrind", 2),
+        (photos / "more" / "sound.PNG", "pass", "no findings", 1),
+        (save(tmp_path / "black.png", 0 * draw_plate([], 2).pixels), "check", "The picture is black", 1),
+        (save(tmp_path / "blurred.png", blurred), "check", "doubtful", 2),
+        (write(tmp_path / "a&amp;b.jpg", ""), "check", "a&amp;b.jpg: The file is empty.", 0),
+        (write(tmp_path / "large.jpg", "x" * 10**6), "check", "--max-upload-mb", 0),
+    ]
+    page.goto(str(client.base_url))
+    looks = set()
+    for path, kind, words, pictures in cases:
+        post_from(page, path)
+        looks.add(page.locator(f".verdict.{kind}").evaluate("box => getComputedStyle(box).background"))
+        expect(page.locator("#result")).to_contain_text(words)
+        assert page.locator("#result img").count() == pictures
+        assert ("Regrind" in page.inner_text("#result")) == (kind == "fail")
+        assert_fits_phones(page)
+    assert len(looks) == 3
+
+
+@pytest.mark.parametrize("name", ["turned.jpg", "turned.tif"])
+def test_the_page_shows_a_picture_upright_with_the_box_on_its_defect(client, page, tmp_path, name):
+    drawn = draw_plate(["scratches"], 1, columns=2)
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.fromarray(np.rot90(drawn.pixels)).save(tmp_path / name, exif=exif)
+    page.goto(str(client.base_url))
+    post_from(page, tmp_path / name)
+    expect(page.locator(".whole img")).to_have_js_property("naturalWidth", 400)
+    jpeg = base64.b64decode(page.get_attribute(".whole img", "src").partition(",")[2])
+    assert np.abs(np.array(Image.open(io.BytesIO(jpeg)), float) - drawn.pixels).mean() < 4
+    whole, box = (page.locator(each).first.bounding_box() for each in (".whole", ".whole .outline"))
+    corner = np.array([box["x"] - whole["x"], box["y"] - whole["y"]])
+    shown = np.hstack([corner, corner + np.array([box["width"], box["height"]])]) * 400 / whole["width"]
+    assert iou(shown, np.array(drawn.labels[0][1], float)) > 0.5
+
+
+def test_the_page_shows_only_the_answer_to_the_last_request(client, page, plate, photos):
+    sound, held = photos / "more" / "sound.PNG", []
+    page.goto(str(client.base_url))
+    post_from(page, sound)
+    expect(page.locator(".verdict.pass")).to_be_visible()
+    page.route("**/inspect", lambda route: held.append(route), times=1)
+    page.click("button")
+    expect(page.locator("#result")).to_have_text("Inspecting…sound.PNG")
+    expect(page.locator("pre")).to_be_hidden()
+    post_from(page, plate)
+    expect(page.locator(".verdict.fail")).to_be_visible()
+    late = client.post("/inspect", content=sound.read_bytes(), headers={"Prefer": "preview"})
+    held[0].fulfill(body=late.content)
+    page.evaluate("fetch('health')")  # by its answer, the late one has arrived
+    expect(page.locator(".verdict.fail")).to_be_visible()
+    page.set_input_files("[type=file]", sound)
+    expect(page.locator("#result")).to_be_empty()
+    page.route("**/inspect", lambda route: route.abort())
+    page.click("button")
+    expect(page.locator(".verdict.check")).to_contain_text("no answer")
 
 
 def test_schemathesis_finds_no_server_error_and_no_answer_against_the_description(client, tmp_path):

@@ -25,6 +25,7 @@ from flawlens.inspection.sightings import Outcome
 from flawlens.media.decoding import LARGEST_FILE, MOST_PIXELS, header, may_have_pages
 from flawlens.media.image_ops import one_thread_each
 from flawlens.reporting.html_rendering import templates
+from flawlens.reporting.upload_preview import preview_html
 from flawlens.serving.auth import authorise
 from flawlens.serving.openapi import HEALTH, INSPECT, PARAMETERS, Health, Refusal, openapi_description
 from flawlens.serving.request_batcher import RequestBatcher
@@ -96,13 +97,16 @@ class Service:
                 pages = partial(self._pages, path, name)
                 photos = await asyncio.to_thread(pages) if may_have_pages(path) else pages()
                 outcomes = await _unless_disconnected(request, self._batcher.inspect(photos))
+                inspection = self._inspector.conclude(outcomes, asset or None)
+                extra: dict[str, str | None] = {}
+                if request.headers.get("prefer") == "preview":
+                    extra["preview"] = await self._batcher.run(partial(preview_html, inspection, photos))
         finally:
             self._in_hand -= 1
-        inspection = self._inspector.conclude(outcomes, asset or None)
+        status = HTTPStatus.OK
         if not any(entry.width for entry in inspection.inputs):
-            unread = msgspec.to_builtins(inspection) | {"detail": inspection.inputs[0].reason}
-            return _as_json(unread, HTTPStatus.UNPROCESSABLE_ENTITY)
-        return _as_json(inspection)
+            status, extra["detail"] = HTTPStatus.UNPROCESSABLE_ENTITY, inspection.inputs[0].reason
+        return _as_json(msgspec.structs.asdict(inspection) | extra, status)
 
     def _pages(self, path: Path, name: str) -> list[Photo]:
         """The upload's pages. Their headers say whether they are within the pixel limit, before any is decoded."""

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
@@ -39,6 +39,10 @@ class RequestBatcher:
             self._start_batches()
             outcomes.append(await job.outcome)
         return outcomes
+
+    async def run(self, work: Callable[[], str]) -> str:
+        """The result of other `work` that decodes a picture. It runs on the same threads, which bounds the memory."""
+        return await asyncio.wrap_future(self._threads.submit(work))
 
     def _start_batches(self) -> None:
         if self._idle:
