@@ -22,14 +22,21 @@ class Thumbnail(NamedTuple):
     window: Box  # the part of the picture that it shows
     side: int  # its long side in pixels, at most
 
+    @property
+    def scale(self) -> float:
+        """Its pixels to one pixel of the picture, at most 1."""
+        left, top, right, bottom = self.window
+        return min(1, self.side / max(right - left, bottom - top))
+
 
 def thumbnails_of(digest: str, sighting: Sighting, width: int, height: int) -> tuple[Thumbnail, Thumbnail]:
     """The overview and the crop of a `sighting`, in a picture of `width` x `height` whose file has this `digest`."""
 
     def thumbnail(window: Box, side: int) -> Thumbnail:
-        key = ascii((digest, sighting.path.rpartition("/")[2], sighting.time, window, side)).encode()
+        key = ascii((digest, sighting.path.rpartition("/")[2], time, window, side)).encode()
         return Thumbnail(f"{hashlib.sha256(key).hexdigest()[:20]}.jpg", window, side)
 
+    time = 0 if sighting.time == 0 else sighting.time  # the stored names of first frames were made from 0, not 0.0
     crop = crop_window(sighting.box, width, height)
     return thumbnail((0, 0, width, height), OVERVIEW_SIDE), thumbnail(crop, CROP_SIDE)
 

@@ -119,7 +119,7 @@ class VideoFile:
                 continue
             if failures:
                 self.fault, failures = self.fault or f"The video is damaged after {seconds:.1f} s.", 0
-            before, seconds = seconds, max(0, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
+            before, seconds = seconds, max(0.0, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
             if count and seconds <= before:  # a raw stream has no timestamps, and those of joined files start again
                 seconds = before + 1 / rate
             count += 1
@@ -129,6 +129,14 @@ class VideoFile:
         if not count:
             raise UnreadablePictureError(self.path, _opencv_fault() or _no_frames(container))
         self.fault = _missing_time(capture, container, seconds, steps) or self.fault
+
+
+def frame_at(path: Path, time: float) -> Pixels:
+    """The first frame of the video `path` from `time` seconds on. All frames before it are decoded too."""
+    for frame in VideoFile(path):
+        if round(frame.time, 3) >= time:
+            return frame.pixels
+    raise UnreadablePictureError(path, f"The video ends before {time:.1f} s.")
 
 
 def _no_frames(container: Container) -> str:
