@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from urllib.parse import urlsplit
@@ -14,8 +15,8 @@ import pytest
 import flawlens
 from flawlens.core.errors import FlawlensError
 from flawlens.core.folder_lock import writing_in
-from flawlens.core.output_folders import read_inspection, read_review
-from flawlens.inspection.review.actions import Reject
+from flawlens.core.output_folders import read_inspection
+from flawlens.core.schemas.review import Reject
 from flawlens.serving.review_server import ReviewServer
 from flawlens.workflows import review as reviewing
 from tests.support import drawn_plates, read_csv, run_flawlens, write_yolo
@@ -62,7 +63,8 @@ def ask(url, path="", action=None):
 
 
 def decide(url, out, action, **more):
-    return ask(url, f"decide/{read_inspection(out).id}", {"action": action, "path": "bad/part.png"} | more)
+    actions = [{"action": action, "path": "bad/part.png"} | more]
+    return ask(url, "sync", {"inspection": read_inspection(out).id, "length": 0, "actions": actions})
 
 
 def test_a_second_inspection_is_refused_and_a_kill_frees_the_folder(parts, tmp_path):
@@ -84,12 +86,12 @@ def test_a_refused_inspection_leaves_no_pass_for_its_caller_to_read(parts, tmp_p
 
 
 def test_a_decision_does_not_bring_back_a_pass_that_was_withdrawn_meanwhile(parts, out, monkeypatch):
-    def act_while_an_inspection_is_refused(*given, act=reviewing.record_action):
+    def act_while_an_inspection_is_refused(*given, act=reviewing.entry_for):
         with pytest.raises(FlawlensError, match=BUSY):
             flawlens.inspect(parts, "steel", out)
-        act(*given)
+        return act(*given)
 
-    monkeypatch.setattr(reviewing, "record_action", act_while_an_inspection_is_refused)
+    monkeypatch.setattr(reviewing, "entry_for", act_while_an_inspection_is_refused)
     reviewing.decide(out, read_inspection(out).id, Reject("bad/part.png", "F-001"))
     assert (read_inspection(out).findings[0].review, read_inspection(out).verdict) == ("rejected", "check")
 
@@ -129,7 +131,7 @@ def test_a_second_review_is_refused_and_a_kill_frees_the_folder(out):
             ReviewServer(out)
         assert decide(line.split()[-1], out, "reject", finding="F-001")[0] == 200
     with serving(out) as url:
-        assert 'data-review="rejected"' in ask(url)[1] and ask(url, "photo/0")[0] == 200
+        assert 'data-review="rejected"' in ask(url)[1] and ask(url, f"photo/{read_inspection(out).id}/0")[0] == 200
     assert list(out.glob(".*")) == []
 
 
@@ -137,9 +139,22 @@ def test_an_open_review_lets_an_inspection_run_but_saves_nothing_meanwhile(parts
     with serving(out) as url:
         with writing_in(out):
             status, text = decide(url, out, "reject", finding="F-001")
-        assert (status, BUSY in text, read_review(out).pictures) == (400, True, [])
+        assert (status, BUSY in text, (out / "review.jsonl").exists()) == (409, True, False)
         flawlens.inspect(parts, "steel", out, asset="Łopata 2")
         assert "Łopata 2" in ask(url)[1]
+
+
+def test_an_inspection_waits_while_an_open_review_writes_its_files(parts, out):
+    def write_slowly():
+        with writing_in(out):
+            started.set()
+            time.sleep(1)
+
+    started = threading.Event()
+    with serving(out), ThreadPoolExecutor(1) as pool:
+        pool.submit(write_slowly)
+        started.wait(60)
+        assert flawlens.inspect(parts / "good", "steel", out).verdict == "pass"
 
 
 def test_a_port_that_is_taken_is_refused_and_frees_the_folder(parts, out, tmp_path):
@@ -152,8 +167,10 @@ def test_a_port_that_is_taken_is_refused_and_frees_the_folder(parts, out, tmp_pa
 def test_a_table_that_is_open_costs_a_review_only_that_file(out, held_open):
     with serving(out) as url:
         with held_open(out / "findings.csv"):
-            status, text = decide(url, out, "reject", finding="F-001")
-        assert (status, json.loads(text)["out_of_date"]) == (200, ["findings.csv"])
+            assert decide(url, out, "reject", finding="F-001")[0] == 200
+            ask(url)
+        files = json.loads(ask(url, "sync", {"inspection": read_inspection(out).id, "length": 1})[1])["files"]
+        assert files["outOfDate"] and files["fault"].startswith("findings.csv.")
         assert read_inspection(out).findings[0].review == "rejected"
         assert 'data-review="rejected"' in (out / "report.html").read_text("utf-8")
         ask(url)

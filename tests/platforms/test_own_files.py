@@ -101,7 +101,7 @@ def test_its_own_map_and_report_go_when_they_would_contradict_the_findings(parts
 def test_the_old_report_and_its_pictures_stay_until_the_new_one_is_complete(parts, tmp_path, monkeypatch):
     flawlens.inspect(parts / "bad", "steel", out := tmp_path / "out")
     before = contents(out / "report_files") | {out / "report.html": (out / "report.html").read_bytes()}
-    monkeypatch.setattr(Report, "_values", lambda *_, **__: {})  # the page fails half way
+    monkeypatch.setattr(Report, "values", lambda *_, **__: {})  # the page fails half way
     with pytest.raises(Exception, match="undefined"):
         flawlens.inspect(parts / "good", "steel", out)
     assert len(before) > 2 and before.items() <= contents(out).items()

@@ -13,7 +13,7 @@ import flawlens
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import filling
 from flawlens.core.output_folders import read_inspection
-from flawlens.inspection.review.actions import Draw
+from flawlens.core.schemas.review import Draw
 from flawlens.workflows.explain import _map_file
 from flawlens.workflows.review import decide
 from tests.support import ROOT, read_csv, run_flawlens, write

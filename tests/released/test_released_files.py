@@ -12,7 +12,10 @@ from urllib.parse import urlsplit
 import pytest
 
 import flawlens
+from flawlens.core.output_folders import read_inspection
+from flawlens.core.schemas.review import Redo, Undo
 from flawlens.runtime.engines.select import engine_name
+from flawlens.workflows.review import ReviewSession
 from tests.support import read_csv
 
 HERE = Path(__file__).parent
@@ -122,12 +125,25 @@ def test_a_stored_merge_can_be_undone_and_the_other_decisions_stay(stored):
     before = {row["id"]: row for row in read_csv(stored / "reviewed" / "findings.csv")}
     [merged] = [name for name, row in before.items() if row["merged_into"] == "R-007"]
     with reviewing(stored / "reviewed") as send:
-        send("POST", f"decide/{results['id']}", json.dumps({"action": "undo", "path": "merged.jpg", "finding": merged}))
+        reset = {"action": "reset", "path": "merged.jpg", "finding": merged}
+        send("POST", "sync", json.dumps({"inspection": results["id"], "length": 0, "actions": [reset]}))
+        send("GET", "")  # which writes the files
     after = {row["id"]: row for row in read_csv(stored / "reviewed" / "findings.csv")}
     assert after[merged]["review"] == ""
     assert [after["R-007"][edge] for edge in ("left", "top", "right", "bottom")] == ["5", "5", "25", "25"]
     others = {name: row for name, row in before.items() if row["path"] != "merged.jpg"}
     assert only_released_keys(after, others) == others
+
+
+def test_a_stored_review_is_kept_and_all_of_it_can_be_undone_and_redone(stored):
+    old, session = (stored / "reviewed" / "review.json").read_bytes(), ReviewSession(stored / "reviewed")
+    before, ids = session.results.whole(), list(session.results.review.entries)
+    assert not session.save(before.id, list(map(Undo, reversed(ids))))
+    undone = ReviewSession(stored / "reviewed").results.whole()
+    assert undone.findings == read_inspection(stored / "results").findings
+    assert not session.save(before.id, list(map(Redo, ids)))
+    assert ReviewSession(stored / "reviewed").results.whole() == before
+    assert (stored / "reviewed" / "review.json").read_bytes() == old
 
 
 def test_every_kind_of_decision_passes_to_a_new_inspection(stored):

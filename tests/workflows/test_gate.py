@@ -15,14 +15,14 @@ from hypothesis import strategies as st
 import flawlens
 from flawlens.core.errors import FlawlensError
 from flawlens.core.output_folders import read_inspection
+from flawlens.core.schemas.review import Reject, Reset, Undo
 from flawlens.datasets.synthetic import draw_plate
 from flawlens.inspection.inspector import Inspector, Settings
-from flawlens.inspection.review.actions import Reject, Undo
 from flawlens.media.image_ops import encode_jpeg
 from flawlens.runtime.model_file import with_card
 from flawlens.serving.inspect_service import Limits, Service
 from flawlens.workflows.load import find_model
-from flawlens.workflows.review import decide, open_review
+from flawlens.workflows.review import ReviewSession, decide
 from tests.support import CLASSES, read_csv, run_flawlens, write
 
 DAMAGE = {
@@ -122,7 +122,8 @@ def test_a_score_is_the_highest_confidence_also_below_the_threshold(photos, tmp_
 def test_the_verdict_follows_the_review(photos, tmp_path):
     inspection = flawlens.inspect(photos, "steel", tmp_path)
     [finding] = inspection.findings
-    for action, verdict in (Reject("scratched.png", finding.id), "pass"), (Undo("scratched.png", finding.id), "fail"):
+    reject = Reject("scratched.png", finding.id)
+    for action, verdict in (reject, "pass"), (Undo(reject.id), "fail"):
         decide(tmp_path, inspection.id, action)
         assert stored(tmp_path)["verdict"] == verdict
 
@@ -146,7 +147,8 @@ def test_a_run_that_fails_leaves_no_earlier_pass(photos, tmp_path, options, prel
     before = flawlens.inspect(photos / "more", "steel", out := tmp_path / "out")
     done = run_flawlens("inspect", photos, "--model", "steel", *options, "--out", out, prelude=prelude)
     assert (before.verdict, done.returncode, stored(out)["verdict"]) == ("pass", 2, "check")
-    assert open_review(out).inputs == before.inputs and stored(out)["verdict"] == "check"
+    ReviewSession(out).write_files()
+    assert read_inspection(out).inputs == before.inputs and stored(out)["verdict"] == "check"
     assert "did not finish" in (out / "report.html").read_text("utf-8")
 
 
@@ -182,7 +184,7 @@ def test_a_model_is_blind_beyond_half_of_its_defective_pictures(photos, tmp_path
     assert [each.status for each in inspection.inputs] == ["findings", status]
     rejected = decide(tmp_path, inspection.id, Reject("scratched.png", "F-001"))
     assert [each.status for each in rejected.inputs] == [status, status]
-    assert decide(tmp_path, inspection.id, Undo("scratched.png", "F-001")).inputs[0].status == "findings"
+    assert decide(tmp_path, inspection.id, Reset("scratched.png", "F-001")).inputs[0].status == "findings"
 
 
 def test_a_card_without_that_count_goes_by_its_defects_until_it_is_scored_again(photos, drawn_data, tmp_path):

@@ -1,13 +1,19 @@
+import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
 import flawlens
 from flawlens.core.errors import FlawlensError
 from flawlens.core.output_folders import read_inspection
+from flawlens.core.review.log import ReviewLog
+from flawlens.core.schemas.review import Comment, Confirm, Draw, Finish, Merge, Reject, Relabel, Reset, Resize, Undo
+from flawlens.datasets.formats import read_dataset
 from flawlens.datasets.synthetic import draw_plate
-from flawlens.inspection.review.actions import Comment, Confirm, Draw, Finish, Merge, Reject, Relabel, Resize, Undo
-from flawlens.workflows.review import decide, open_review
+from flawlens.workflows.review import ReviewSession, decide
+from tests.scenes import write_video
 from tests.support import save, write
 
 
@@ -58,7 +64,7 @@ def test_no_decision_is_lost_to_any_later_inspection(out, flight, tmp_path):
     moved = shutil.move(flight, tmp_path / "moved")
     again = flawlens.inspect(moved, "steel", out, threshold=0.4)
     assert (reviewed(again), len(again.findings)) == (everything, 5)
-    assert reviewed(open_review(out)) == everything
+    assert reviewed(ReviewSession(out).results.whole()) == everything
 
 
 def test_a_rejection_does_not_pass_to_another_photo_of_the_same_name(out, flight):
@@ -73,7 +79,7 @@ def test_rejecting_what_another_was_merged_into_brings_that_one_back(out):
     do(out, Reject, "A/1.png", "scratches")
     assert finding(out, "A/1.png", "patches").stands
     do(out, Draw, "A/2.png", "dent", box=(10, 10, 30, 30))
-    assert do(out, Undo, "A/2.png", "dent").inputs[1].status == "clear"
+    assert do(out, Reset, "A/2.png", "dent").inputs[1].status == "clear"
 
 
 def test_a_rejection_stays_with_the_finding_that_it_was_made_on(out, flight):
@@ -93,15 +99,15 @@ def test_a_rejection_stays_with_the_finding_that_it_was_made_on(out, flight):
     )
 
 
-def test_undoing_a_merge_restores_the_other_box_and_deleting_the_review_restores_all(out):
+def test_resetting_a_merged_finding_restores_the_other_box_and_deleting_the_review_restores_all(out):
     before = read_inspection(out)
     box = (scratch := finding(out, "A/1.png", "scratches")).sightings[0].box
     do(out, Merge, "A/1.png", "patches", into=scratch.id)
-    do(out, Undo, "A/1.png", "patches")
+    do(out, Reset, "A/1.png", "patches")
     assert finding(out, "A/1.png", "scratches").sightings[0].box == box
     do(out, Reject, "B/1.png", "scratches")
-    (out / "review.json").unlink()
-    assert open_review(out) == before
+    (out / "review.jsonl").unlink()
+    assert ReviewSession(out).results.whole() == before
 
 
 def test_a_photo_that_was_replaced_is_neither_trained_on_nor_compared(out, flight, tmp_path):
@@ -117,6 +123,116 @@ def test_a_damaged_review_is_never_overwritten(out, flight):
     with pytest.raises(FlawlensError, match=r"review\.json"):
         flawlens.inspect(flight, "steel", out)
     assert (out / "review.json").read_text().endswith("[")
+
+
+def test_a_torn_last_line_loses_nothing_else_and_the_log_only_grows(out):
+    do(out, Confirm, "B/1.png", "scratches")
+    first = (log := out / "review.jsonl").read_bytes()
+    do(out, Comment, "B/1.png", "scratches", text="très profond")
+    both = log.read_bytes()
+    assert both.startswith(first)
+    for end in range(len(first) - 1, len(both) - 1, 3):
+        for filling in b"", b"\0" * 900:  # a power cut may leave zeros
+            log.write_bytes(both[:end] + filling)
+            assert len(ReviewLog(out).review.entries) == 1
+    assert reviewed(do(out, Reject, "B/2.png", "inclusion")) == [
+        ("inclusion", "rejected", None),
+        ("scratches", "confirmed", None),
+    ]
+    assert log.read_bytes().startswith(first) and len(list(map(json.loads, log.read_bytes().splitlines()))) == 3
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"confirm"', '"conf', "Line 2 of"),
+        ('"format":2', '"format":3', "newer"),
+        ('"of":"', '"of":"x', "cannot be read"),
+    ],
+)
+def test_a_log_that_is_damaged_elsewhere_is_refused_and_kept(out, flight, old, new, message):
+    decide(out, read_inspection(out).id, confirm := Confirm("B/1.png", finding(out, "B/1.png", "scratches").id))
+    decide(out, read_inspection(out).id, Undo(confirm.id))
+    damaged = write(out / "review.jsonl", (out / "review.jsonl").read_text().replace(old, new)).read_bytes()
+    for work in lambda: flawlens.inspect(flight, "steel", out), lambda: ReviewSession(out):
+        with pytest.raises(FlawlensError, match=message):
+            work()
+    assert (out / "review.jsonl").read_bytes() == damaged
+
+
+def test_writers_that_retry_never_collide(out):
+    def draw_ten(row):
+        session, waiting = ReviewSession(out), [Draw("A/2.png", "dent", (x, row, x + 5, row + 5)) for x in range(10)]
+        while waiting:
+            with suppress(FlawlensError):  # another has the lock
+                assert not session.save(session.results.inspection.id, waiting[:2])  # so most are sent twice
+                waiting.pop(0)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(draw_ten, range(3)))
+    drawn = [each for each in ReviewSession(out).results.whole().findings if each.class_name == "dent"]
+    assert len({each.id for each in drawn}) == len({each.sightings[0].box for each in drawn}) == len(drawn) == 30
+
+
+def test_a_decision_writes_no_file_again_but_leaves_no_pass_and_misleads_no_command(flight, tmp_path):
+    inspection = flawlens.inspect(flight / "A" / "2.png", "steel", out := tmp_path / "good")
+    shutil.copytree(out, tmp_path / "earlier")
+    files = {path: path.stat().st_ino for path in out.glob("*.*")}
+    session = ReviewSession(out)
+    session.save(inspection.id, [Draw("2.png", "dent", (10, 10, 30, 30)), Finish("2.png")])
+    assert {path: path.stat().st_ino for path in files} == files
+    assert (inspection.verdict, read_inspection(out).verdict) == ("pass", "check")
+    assert "flawlens review" in (out / "OUT-OF-DATE.txt").read_text()
+    assert len(read_dataset(out).splits["all"][0].labels) == 1
+    assert [each.change for each in flawlens.compare(tmp_path / "earlier", out, out=tmp_path / "c").defects] == ["new"]
+
+    with pytest.raises(FlawlensError):  # a failed inspection's mark outlasts the review's
+        flawlens.inspect(flight, "missing", out)
+    session.write_files()
+    assert (read_inspection(out).verdict, read_inspection(out).outdated_by) == ("check", "inspect")
+
+
+def test_removing_a_comment_does_not_hand_its_finding_to_a_drawn_box(out, flight):
+    scratch = finding(out, "B/1.png", "scratches")
+    do(out, Comment, "B/1.png", "scratches", text="deep")
+    do(out, Draw, "B/1.png", "scratches", box=scratch.sightings[0].box)
+    flawlens.inspect(flight, "steel", out, threshold=0.4, report=False)
+    after = do(out, Comment, "B/1.png", "scratches", text="", was="deep")
+    assert [each.review for each in after.findings if each.sightings[0].path == "B/1.png"] == [None, "confirmed"]
+
+
+def test_each_copy_of_a_photo_keeps_its_own_decisions_after_a_move(out, flight, tmp_path):
+    shutil.copy(flight / "B" / "2.png", flight / "A" / "2.png")
+    flawlens.inspect(flight, "steel", out, threshold=0.4, report=False)
+    do(out, Reject, "B/2.png", "inclusion")
+    moved = flawlens.inspect(shutil.move(flight, tmp_path / "moved"), "steel", out, threshold=0.4, report=False)
+    assert [each.status for each in moved.inputs] == ["findings", "findings", "findings", "clear"]
+
+
+def test_finished_photos_outside_the_inspection_are_named_in_the_data_set(out, flight):
+    do(out, Finish, "A/2.png")
+    do(out, Confirm, "B/1.png", "scratches")
+    do(out, Finish, "B/1.png")
+    flawlens.inspect(flight / "B", "steel", out, report=False)
+    assert "that the last inspection lacks: 1" in read_dataset(out).problems[0].message
+
+
+def test_a_refused_input_is_not_conclusive_and_no_decision_changes_its_status(flight, tmp_path):
+    save(flight / "black.png", draw_plate([], 1).pixels * 0)
+    write(flight / "empty.png", "")
+    flawlens.inspect([flight / "black.png", flight / "empty.png"], "steel", out := tmp_path / "out", report=False)
+    stored = json.loads((out / "findings.json").read_text())["inputs"]
+    assert [(each["conclusive"], each["has_fault"]) for each in stored] == [(False, True)] * 2
+    assert do(out, Draw, "black.png", "dent", box=(1, 1, 9, 9)).count("not_assessable") == 2
+
+
+def test_undoing_a_resize_in_a_video_gives_the_report_back(tmp_path):
+    write_video(tmp_path / "clip.mp4", [draw_plate(["inclusion"], 2).pixels] * 3)
+    inspection = flawlens.inspect(tmp_path / "clip.mp4", "steel", out := tmp_path / "out")
+    before = (out / "report.html").read_bytes()
+    decide(out, inspection.id, resize := Resize("clip.mp4", "F-001", (1, 1, 9, 9)))
+    decide(out, inspection.id, Undo(resize.id))
+    assert (out / "report.html").read_bytes() == before
 
 
 def test_a_reviewed_folder_trains_a_model(drawn_data, tmp_path):

@@ -11,16 +11,17 @@ def review(
     browser: Annotated[bool, typer.Option(help="Open the page, when run from a terminal.")] = True,
 ) -> None:
     """Confirm, reject and correct findings in a browser, and draw those that were missed."""
+    import signal
     import threading
     import webbrowser
 
     from flawlens.serving.review_server import ReviewServer
 
-    with ReviewServer(results, port) as server:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C, so that the files are written
+    sys.setswitchinterval(0.0005)  # seconds. Else a save waits 5 ms after each system call while the report is written
+    with ReviewServer(results, port) as server, suppress(KeyboardInterrupt):
         print(f"Review: {server.url}", flush=True)
         print("Each decision is saved at once. Press Ctrl-C when you are done.", file=sys.stderr)
         if browser and sys.stdout.isatty():
             threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
-        with suppress(KeyboardInterrupt):
-            server.serve_forever()
-        server.writing.acquire()  # lets a decision that is being written finish
+        server.serve_forever()

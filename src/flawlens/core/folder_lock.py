@@ -15,13 +15,16 @@ LOCK = ".flawlens-lock"
 
 
 @contextmanager
-def writing_in(out: PathLike, names: Iterable[PathLike] = ()) -> Iterator[Path]:
-    """Yield the folder, which no other command writes in meanwhile. `names` are the files that are to be written."""
+def writing_in(out: PathLike, names: Iterable[PathLike] = (), wait: float = 0) -> Iterator[Path]:
+    """Yield the folder, which no other command writes in meanwhile. `names` are the files that are to be written.
+
+    If another command is still writing after `wait` seconds, this one is refused.
+    """
     new = [each for each in (Path(out), *Path(out).parents) if not os.path.lexists(each)]
     folder = make_folder(out)
     busy = f"Another Flawlens command is writing in {folder}. Wait until it ends, or write to another folder."
     try:
-        with holding(folder / LOCK, busy):
+        with holding(folder / LOCK, busy, wait):
             refuse_foreign(folder / name for name in names)
             yield folder
     except FlawlensError:
@@ -32,11 +35,11 @@ def writing_in(out: PathLike, names: Iterable[PathLike] = ()) -> Iterator[Path]:
 
 
 @contextmanager
-def holding(path: Path, refusal: str) -> Iterator[None]:
-    """Hold the lock file `path`, or refuse at once with this message."""
+def holding(path: Path, refusal: str, wait: float = 0) -> Iterator[None]:
+    """Hold the lock file `path`, or raise FlawlensError with this `refusal` after `wait` seconds."""
     try:
         # Any user may take over the file that a kill has left.
-        (lock := FileLock(path, mode=0o666, thread_local=False)).acquire(blocking=False)
+        (lock := FileLock(path, mode=0o666, thread_local=False)).acquire(timeout=wait)
     except Timeout:
         raise FlawlensError(refusal) from None
     try:

@@ -15,15 +15,17 @@ OPENING_BYTES = 1024
 
 _BOM = rb"\xef\xbb\xbf"
 _FORMAT = rb'\s*"format":\s*\d+,\s*'
+_VERDICT = rb'(\s*"verdict":\s*"\w+",)?(\s*"outdated_by":\s*[\w"]+,)?'
 # Each pattern must also match what earlier releases wrote. A table to which the user has added a column does not match.
 OPENINGS = {
-    "findings.json": rb'\{(\s*"verdict":\s*"\w+",)?' + _FORMAT + rb'"id":\s*"[^"]*",\s*"created":\s*"[^"]*",\s*"asset"',
+    "findings.json": rb"\{" + _VERDICT + _FORMAT + rb'"id":\s*"[^"]*",\s*"created":\s*"[^"]*",\s*"asset"',
     "findings.csv": _BOM + rb"id,class,confidence,doubtful,[a-z_,]+,merged_into,comment(,other_classes)?\r?\n",
     "inputs.csv": _BOM + rb"path,status,reason,findings,[a-z_,]+,fully_reviewed(,score)?\r?\n",
     "findings.geojson": (
         rb'\{\s*"type": "FeatureCollection",\s*"features": \['
         rb'(\]\n\}\n\Z|.*"properties": \{\s*"id": "[^"]*",\s*"class": [^\n]*\s*"confidence": [^\n]*\s*"doubtful")'
     ),
+    "OUT-OF-DATE.txt": rb"Flawlens: the review has decisions",
     "comparison.json": rb"\{" + _FORMAT + rb'"inspections":',
     "comparison.csv": _BOM + rb"class,change,length_ratio,[a-z_,]+,last_finding,reason\r?\n",
     "evaluation.json": rb"\{" + _FORMAT + rb'"split":.*"map50":',

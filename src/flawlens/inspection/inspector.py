@@ -131,6 +131,7 @@ class Inspector:
             height=pixels.shape[0],
             score=result.score,
             conclusive=result.quality.conclusive,
+            has_fault=bool(result.quality.fault),
             gaps=list(result.quality.gaps),
             page=photo.page + 1,
             digest=digest,

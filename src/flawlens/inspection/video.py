@@ -59,6 +59,7 @@ class VideoInspection:
             height=frame.pixels.shape[0],
             score=self._score,
             conclusive=quality.conclusive,
+            has_fault=bool(quality.fault),
             digest=self.digest,
             frames=self._quality.frames,
             dropped_frames=self._source.dropped,

@@ -6,6 +6,7 @@ from flawlens.core.output_folders import FINDINGS, PICTURES, REPORT, write_inspe
 from flawlens.core.overwrite_guard import foreign_file, refuse_foreign, remove_own, warning_if_kept
 from flawlens.core.schemas.findings import Inspection
 from flawlens.reporting.csv_geojson import write_findings, write_geojson, write_inputs
+from flawlens.reporting.out_of_date import mark_up_to_date
 from flawlens.reporting.thumbnail_folder import Gallery
 
 FINDINGS_TABLE, INPUTS_TABLE, GEOJSON = "findings.csv", "inputs.csv", "findings.geojson"
@@ -28,6 +29,13 @@ def write_results(inspection: Inspection, folder: Path, *, report: bool) -> None
     findings.json comes first. Any other file that cannot be replaced is named in a warning, and is skipped.
     """
     write_inspection(inspection, folder)
+    if not write_tables_and_report(inspection, folder, report=report):
+        mark_up_to_date(folder)
+
+
+def write_tables_and_report(inspection: Inspection, folder: Path, *, report: bool) -> list[str]:
+    """Write the files that follow findings.json, as `write_results`. Returns the names of those that were skipped."""
+    started = (folder / FINDINGS).stat().st_mtime_ns
     write_findings(inspection, folder / FINDINGS_TABLE)
     write_inputs(inspection, folder / INPUTS_TABLE)
     with warning_if_kept():
@@ -43,10 +51,5 @@ def write_results(inspection: Inspection, folder: Path, *, report: bool) -> None
         else:
             remove_own(folder / REPORT)
             Gallery(folder).prune(())
-
-
-def out_of_date(folder: Path) -> list[str]:
-    """The names of the files in `folder` that the last `write_results` with a report could not replace."""
-    written = (folder / FINDINGS).stat().st_mtime_ns
     paths = folder / FINDINGS_TABLE, folder / INPUTS_TABLE, folder / REPORT
-    return [path.name for path in paths if path.lstat().st_mtime_ns < written]
+    return [path.name for path in paths if path.exists() and path.lstat().st_mtime_ns < started]

@@ -49,7 +49,7 @@ class Quality(NamedTuple):
     fault: Status | None = None  # `partial` or `not_assessable`
     reason: str | None = None
     gaps: Sequence[Box] = ()  # the tiles that make it partial
-    conclusive: bool = True  # False: it has no fault and its findings are valid, but having none does not make it clear
+    conclusive: bool = True  # False: even without a fault, having no findings does not make it clear
 
     def status(self, has_findings: bool) -> Status:
         """The status that it has with findings, or without."""
@@ -62,7 +62,7 @@ class Quality(NamedTuple):
     def with_remark(self, remark: str, *, conclusive: bool = True) -> "Quality":
         """With one more sentence in its reason. Unless that is `conclusive`, it can no longer be clear."""
         reason = f"{self.reason} {remark}" if self.reason else remark
-        return self._replace(reason=reason, conclusive=bool(self.fault) or (self.conclusive and conclusive))
+        return self._replace(reason=reason, conclusive=self.conclusive and conclusive)
 
     def with_model(self, card: Card) -> "Quality":
         """As it is for the model with this `card`: a blind model cannot show that a picture is clear."""

@@ -2,26 +2,25 @@
 
 import os
 import secrets
-import threading
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import msgspec
 
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike
-from flawlens.core.output_folders import PICTURES
-from flawlens.inspection.review.actions import Action
-from flawlens.media.file_digest import read_input
-from flawlens.media.image_ops import encode_jpeg, rescale
-from flawlens.reporting.inspection_files import out_of_date
-from flawlens.reporting.inspection_report import Report
-from flawlens.workflows.review import decide, open_review, sole_review
+from flawlens.core.output_folders import PICTURES, THUMBNAIL_NAME
+from flawlens.core.schemas.review import Action
+from flawlens.reporting.out_of_date import is_out_of_date
+from flawlens.reporting.review_page import ReviewPage
+from flawlens.serving.review_file_writer import FileWriter
+from flawlens.workflows.review import ReviewSession, sole_review
 
-MAX_REQUEST_BYTES = 100_000
-MAX_PHOTO_SIDE = 12_000  # pixels that a browser is sent
+MAX_REQUEST_BYTES = 10_000_000
+HTML = "text/html; charset=utf-8"
+WRONG_ADDRESS = "Open the address that `flawlens review` printed."
 HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "frame-ancestors 'none'",
@@ -32,18 +31,28 @@ HEADERS = {
 }
 
 
+class SyncRequest(msgspec.Struct):
+    """What a page sends after each key, and once a second."""
+
+    inspection: str  # the id of the one that it shows
+    length: int  # of the log, when it last heard
+    actions: list[Action] = []  # that it has not heard are saved
+
+
 class ReviewServer(ThreadingHTTPServer):
     """Serves the folder `results` on loopback, at `port` or any free one. It holds the review lock until closed."""
 
     allow_reuse_address = os.name != "nt"  # on Windows it would let two servers share a port
+    request_queue_size = 64  # a page asks for many thumbnails at once, and its actions must not be turned away
 
     def __init__(self, results: PathLike, port: int = 0) -> None:
-        self.folder = Path(results)
         self.prefix = f"/{secrets.token_urlsafe(24)}/"
-        self.writing = threading.Lock()
         with ExitStack() as self._held:
             self._held.enter_context(sole_review(results))
-            self.inspection = open_review(results)
+            self.session = ReviewSession(results)
+            self.page = ReviewPage(self.session.results, self.session.folder)
+            self.writer = FileWriter(self.session)
+            self._held.callback(self.writer.close)
             try:
                 super().__init__(("127.0.0.1", port), _Handler)
             except OSError as error:
@@ -59,6 +68,38 @@ class ReviewServer(ThreadingHTTPServer):
         """The page's address, with its secret."""
         return f"http://127.0.0.1:{self.server_port}{self.prefix}"
 
+    @contextmanager
+    def current_page(self) -> Iterator[ReviewPage]:
+        """The page for what the folder holds now. No action is saved during the block."""
+        with self.session.mutex:
+            self.session.refresh()
+            if self.page.results is not self.session.results:
+                self.page = ReviewPage(self.session.results, self.session.folder)
+            yield self.page
+
+    def has_input(self, inspection_id: str, place: str) -> bool:
+        """Whether the page shows the inspection of this id, and `place` is the index of one of its inputs."""
+        inspection = self.page.results.inspection
+        return inspection_id == inspection.id and place.isdecimal() and int(place) < len(inspection.inputs)
+
+    def sync(self, request: SyncRequest) -> dict[str, object]:
+        """Save the actions of a `request`, and answer with all that has changed since its page last heard."""
+        refusals = {}
+        if request.actions:
+            refusals = self.session.save(request.inspection, request.actions)
+            self.writer.write_after_pause()
+        with self.current_page() as page:
+            changes = self.session.changes_since(request.inspection, request.length)
+            if changes is None:
+                return {"refusals": refusals, "reload": True}
+            return {
+                "refusals": refusals,
+                "drawn": page.drawn_ids(action.id for action in request.actions),
+                "inputs": page.changed_inputs(changes),
+                "history": page.history(),
+                "files": {"outOfDate": is_out_of_date(self.session.folder), "fault": self.writer.fault},
+            }
+
 
 class _Handler(BaseHTTPRequestHandler):
     server: ReviewServer
@@ -68,38 +109,39 @@ class _Handler(BaseHTTPRequestHandler):
         server = self.server
         match self._route():
             case [""]:
-                with server.writing:
-                    server.inspection = open_review(server.folder)
-                self._send(Report(server.inspection, server.folder).review_page().encode(), "text/html; charset=utf-8")
-            case [folder, name] if folder == PICTURES and name.removesuffix(".jpg").isalnum():
-                self._send((server.folder / PICTURES / name).read_bytes(), "image/jpeg")
-            case ["photo", place] if place.isdecimal() and int(place) < len(server.inspection.inputs):
-                pixels = read_input(server.inspection, server.inspection.inputs[int(place)])
-                scale = min(1, MAX_PHOTO_SIDE / max(pixels.shape))
-                self._send(encode_jpeg(rescale(pixels, scale), quality=95), "image/jpeg")
+                server.writer.write_now()
+                with server.current_page() as page:
+                    html = page.html()
+                self._send(html.encode(), HTML)
+            case ["verdict"]:
+                with server.current_page() as page:
+                    html = page.verdict()
+                self._send(html.encode(), HTML)
+            case [folder, name] if folder == PICTURES and THUMBNAIL_NAME.fullmatch(name):
+                self._send(server.page.thumbnail(name), "image/jpeg")
+            case ["photo", inspection_id, place] if server.has_input(inspection_id, place):
+                self._send(server.page.photo(int(place)), "image/jpeg")
             case _:
-                self._refuse(HTTPStatus.NOT_FOUND, "Open the address that `flawlens review` printed.")
+                self._refuse(HTTPStatus.NOT_FOUND, WRONG_ADDRESS)
 
     def do_POST(self) -> None:
         length = self.headers.get("Content-Length", "")
         match self._route():
-            case ["decide", inspection_id] if length.isdecimal() and int(length) <= MAX_REQUEST_BYTES:
-                action: Action = msgspec.json.decode(self.rfile.read(int(length)), type=Action)
-                with self.server.writing:
-                    inspection = self.server.inspection = decide(self.server.folder, inspection_id, action)
-                    stale = out_of_date(self.server.folder)
-                changes = Report(inspection, self.server.folder).changes(action.path) | {"out_of_date": stale}
-                self._send(msgspec.json.encode(changes), "application/json")
+            case ["sync"] if length.isdecimal() and int(length) <= MAX_REQUEST_BYTES:
+                request = msgspec.json.decode(self.rfile.read(int(length)), type=SyncRequest)
+                self._send(msgspec.json.encode(self.server.sync(request)), "application/json")
             case _:
-                self._refuse(HTTPStatus.NOT_FOUND, "Open the address that `flawlens review` printed.")
+                self._refuse(HTTPStatus.NOT_FOUND, WRONG_ADDRESS)
 
     def handle_one_request(self) -> None:
         try:
             super().handle_one_request()
         except ConnectionError:  # the browser has moved on
             pass
-        except (FlawlensError, OSError, msgspec.DecodeError) as error:
+        except msgspec.DecodeError as error:
             self._refuse(HTTPStatus.BAD_REQUEST, str(error))
+        except (FlawlensError, OSError) as error:  # the page tries again
+            self._refuse(HTTPStatus.CONFLICT, str(error))
 
     def _route(self) -> list[str] | None:
         """The parts of the path after the secret. Another site's page fails on its Host, its Origin or the secret."""

@@ -5,9 +5,9 @@ from pathlib import Path
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, common_folder, path_in, printable
 from flawlens.core.folder_lock import writing_in
-from flawlens.core.output_folders import read_inspection
 from flawlens.core.schemas.comparison import Compared, Comparison
 from flawlens.inspection.association.defect_history import follow_defects
+from flawlens.inspection.review.apply import read_reviewed
 from flawlens.reporting.comparison_report import COMPARISON_FILES, write_comparison
 
 
@@ -24,7 +24,7 @@ def compare(*results: PathLike, out: PathLike = "flawlens-comparison") -> Compar
     if len(results) < 2:
         raise FlawlensError("Name two or more folders that `flawlens inspect` wrote, the oldest first.")
     places = [Path(each).resolve() for each in results]
-    inspections = [read_inspection(Path(each)) for each in results]
+    inspections = [read_reviewed(Path(each)) for each in results]
     common = common_folder(place.parent for place in places)
     compared = [
         Compared(printable(path_in(common, place)), each.created, each.model.name)

@@ -14,11 +14,12 @@ from flawlens.core.cpu_threads import cores, limited_to
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike, path_in, printable
 from flawlens.core.folder_lock import writing_in
-from flawlens.core.output_folders import FINDINGS, read_review, withdraw_verdict
+from flawlens.core.output_folders import FINDINGS, REVIEW_LOCK, withdraw_verdict
+from flawlens.core.review.log import ReviewLog
 from flawlens.core.schemas.findings import Inspection
 from flawlens.inspection.inspector import Inspector, Settings
 from flawlens.inspection.read_photos import Photo, photos_in
-from flawlens.inspection.review.apply import with_review
+from flawlens.inspection.review.apply import ReviewedResults
 from flawlens.inspection.sightings import Outcome
 from flawlens.media.find_inputs import find_inputs
 from flawlens.media.image_ops import DEPTH_SETTING, one_thread_each
@@ -30,6 +31,8 @@ from flawlens.workflows.executors.resume_journal import Journal, keeping_journal
 from flawlens.workflows.executors.threads import Save, inspect_on_threads, inspect_video
 from flawlens.workflows.load import load
 from flawlens.workflows.optional_dependencies import require_extra
+
+REVIEW_WAIT_SECONDS = 15  # for an open review, which may just be writing its files
 
 Executor = Callable[[Sequence[Photo], Save], Generator[list[Outcome], None, None]]  # the outcomes, in order
 
@@ -99,7 +102,7 @@ def inspect(
         if paths and not any(map(is_video, paths)):  # too few photos to fill the cores share them out by tiles
             inspector.model.workers = math.ceil(cores() / len(paths))
     folder, reporter = Path(out), Progress(progress)
-    read_review(folder)  # if it is damaged, that is said before the work is done
+    ReviewLog(folder)  # if it is damaged, that is said before the work is done
     gallery = Gallery(folder) if report else None
     executor: Executor = partial(inspect_on_threads, inspector)
     if cluster is not None:
@@ -121,8 +124,8 @@ def inspect(
             names = ((path, printable(path_in(root, path).as_posix())) for path in paths)
             outcomes = _inspect_files(names, inspector, executor, gallery, journal, reporter)
         inspection = inspector.conclude(outcomes, asset, "" if live else printable(root), other_files)
-        if (review := read_review(folder)).pictures:
-            inspection = with_review(inspection, review)
+        if (review := ReviewLog(folder).review).done:
+            inspection = ReviewedResults(inspection, review).whole()
         write_results(inspection, folder, report=report)
     return inspection
 
@@ -130,8 +133,9 @@ def inspect(
 @contextmanager
 def _writing_results(folder: Path, report: bool) -> Iterator[None]:
     """As the folder's only writer. Another may have written a pass since this run began, so that is withdrawn too."""
+    wait = REVIEW_WAIT_SECONDS if (folder / REVIEW_LOCK).exists() else 0
     try:
-        with writing_in(folder, [FINDINGS]):
+        with writing_in(folder, [FINDINGS], wait):
             withdraw_verdict(folder)
             refuse_foreign_results(folder, report=report)
             yield

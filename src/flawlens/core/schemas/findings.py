@@ -17,6 +17,7 @@ Status = Literal["findings", "clear", "partial", "not_assessable"]
 Box = tuple[int, int, int, int]  # left, top, right, bottom, in pixels of the upright picture
 Verdict = Literal["confirmed", "rejected", "merged"]  # an inspector's, on a finding
 GateVerdict = Literal["pass", "fail", "check"]
+OutdatedBy = Literal["inspect", "review"]
 
 
 Severity = Annotated[int, msgspec.Meta(ge=1, le=5)]  # 5 is the worst
@@ -27,9 +28,9 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
     """It covers lengths from the minimum, up to but without the maximum."""
 
     classes: str | list[str] | None = msgspec.field(name="class", default=None)  # None is every class
-    min_mm: Length = 0
+    min_mm: Length = 0.0
     max_mm: Length | None = None
-    min_px: Length = 0
+    min_px: Length = 0.0
     max_px: Length | None = None
     severity: Severity
     action: str | None = None
@@ -75,7 +76,8 @@ class Input(msgspec.Struct, frozen=True):
     width: int | None = None
     height: int | None = None
     score: float | None = None  # the highest confidence of anything in it, also below the threshold; None if unread
-    conclusive: bool = True  # False: its findings are valid, but having none does not make it clear
+    conclusive: bool = True  # False: having no findings does not make it clear
+    has_fault: bool = False  # it is partial or not assessable whatever is found in it
     gaps: list[Box] = []  # the tiles that make a photo partial
     taken: str | None = None  # ISO 8601
     position: Position | None = None
@@ -86,7 +88,13 @@ class Input(msgspec.Struct, frozen=True):
     seconds: float | None = None
     page: int = 1  # of a TIFF. After the first, the path ends in # and this
     digest: str = ""  # of the file's content
-    fully_reviewed: bool = False
+    fully_reviewed: bool = False  # a reviewer has searched it. A finding in it with no verdict came later
+
+    def __post_init__(self) -> None:
+        """With the other fields left out, as also in the first release's files, the status says if it has a fault."""
+        if self.has_fault or (self.conclusive and self.status in ("partial", "not_assessable")):
+            msgspec.structs.force_setattr(self, "has_fault", True)
+            msgspec.structs.force_setattr(self, "conclusive", False)
 
     @property
     def assessed(self) -> bool:
@@ -136,7 +144,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     review: Verdict | None = None
     merged_into: str | None = None
     comment: str | None = None
-    decision: int | None = None  # its number in review.json
+    decision: int | None = None  # its number in review.jsonl
     proposed: Proposal | None = None  # None if there is no decision, or if only the inspector saw it
 
     @property
@@ -190,6 +198,7 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
     """The content of findings.json: the `verdict`, each input with its status, and the `findings`, the worst first."""
 
     verdict: GateVerdict | None = None  # None only until `judged` has set it
+    outdated_by: OutdatedBy | None = None  # the command that set the verdict to `check`, and has not written its own
     format: int = FINDINGS_FORMAT
     id: str  # of this run
     created: str  # ISO 8601
@@ -200,7 +209,7 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
     fail_on: str | None = None  # the gate that `verdict` is for; None is as `any`
     roi: str | None = None
     other_files: int  # in the folders, and passed over because they are known to hold no pictures
-    decisions_elsewhere: int = 0  # in review.json, on pictures that are not among these
+    decisions_elsewhere: int = 0  # in review.jsonl, on pictures that are not among these
     inputs: list[Input]
     findings: list[Finding]
 
@@ -222,6 +231,12 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
         """Whether every input was wholly assessed."""
         return not self.unassessed
 
+    @property
+    def questions(self) -> list[Finding]:
+        """The findings that a later inspection has suggested on fully reviewed photos, and that have no verdict."""
+        finished = {entry.path for entry in self.inputs if entry.fully_reviewed}
+        return [each for each in self.findings if not each.review and each.sightings[0].path in finished]
+
     def failing(self, gate: str | int) -> list[Finding]:
         """The findings that fail a gate: `any`, or a severity. One without a severity fails every gate."""
         least = parse_gate(gate, self.rules is not None)
@@ -230,7 +245,7 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def outdated(self) -> bool:
         """Whether a later run has begun in its folder, and has not ended. That run set the verdict to `check`."""
-        return self.verdict == "check" and self.judged().verdict != "check"
+        return self.outdated_by == "inspect"
 
     def judged(self) -> Self:
         """A copy with the verdict that follows from its findings and statuses."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from flawlens.core.errors import FlawlensError
 from flawlens.core.files import PathLike
-from flawlens.core.output_folders import FINDINGS, REVIEW
+from flawlens.core.output_folders import FINDINGS, REVIEW_FORMAT_1, REVIEW_LOG
 from flawlens.datasets.dataset import Dataset
 from flawlens.datasets.formats import class_folders, coco, cvat, label_studio, labelme, reviewed_results, voc, yolo
 from flawlens.datasets.naming_conventions import UNSPLIT, nfc
@@ -57,7 +57,8 @@ def read_dataset_leniently(data: PathLike) -> Dataset:
     path = Path(os.path.abspath(data))  # noqa: PTH100  (resolve() would leave the folder of a linked index)
     if not path.exists():
         raise FlawlensError(f"There is no file or folder {data}.")
-    if (path / REVIEW).is_file() or ((path / FINDINGS).is_file() and not any(map(is_picture, walk(path)))):
+    reviewed = (path / REVIEW_LOG).is_file() or (path / REVIEW_FORMAT_1).is_file()
+    if reviewed or ((path / FINDINGS).is_file() and not any(map(is_picture, walk(path)))):
         return reviewed_results.read(path)
     folder, label_format, dataset = _read_index(path) if path.is_file() else _read_folder(path)
     _check_other_labels(dataset, folder, label_format.suffix)

@@ -1,1 +1,1 @@
-"""A person's review of the findings."""
+"""A review together with one inspection: from actions on its findings to the log, and from the log to its findings."""

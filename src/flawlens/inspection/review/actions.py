@@ -1,165 +1,111 @@
-"""What a reviewer can do, and how each action changes the review."""
+"""From an action on the findings that a reviewer sees to its entry in the log. A wrong action is refused here."""
 
-from typing import Annotated
+from datetime import datetime
+from itertools import count
 
-import msgspec
-import numpy as np
 from msgspec.structs import replace
 
-from flawlens.core.boxes import enclose
 from flawlens.core.errors import FlawlensError
-from flawlens.core.schemas.findings import Box, Finding, Input, Inspection
-from flawlens.core.schemas.review import Decision, LabelledBox, PictureReview, Review
-from flawlens.inspection.measure import whole_pixels
-
-ClassName = Annotated[str, msgspec.Meta(max_length=200, pattern=r"\S")]
-
-
-class _Action(msgspec.Struct, frozen=True, tag=str.lower, tag_field="action"):
-    path: str  # of the input. A `finding` below is an id, such as F-001, and a `box` is in pixels
-
-
-class Confirm(_Action, frozen=True):
-    """The finding is a real defect."""
-
-    finding: str
-
-
-class Reject(_Action, frozen=True):
-    """The finding is no defect."""
-
-    finding: str
+from flawlens.core.review.history import Review, full_path
+from flawlens.core.schemas.findings import Box, Finding, Input
+from flawlens.core.schemas.review import (
+    Action,
+    Comment,
+    Draw,
+    Edit,
+    Finish,
+    LabelledBox,
+    LogEntry,
+    Merge,
+    Redo,
+    Relabel,
+    Resize,
+    Subject,
+    Undo,
+)
+from flawlens.inspection.review.apply import ReviewedResults, reviewer_id
 
 
-class Undo(_Action, frozen=True):
-    """Back to what the model said, but for the comment. A drawn finding is removed."""
+def entry_for(action: Action, results: ReviewedResults) -> LogEntry:
+    """The log entry for an `action` of a reviewer who sees these `results`. Raises FlawlensError to refuse it."""
+    review, inspection = results.review, results.inspection
+    saved = datetime.now().astimezone().isoformat(timespec="seconds")
+    if isinstance(action, Undo | Redo):
+        return replace(review.target_of(action), action=action, saved=saved, inspection=inspection.id, subjects=[])
+    if action.path not in results.places:
+        raise FlawlensError(f"{action.path} is not in this inspection.")
+    entry, findings, picture = results.of_input(action.path)
+    named = [_finding(name, findings, review, entry) for name in _names_in(action)]
+    _check(action, entry, findings, named)
+    if isinstance(action, Finish) and action.finished and not inspection.file_of(entry).is_file():
+        raise FlawlensError("The photo is no longer there, so it cannot have been searched.")
 
-    finding: str
-
-
-class Relabel(_Action, frozen=True):
-    """Give the finding the class `name`."""
-
-    finding: str
-    name: ClassName
-
-
-class Resize(_Action, frozen=True):
-    """Give the finding another `box`."""
-
-    finding: str
-    box: Box
-
-
-class Merge(_Action, frozen=True):
-    """The finding is a part of the finding `into`, whose box grows to hold both."""
-
-    finding: str
-    into: str
-
-
-class Comment(_Action, frozen=True):
-    """Set the comment of the finding. An empty `text` removes it."""
-
-    finding: str
-    text: Annotated[str, msgspec.Meta(max_length=10_000)]
+    numbers = count(review.last_decision + 1)
+    subjects = [_subject(finding, finding.decision or next(numbers)) for finding in named]
+    if isinstance(action, Draw):
+        subjects = [Subject(decision=(number := next(numbers)), finding=reviewer_id(number))]
+    return LogEntry(
+        action=_tidied(action, entry, named, results),
+        saved=saved,
+        inspection=inspection.id,
+        picture=picture.number if picture else review.last_picture + 1,
+        file=full_path(inspection, entry),
+        digest=entry.digest,
+        subjects=subjects,
+    )
 
 
-class Draw(_Action, frozen=True):
-    """Add a defect of the class `name` that the model missed."""
-
-    name: ClassName
-    box: Box
-
-
-class Finish(_Action, frozen=True):
-    """Mark the photo as fully reviewed, or take that back."""
-
-    finished: bool = True
+def _names_in(action: Edit) -> list[str]:
+    if isinstance(action, Draw | Finish):
+        return []
+    return [action.finding, action.into] if isinstance(action, Merge) else [action.finding]
 
 
-Action = Confirm | Reject | Undo | Relabel | Resize | Merge | Comment | Draw | Finish
+def _finding(name: str, findings: list[Finding], review: Review, entry: Input) -> Finding:
+    """The page names a finding that it has drawn by the id of that action, until it has learnt the finding's own."""
+    drawn = [each.finding for each in review.entries[name].subjects] if name in review.entries else []
+    for finding in findings:
+        if finding.id == name or finding.id in drawn:
+            return finding
+    raise FlawlensError(f"{entry.path} has no such finding any more.")
 
 
-def record_action(action: Action, inspection: Inspection, entry: Input, picture: PictureReview, review: Review) -> None:
-    """Record an `action` on the input `entry` of an `inspection` in `picture`, that input's part of the `review`."""
-    findings = {each.id: each for each in inspection.findings if each.sightings[0].path == entry.path}
-
-    def decision_on(name: str) -> Decision:
-        if name not in findings:
-            raise FlawlensError(f"{name} is not a finding of {entry.path}.")
-        return _decision_on(findings[name], picture, review)
-
+def _check(action: Edit, entry: Input, findings: list[Finding], named: list[Finding]) -> None:
     if isinstance(action, Draw | Finish) and (entry.frames or not entry.width):
         raise FlawlensError("That can be done only on a photo that could be read.")
-    if isinstance(action, Finish):
-        if action.finished and (open_ones := [name for name, each in findings.items() if not each.review]):
-            raise FlawlensError(f"Confirm or reject {open_ones[0]} first.")
-        picture.finished = action.finished
-    elif isinstance(action, Draw):
-        mark = LabelledBox(action.name.strip(), _clipped(action.box, entry))
-        picture.decisions.append(Decision(number=review.next_number(), proposed=None, mark=mark, verdict="confirmed"))
-    elif isinstance(action, Comment):
-        decision_on(action.finding).comment = action.text.strip() or None
-    elif isinstance(action, Merge):
-        _merge(decision_on(action.finding), decision_on(action.into), picture)
-    else:
-        _set_verdict(action, decision_on(action.finding), picture, entry)
-
-
-def _decision_on(finding: Finding, picture: PictureReview, review: Review) -> Decision:
-    for decision in picture.decisions:
-        if decision.number == finding.decision:
-            return decision
-    mark, time = LabelledBox(finding.class_name, finding.sightings[0].box), finding.sightings[0].time
-    picture.decisions.append(Decision(number=review.next_number(), proposed=mark, mark=mark, time=time))
-    return picture.decisions[-1]
-
-
-def _set_verdict(
-    action: Confirm | Reject | Undo | Relabel | Resize, decision: Decision, picture: PictureReview, entry: Input
-) -> None:
-    """Correcting a finding confirms it."""
-    was_merged = decision.verdict == "merged"
-    _unmerge(decision, picture)
-    decision.verdict = "rejected" if isinstance(action, Reject) else "confirmed"
-    if isinstance(action, Relabel):
-        decision.mark = replace(decision.mark, class_name=action.name.strip())
-    elif isinstance(action, Resize):
-        decision.mark = replace(decision.mark, box=_clipped(action.box, entry))
-    elif isinstance(action, Undo) and (decision.proposed or not was_merged):
-        decision.verdict, decision.mark = None, decision.proposed or decision.mark
-        if not (decision.proposed and decision.comment):
-            picture.decisions.remove(decision)
-    if decision.verdict != "confirmed":  # what was merged into it must not vanish with it
-        for other in picture.decisions:
-            if other.merged_into == decision.number:
-                other.verdict = None if other.proposed else "confirmed"
-                other.merged_into = None
-
-
-def _unmerge(part: Decision, picture: PictureReview) -> None:
-    """What `part` was merged into gets its earlier box back, unless it has been resized since."""
-    whole = next((each for each in picture.decisions if each.number == part.merged_into), None)
-    if whole and part.other_was and whole.mark.box == _around(part.mark.box, part.other_was):
-        whole.mark = replace(whole.mark, box=part.other_was)
-    part.merged_into = None
-
-
-def _merge(part: Decision, whole: Decision, picture: PictureReview) -> None:
-    if part is whole or whole.verdict == "merged":
+    if isinstance(action, Finish) and action.finished and (undecided := [each for each in findings if not each.review]):
+        raise FlawlensError(f"Confirm or reject {undecided[0].id} first.")
+    if isinstance(action, Merge) and (named[0] is named[1] or named[1].review == "merged"):
         raise FlawlensError("Choose another finding of this picture to merge it into, one that is not merged itself.")
-    if part.time == whole.time:  # boxes of two frames cannot be added up
-        part.other_was = whole.mark.box
-        whole.mark = replace(whole.mark, box=_around(part.mark.box, whole.mark.box))
-    whole.verdict = "confirmed"
-    for each in picture.decisions:
-        if each is part or each.merged_into == part.number:
-            each.verdict, each.merged_into = "merged", whole.number
 
 
-def _around(*boxes: Box) -> Box:
-    return whole_pixels(enclose(np.array(boxes)).tolist())
+def _subject(finding: Finding, number: int) -> Subject:
+    seen = finding.sightings[0]
+    if finding.decision is None:
+        proposed: LabelledBox | None = LabelledBox(finding.class_name, seen.box)
+    else:
+        proposed = LabelledBox(finding.proposed.class_name, finding.proposed.box) if finding.proposed else None
+    return Subject(decision=number, finding=finding.id, proposed=proposed, time=seen.time, verdict=finding.review)
+
+
+def _tidied(action: Edit, entry: Input, named: list[Finding], results: ReviewedResults) -> Edit:
+    if isinstance(action, Draw | Resize):
+        action = replace(action, box=_clipped(action.box, entry))
+    if isinstance(action, Draw | Relabel):
+        action = replace(action, name=_known_spelling(action.name, results.classes()))
+    if isinstance(action, Comment):
+        present, text = named[0].comment or "", action.text.strip()
+        unseen = present if present not in (action.was.strip(), text) else ""  # from another tab
+        action = replace(action, text=" / ".join(filter(None, [unseen, text])))
+    return action
+
+
+def _known_spelling(name: str, classes: list[str]) -> str:
+    """The one of `classes` that differs from `name` only in its capitals and spaces, or else `name`."""
+    if name in classes:
+        return name
+    name = " ".join(name.split())
+    return next((each for each in classes if " ".join(each.split()).casefold() == name.casefold()), name)
 
 
 def _clipped(box: Box, entry: Input) -> Box:

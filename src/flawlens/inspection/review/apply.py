@@ -2,15 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from pathlib import PurePath
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from flawlens.core.boxes import iou
 from flawlens.core.matching import greedy_match
+from flawlens.core.output_folders import read_inspection
+from flawlens.core.review.decisions import Decision, PictureReview
+from flawlens.core.review.history import PictureKey, Review, picture_key
+from flawlens.core.review.log import ReviewLog
 from flawlens.core.schemas.findings import Finding, Input, Inspection, Proposal, Sighting
-from flawlens.core.schemas.review import Decision, PictureReview, Review
+from flawlens.core.schemas.review import Draw, LabelledBox, LogEntry, Relabel
 from flawlens.inspection.measure import measure
 from flawlens.inspection.rules import grade
 from flawlens.runtime.status import Quality
@@ -19,49 +24,88 @@ DECISION_IOU = 0.5  # for a decision to pass to a finding of a new inspection
 REJECTION_IOU = 0.7  # stricter, since a rejection that lands on another defect would hide it
 
 
-def reviews_of(inspection: Inspection, review: Review) -> dict[str, PictureReview]:
-    """The part of the `review` for each input of the `inspection`, by path. A file's name and content identify it."""
-    known = defaultdict(list)
-    for picture in review.pictures:
-        known[PurePath(picture.path).name, picture.digest].append(picture)
-    found, places = {}, {place_of(inspection, entry) for entry in inspection.inputs}
-    for entry in inspection.inputs:
-        same, place = known.get((PurePath(entry.path).name, entry.digest), []), place_of(inspection, entry)
-        here = [each for each in same if each.path == place]
-        moved = [each for each in same if each.path not in places]
-        if here or moved:
-            found[entry.path] = (here or moved)[0]
-    return found
+class ReviewedInput(NamedTuple):
+    """An input and its findings, with the decisions of its `picture`."""
+
+    entry: Input
+    findings: list[Finding]
+    picture: PictureReview | None
 
 
-def place_of(inspection: Inspection, entry: Input) -> str:
-    """The full path of the input `entry` of an `inspection`, as review.json stores it."""
-    return f"{inspection.root}/{entry.path}"
+class ReviewedResults:
+    """An `inspection` with the decisions of a `review`, in place of any that it had. It follows later actions."""
 
+    def __init__(self, inspection: Inspection, review: Review) -> None:
+        self.inspection, self.review = inspection, review
+        self.places = {entry.path: place for place, entry in enumerate(inspection.inputs)}
+        self._found: dict[str, list[Finding]] = defaultdict(list)
+        for finding in inspection.findings:
+            if finding.proposed or finding.decision is None:
+                self._found[finding.sightings[0].path].append(_as_proposed(finding, inspection))
+        self._keys = {entry.path: picture_key(entry.path, entry.digest) for entry in inspection.inputs}
+        self._copies: dict[PictureKey, list[Input]] = defaultdict(list)
+        for entry in inspection.inputs:
+            self._copies[self._keys[entry.path]].append(entry)
+        self._cache: dict[PictureKey, tuple[list[PictureReview], dict[str, ReviewedInput]]] = {}
 
-def with_review(inspection: Inspection, review: Review) -> Inspection:
-    """The `inspection` with the decisions of this `review`, in place of any that it had."""
-    by_path: dict[str, list[Finding]] = defaultdict(list)
-    for finding in inspection.findings:
-        if finding.proposed or finding.decision is None:
-            by_path[finding.sightings[0].path].append(_as_proposed(finding, inspection))
-    inputs, findings, pictures = [], [], reviews_of(inspection, review)
-    for entry in inspection.inputs:
-        own = by_path.get(entry.path, [])
-        if picture := pictures.get(entry.path):
-            own = _decided(own, picture, entry, inspection)
-        finished = bool(picture and picture.finished)
-        entry = replace(entry, fully_reviewed=finished and all(each.review for each in own))
-        if entry.status in ("findings", "clear") or not entry.conclusive:
-            has_findings = any(each.stands for each in own)
+    def of_input(self, path: str) -> ReviewedInput:
+        """The input at `path` as it is now."""
+        return self._of_copies(self._keys[path])[path]
+
+    def touched_by(self, entry: LogEntry) -> dict[str, ReviewedInput]:
+        """The inputs that a log `entry` may change, as they are now, by path: its picture, and any copies of it."""
+        return self._of_copies(picture_key(entry.file, entry.digest))
+
+    def classes(self) -> list[str]:
+        """The model's classes, then the reviewer's own in the order of their first use."""
+        own = (each.action.name for each in self.review.done if isinstance(each.action, Draw | Relabel))
+        return list(dict.fromkeys([*self.inspection.model.thresholds, *own]))
+
+    def whole(self) -> Inspection:
+        """The whole inspection as it is now, with its verdict."""
+        inputs = [self.of_input(path) for path in self.places]
+        findings = [finding for each in inputs for finding in each.findings]
+        findings.sort(key=lambda each: (each.id[0], len(each.id), each.id))
+        others = self.review.apart_from(each.picture for each in inputs if each.picture)
+        elsewhere = [each for picture in others for each in picture.decisions.values() if each.verdict or each.comment]
+        reviewed = replace(
+            self.inspection,
+            inputs=[each.entry for each in inputs],
+            findings=findings,
+            decisions_elsewhere=len(elsewhere),
+        )
+        return reviewed if reviewed.outdated else replace(reviewed, outdated_by=None).judged()
+
+    def _of_copies(self, key: PictureKey) -> dict[str, ReviewedInput]:
+        """Computed again only if an action has replaced the review of one of them."""
+        pictures = list(self.review.pictures.get(key, {}).values())
+        if key not in self._cache or self._cache[key][0] != pictures:
+            copies = self._copies.get(key, [])
+            reviews = self.review.of_inputs(self.inspection, copies) if pictures else {}
+            self._cache[key] = pictures, {each.path: self._reviewed(each, reviews.get(each.path)) for each in copies}
+        return self._cache[key][1]
+
+    def _reviewed(self, entry: Input, picture: PictureReview | None) -> ReviewedInput:
+        findings = self._found.get(entry.path, [])
+        if picture:
+            findings = _decided(findings, list(picture.decisions.values()), entry, self.inspection)
+        if not entry.has_fault:
+            has_findings = any(each.stands for each in findings)
             entry = replace(entry, status=Quality(conclusive=entry.conclusive).status(has_findings))
-        inputs.append(entry)
-        findings += own
-    used = set(map(id, pictures.values()))
-    elsewhere = sum(len(each.decisions) for each in review.pictures if id(each) not in used)
-    findings.sort(key=lambda each: (each.id[0], len(each.id), each.id))
-    reviewed = replace(inspection, inputs=inputs, findings=findings, decisions_elsewhere=elsewhere)
-    return reviewed if inspection.outdated else reviewed.judged()
+        return ReviewedInput(replace(entry, fully_reviewed=bool(picture and picture.finished)), findings, picture)
+
+
+def read_reviewed(folder: Path) -> Inspection:
+    """The inspection in `folder` with all its decisions, also those that its findings.json does not have yet."""
+    inspection = read_inspection(folder)
+    if inspection.outdated_by is None:
+        return inspection
+    return ReviewedResults(inspection, ReviewLog(folder).review).whole()
+
+
+def reviewer_id(number: int) -> str:
+    """The id of the finding for the decision `number`, where the model has none."""
+    return f"R-{number:03}"
 
 
 def _as_proposed(finding: Finding, inspection: Inspection) -> Finding:
@@ -79,25 +123,36 @@ def _as_proposed(finding: Finding, inspection: Inspection) -> Finding:
     return grade(bare, inspection.rules or [])
 
 
-def _decided(found: Sequence[Finding], picture: PictureReview, entry: Input, inspection: Inspection) -> list[Finding]:
-    """A defect that the reviewer saw stays, even if this model does not find it."""
-    partners = _match(found, picture.decisions)
-    ids = {
-        each.number: partners[each.number].id if each.number in partners else f"R-{each.number:03}"
-        for each in picture.decisions
-    }
-    taken = set(ids.values())
-    findings = [finding for finding in found if finding.id not in taken]
-    for decision in picture.decisions:
-        if decision.number in partners or decision.verdict != "rejected" or not decision.proposed:
-            finding = _with_decision(partners.get(decision.number), decision, entry, ids)
-            findings.append(grade(finding, inspection.rules or []))
-    return findings
+def _decided(
+    found: Sequence[Finding], decisions: Sequence[Decision], entry: Input, inspection: Inspection
+) -> list[Finding]:
+    partners = _match(found, decisions, inspection.id)
+    ids = {each.number: reviewer_id(each.number) for each in decisions}
+    ids |= {number: finding.id for number, finding in partners.items()}
+    findings = {finding.id: finding for finding in found}
+    for decision in decisions:
+        partner = partners.get(decision.number)
+        if partner or _stays_unfound(decision, inspection.id):
+            finding = _with_decision(partner, decision, entry, ids)
+            findings[finding.id] = grade(finding, inspection.rules or []) if decision.verdict else finding
+    return list(findings.values())
+
+
+def _stays_unfound(decision: Decision, inspection_id: str) -> bool:
+    """Whether it is a finding although the model has none: the reviewer saw a defect, or has just dismissed it."""
+    return (
+        decision.verdict == "confirmed"
+        or decision.drawn
+        or bool(decision.verdict and inspection_id in decision.finding_ids)
+    )
 
 
 def _with_decision(found: Finding | None, decision: Decision, entry: Input, ids: Mapping[int, str]) -> Finding:
-    box = decision.mark.box
+    box = decision.box
     best, *others = found.sightings if found else [Sighting(entry.path, box, 1.0, decision.time)]
+    proposed = Proposal(found.class_name, best.box, found.size) if found else None
+    if found and not decision.verdict:  # a comment changes nothing else
+        return replace(found, comment=decision.comment, proposed=proposed, decision=decision.number)
     return Finding(
         id=ids[decision.number],
         class_name=decision.mark.class_name,
@@ -107,29 +162,36 @@ def _with_decision(found: Finding | None, decision: Decision, entry: Input, ids:
         size=found.size if found and best.box == box else measure(box, entry),
         sightings=[replace(best, box=box), *others],
         review=decision.verdict,
-        merged_into=ids.get(decision.merged_into or 0),
+        merged_into=ids[decision.root.number] if decision.whole else None,
         comment=decision.comment,
-        proposed=Proposal(found.class_name, best.box, found.size) if found else None,
+        proposed=proposed,
         decision=decision.number,
     )
 
 
-def _match(found: Sequence[Finding], decisions: Sequence[Decision]) -> dict[int, Finding]:
-    """The finding that each decision is about, by its number. A better model may now find what was drawn.
+def _match(found: Sequence[Finding], decisions: Sequence[Decision], inspection_id: str) -> dict[int, Finding]:
+    """The finding that each decision is about, by its number.
 
-    What the model had proposed comes first, then the higher IoU, then the earlier decision.
+    A decision that was acted on in this inspection keeps the finding that the reviewer saw, or stays without one.
+    The others are matched by their boxes: a proposal before a mark, then the higher IoU, then the earlier decision.
     """
+    rows = {finding.id: row for row, finding in enumerate(found)}
     boxes = np.array([each.sightings[0].box for each in found], float).reshape(-1, 4)
-    options = []
+    seen, options = [], []
     for decision in decisions:
-        dismissed = decision.verdict in ("rejected", "merged")
-        min_iou = REJECTION_IOU if dismissed else DECISION_IOU
-        for mark in filter(None, (decision.proposed, None if dismissed else decision.mark)):
+        if inspection_id in decision.finding_ids:
+            if (row := rows.get(decision.finding_ids[inspection_id])) is not None:
+                seen.append((decision.number, row))
+            continue
+        min_iou = REJECTION_IOU if decision.verdict in ("rejected", "merged") else DECISION_IOU
+        # A better model may now find what was drawn or corrected.
+        marks = [LabelledBox(decision.mark.class_name, decision.box)] if decision.verdict == "confirmed" else []
+        for mark in decision.proposals + marks:
             overlaps = iou(boxes, np.array(mark.box, float))
             options += [
-                (mark is decision.proposed, overlaps[row], -decision.number, row)
+                (mark in decision.proposals, overlaps[row], -decision.number, row)
                 for row in np.flatnonzero(overlaps >= min_iou).tolist()
                 if (found[row].class_name, found[row].sightings[0].time) == (mark.class_name, decision.time)
             ]
-    pairs = [(-negated_number, row) for _, _, negated_number, row in sorted(options, reverse=True)]
+    pairs = seen + [(-negated_number, row) for _, _, negated_number, row in sorted(options, reverse=True)]
     return {number: found[row] for number, row in greedy_match(pairs).items()}

@@ -19,7 +19,8 @@ function filter() {
   let changed = false;
   for (const card of all) {
     const hidden = !(
-      ["class", "folder", "review"].every((name) => !wanted[name] || card.dataset[name] === wanted[name]) &&
+      ["class", "folder"].every((name) => !wanted[name] || card.dataset[name] === wanted[name]) &&
+      (!wanted.review || card.dataset.review === wanted.review || wanted.review in card.dataset) && // "question"
       (!wanted.severity || hasSeverity(card.dataset, wanted.severity)) &&
       (!text || card.textContent.toLowerCase().includes(text))
     );

@@ -1,186 +1,185 @@
-// An inspector's decisions. Each goes to the server in turn, and the page shows what the server has saved.
-shown.photo = (input) => (data.inputs[input].video ? null : `photo/${input}`);
-let saving = Promise.resolve(), unsaved = 0, failure = "", stale = [];
+// An inspector's keys. Each is answered at once, from what the page shows: no key waits for the server.
+const askForm = document.getElementById("ask");
+let classesShown = [];
 
-function send(action, then, input = shown.input) {
-  const moves = action.action === "finish" || action.action === "draw";
-  if (moves) waitingKeys = [];
-  unsaved += 1;
-  say("Saving…");
-  saving = saving.then(async () => {
-    try {
-      const body = JSON.stringify({ ...action, path: data.inputs[input].path });
-      const response = await fetch(`decide/${data.inspection}`, { method: "POST", body }).catch(() => null);
-      if (!response) throw new Error("The server has stopped. Start `flawlens review` again.");
-      if (!response.ok) throw new Error(await response.text());
-      const changes = await response.json(), added = update(changes);
-      stale = changes.out_of_date;
-      then?.(added);
-    } catch (error) {
-      failure ||= `Not saved: ${action.action} ${action.finding ?? ""}. ${error.message}`;
-    }
-    unsaved -= 1;
-    const done = stale.length ? `Saved, but not in ${stale.join(" or ")}. Is it open in another program?` : "Saved.";
-    if (!unsaved && (failure || !mode.Escape)) say(failure || done);
-    const typed = moves ? waitingKeys : [], saved = !failure;
-    if (!unsaved) failure = "";
-    if (moves) waitingKeys = null;
-    if (saved) for (const key of typed) press(key);
-  });
+// Makes an edit on the picture in view. `named` are the ids of the findings that it is about.
+function edit(action, ...named) {
+  const before = named.map((id) => document.getElementById(idOf(id))).map((card) => card && hooks.state(card));
+  const step = { action, input: shown.input, findings: named, before };
+  action.id = crypto.randomUUID();
+  action.path = data.inputs[shown.input].path;
+  if (action.action === "draw") step.findings = [(shown.id = action.id)];
+  act(action, step);
+  showClasses();
+  redraw();
+  say(`Last action: ${stepText(step)}. U undoes it.`);
 }
 
-// Cards keep their places, so that the next one is still the next. Returns a card that is new.
-function update(changes) {
-  const fresh = document.createElement("template"), old = new Set(cardsOf(changes.input));
-  const list = document.getElementById("cards");
-  let added;
-  fresh.innerHTML = changes.cards;
-  for (const card of cards(fresh.content)) {
-    const before = document.getElementById(card.id);
-    old.delete(before);
-    if (before) before.replaceWith(card);
-    else list.querySelector(".batch:last-child").append((added = card));
-  }
-  for (const card of old) card.remove();
-  data.inputs[changes.input] = changes.entry;
-  document.getElementById("verdict").innerHTML = changes.verdict;
-  document.getElementById(`input-${changes.input}`).outerHTML = changes.listed;
-  filter();
-  if (viewer.open) (describe(), paint());
-  return added;
+const editFinding = (action, finding, more) => edit({ action, finding, ...more }, finding);
+
+// Undo and redo go to where the step was made.
+function retrace(action, step) {
+  if (!step) return say(`There is nothing to ${action}.`);
+  act({ action, of: step.action.id, id: crypto.randomUUID() }, step);
+  if (step.input !== null) show(step.input, cardsOf(step.input).find((card) => card.id === idOf(step.findings[0])));
+  say(`${action === "undo" ? "Undone" : "Done again"}: ${stepText(step)}.`);
 }
 
-function ask(question, value, list) {
-  const dialog = document.getElementById("ask"), input = dialog.querySelector("input");
-  dialog.querySelector("span").textContent = question;
-  input.setAttribute("list", list ?? "");
-  input.value = value;
-  dialog.returnValue = "";
-  dialog.showModal();
-  return new Promise((resolve) => {
-    dialog.addEventListener("close", () => resolve(dialog.returnValue ? input.value : null), { once: true });
-  });
-}
-
-function enter(message, handlers) {
-  const blocked = Object.fromEntries([..."cxlrmtudfnpjk"].map((key) => [key, () => say(message)]));
-  mode = { ...blocked, Escape: leave, ...handlers };
-  canvas.classList.toggle("drawing", "drag" in mode);
+// While a box, a class or a text is being chosen, only these `handlers` and the keys that move the view work.
+function enter(message, handlers, style = "") {
+  mode = { Escape: leave, otherKey: () => say(message), ...handlers };
+  viewer.className = style;
   say(message);
 }
 
 function leave() {
-  [mode, shown.draft] = [{}, null];
-  canvas.classList.remove("drawing");
+  [mode, shown.draft, viewer.className, askForm.hidden] = [null, null, "", true];
+  canvas.focus();
   say("");
-  if (viewer.open) paint();
+  paint();
 }
 
-// A number picks one of the first nine classes, and L asks for any name.
-function chooseClass(use) {
-  const done = (name) => (leave(), name?.trim() && use(name));
-  const numbered = data.classes.slice(0, 9);
-  enter(`Which class? ${numbered.map((name, i) => `${i + 1}: ${name}`).join(", ")}. L: type a name.`, {
-    ...Object.fromEntries(numbered.map((name, i) => [i + 1, () => done(name)])),
-    l: async () => done(await ask("Class", "", "classes")),
+// Returns a handler that leaves the mode, and then calls `use`.
+const leaving = (use) => (value) => (leave(), use(value));
+
+function ask(question, { value = "", list = "", maxLength }, use) {
+  const field = askForm.querySelector("input");
+  enter("", { field });
+  askForm.querySelector("span").textContent = question;
+  askForm.onsubmit = (event) => (event.preventDefault(), leaving(use)(field.value.toWellFormed().trim()));
+  askForm.hidden = false;
+  field.setAttribute("list", list);
+  Object.assign(field, { value, maxLength }).focus();
+}
+
+// Each class has a button, and the first nine have number keys.
+const classKeys = (use) => Object.fromEntries(classNames().map((name, i) => [i + 1, () => use(name)]));
+
+function showClasses() {
+  const names = classNames(), make = (tag, properties) => Object.assign(document.createElement(tag), properties);
+  if (names.join("\n") === classesShown.join("\n")) return;
+  const buttons = names.map((name, i) => {
+    const button = make("button");
+    button.dataset.key = i + 1;
+    button.append(i < 9 ? make("kbd", { textContent: i + 1 }) : "", ` ${name}`);
+    return button;
   });
+  document.getElementById("class-keys").replaceChildren(...buttons);
+  document.getElementById("classes").replaceChildren(...names.map((name) => new Option(name, name)));
+  const filterable = [...tools.elements.class.options].map((option) => option.value);
+  tools.elements.class.append(...names.filter((name) => !filterable.includes(name)).map((name) => new Option(name, name)));
+  classesShown.forEach((_, i) => delete keys[i + 1]);
+  names.forEach((name, i) => (keys[i + 1] = allowed(onFinding((finding) => editFinding("relabel", finding, { name })))));
+  classesShown = names;
 }
 
-function chooseBox(start, use) {
+function chooseClass(use) {
+  const typeName = () => ask("Class", { list: "classes", maxLength: 200 }, (name) => name && use(name));
+  const handlers = { ...classKeys(leaving(use)), l: typeName };
+  enter("Which class? Press its number or its button. For another, press L and type it.", handlers, "choosing-class");
+}
+
+function chooseBox(start, use, handlers = {}) {
   let dragged = false;
   const set = (box) => ((shown.draft = box), paint());
-  const done = () => ((box) => (leave(), use(box)))(shown.draft.map(Math.round));
+  const done = () => leaving(use)(shown.draft.map(Math.round));
   const nudge = (way) => (event) => {
     const by = way.map((each) => each * Math.max(1, Math.round(6 * unit())));
     const box = shown.draft.map((edge, i) => edge + (event.shiftKey && i < 2 ? 0 : by[i % 2]));
     if (box[2] > box[0] && box[3] > box[1]) set(box);
   };
-  enter("Drag a box. Or move this one with the arrows, size it with Shift and the arrows, and press Enter.", {
-    ...Object.fromEntries(Object.entries(ARROWS).map(([key, way]) => [key, nudge(way)])),
-    drag: (a, b) => {
-      dragged = Math.min(Math.abs(a[0] - b[0]), Math.abs(a[1] - b[1])) > 2 * unit();
-      set([Math.min(a[0], b[0]), Math.min(a[1], b[1]), Math.max(a[0], b[0]), Math.max(a[1], b[1])]);
-    },
-    drop: () => dragged && done(),
-    Enter: done,
-  });
+  const drag = (a, b) => {
+    dragged = Math.min(Math.abs(a[0] - b[0]), Math.abs(a[1] - b[1])) > 2 * unit();
+    set([Math.min(a[0], b[0]), Math.min(a[1], b[1]), Math.max(a[0], b[0]), Math.max(a[1], b[1])]);
+  };
+  const arrows = Object.fromEntries(Object.entries(ARROWS).map(([key, way]) => [key, nudge(way)]));
+  const message = "Drag a box. Or move this one with the arrows, size it with Shift and the arrows, and press Enter.";
+  enter(message, { ...arrows, ...handlers, drag, drop: () => dragged && done(), Enter: done }, "drawing");
   set(start);
 }
 
-// A picture's findings come one after the other, and then all of it, to be searched for what was missed.
-function goOn() {
-  const next = cardsOf(shown.input).find((card) => card.dataset.review === "open" && !card.hidden && !judged.has(card.id));
-  const entry = data.inputs[shown.input];
-  if (next) show(shown.input, next);
-  else if (entry.video || entry.finished) step(1);
-  else lookAtWhole();
-}
-
-const judged = new Set();
-const judge = (action) => (finding) => {
-  judged.add(finding);
-  send({ action, finding }, () => judged.delete(finding));
-  goOn();
-};
-
-function turn(by) {
-  const showable = (place) => data.inputs[place].size[0] && (!data.inputs[place].video || cardsOf(place).length);
-  const beyond = Object.keys(data.inputs).map(Number).filter((place) => (place - shown.input) * by > 0);
-  const place = (by > 0 ? beyond : beyond.reverse()).find(showable);
-  if (place === undefined) {
-    shown.id = null;
-    return (describe(), paint(), say("There is no further picture."));
-  }
-  const own = cardsOf(place);
-  show(place, own.find((card) => card.dataset.review === "open") ?? own[0]);
+// The class may be chosen before the box is done, or after it.
+function draw() {
+  const [left, top, width, height] = shown.view;
+  const middle = [left + 0.45 * width, top + 0.45 * height, left + 0.55 * width, top + 0.55 * height];
+  let chosen;
+  const withBox = (box) => {
+    const save = (name) => edit({ action: "draw", box, name });
+    if (chosen) return save(chosen);
+    chooseClass(save);
+    shown.draft = box;
+    paint();
+  };
+  chooseBox(middle, withBox, classKeys((name) => say(`The class is ${(chosen = name)}. Drag its box, or press Enter.`)));
 }
 
 function merge(finding) {
-  const others = cardsOf(shown.input).filter((card) => card.id !== finding && card.dataset.review !== "merged");
-  if (!others.length) return say("This picture has no other finding to merge it with.");
-  const cycle = (by) => () => {
-    shown.id = others.at((others.indexOf(currentCard()) + by) % others.length).id;
-    (describe(), lookAtWhole());
-  };
-  const done = () => (leave(), send({ action: "merge", finding, into: shown.id }));
-  enter(`Merge ${finding} into the yellow one? J and K, or a click on its outline, choose another. M merges.`, {
+  const others = () => cardsOf(shown.input).filter((card) => card.id !== idOf(finding) && hooks.state(card) !== "merged");
+  if (!others().length) return say("This picture has no other finding to merge it with.");
+  const cycle = (by) => () => choose(others().at((others().indexOf(currentCard()) + by) % others().length));
+  const done = leaving(() => edit({ action: "merge", finding, into: shown.id }, finding, shown.id));
+  enter("Merge it into the yellow one? J and K, or a click on its outline, choose another. M merges.", {
     j: cycle(1),
     k: cycle(-1),
     m: done,
     Enter: done,
+    Escape: leaving(() => choose(document.getElementById(idOf(finding)))),
+    pick: (card) => others().includes(card) && choose(card),
   });
+  lookAtWhole();
   cycle(1)();
 }
 
-const onFinding = {
-  c: judge("confirm"),
-  x: judge("reject"),
-  u: (finding) => send({ action: "undo", finding }),
-  l: (finding) => chooseClass((name) => send({ action: "relabel", finding, name })),
-  r: (finding) => chooseBox(boxOf(currentCard().dataset.box), (box) => send({ action: "resize", finding, box })),
-  m: merge,
-  t: async (finding) => {
-    const text = await ask(`Comment on ${finding}`, currentCard().querySelector("q")?.textContent ?? "");
-    if (text !== null) send({ action: "comment", finding, text });
-  },
-};
-data.classes.slice(0, 9).forEach((name, i) => (onFinding[i + 1] = (finding) => send({ action: "relabel", finding, name })));
-for (const [key, handler] of Object.entries(onFinding)) {
-  keys[key] = () => (currentCard() ? handler(shown.id) : say("No finding is chosen. D draws one."));
+function comment() {
+  // What is typed next is meant as text, so it must not reach the other keys.
+  if (!currentCard()) return enter("No finding is chosen to comment on. Press Enter or Esc.", { Enter: leave });
+  const finding = shown.id, was = commentOf(currentCard());
+  const save = (text) => text !== was && editFinding("comment", finding, { text, was });
+  ask("Comment", { value: was, maxLength: 10000 }, save);
 }
-Object.assign(keys, {
-  n: () => turn(1),
-  p: () => turn(-1),
-  d: () => {
-    const [left, top, width, height] = shown.view, input = shown.input;
-    const select = (card) => card && input === shown.input && ((shown.id = card.id), describe(), paint());
-    const middle = [left + 0.45 * width, top + 0.45 * height, left + 0.55 * width, top + 0.55 * height];
-    chooseBox(middle, (box) => (chooseClass((name) => send({ action: "draw", box, name }, select)), (shown.draft = box), paint()));
-  },
-  f: () => {
-    const finished = !data.inputs[shown.input].finished, input = shown.input;
-    send({ action: "finish", finished }, () => finished && viewer.open && input === shown.input && !mode.Escape && turn(1));
-  },
-});
-viewer.addEventListener("close", leave);
-addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
+
+// A picture's findings come one after the other, and then all of it, to be searched for what was missed.
+const judge = (action) => (finding) => {
+  editFinding(action, finding);
+  const message = document.getElementById("message").textContent;
+  const next = cardsOf(shown.input).find((card) => isOpen(card) && !card.hidden);
+  if (next) show(shown.input, next);
+  else if (data.inputs[shown.input].video || hooks.finished(shown.input)) step(1);
+  else lookAtWhole();
+  say(message);
+};
+
+// It stays on the picture, so that a second F can only mean this one.
+function finish() {
+  const finished = !hooks.finished(shown.input), open = cardsOf(shown.input).find(isOpen);
+  if (finished && open) return (show(shown.input, open), say(`Confirm or reject ${open.id} first.`));
+  edit({ action: "finish", finished });
+  const next = pictureBeside(1) === undefined ? "This is the last picture." : "N goes to the next picture.";
+  say(finished ? `${progressText()} ${next}` : "This picture is no longer marked as fully reviewed.");
+}
+
+const allowed = (handler) => () => (mustReload ? say("Reload the page first.") : handler());
+const onFinding = (handler) => () => (currentCard() ? handler(shown.id) : say("No finding is chosen. D draws one."));
+const onPhoto = (handler) => () => {
+  const usable = !data.inputs[shown.input].video && !missing.has(hooks.photo(shown.input));
+  return usable ? handler() : say("That can be done only on a photo that can be shown.");
+};
+
+const edits = {
+  c: onFinding(judge("confirm")),
+  x: onFinding(judge("reject")),
+  b: onFinding((finding) => editFinding("reset", finding)),
+  l: onFinding((finding) => chooseClass((name) => editFinding("relabel", finding, { name }))),
+  r: onFinding((finding) => chooseBox(hooks.box(currentCard()), (box) => editFinding("resize", finding, { box }))),
+  m: onFinding(merge),
+  t: comment,
+  d: onPhoto(draw),
+  f: onPhoto(finish),
+  u: () => retrace("undo", steps().done.at(-1)),
+  y: () => retrace("redo", steps().undone.at(-1)),
+};
+for (const [key, handler] of Object.entries(edits)) keys[key] = allowed(handler);
+Object.assign(keys, { n: () => turn(1), p: () => turn(-1) });
+viewer.addEventListener("close", () => viewer.open || (mode && leave()));
+showClasses();
+sync();

@@ -1,11 +1,41 @@
 // The picture at any zoom, with its boxes. The SVG's units are pixels of the source.
 const viewer = document.getElementById("viewer");
 const canvas = viewer.querySelector("svg");
-const shown = { input: null, id: null, view: null, bare: false, draft: null, photo: () => null };
-const currentCard = () => document.getElementById(shown.id);
-const cardsOf = (input) => [...document.querySelectorAll(`.finding[data-input="${input}"]`)];
+// `id` is the chosen finding's. `last` is that of the last one chosen, from which J and K go on.
+const shown = { input: null, id: null, last: null, view: null, bare: false, draft: null };
+const missing = new Map(); // why each picture could not be loaded, by its address
 const boxOf = (text) => text.split(" ").map(Number);
 const say = (text) => (document.getElementById("message").textContent = text);
+
+// The review page replaces these.
+const hooks = {
+  state: (card) => card.dataset.review,
+  box: (card) => boxOf(card.dataset.box),
+  finished: (input) => data.inputs[input].finished,
+  photo: () => null,
+  whyMissing: async () => "Keep this page beside its folder of pictures.",
+  opening: () => {},
+  closed: () => {},
+};
+const exists = (card) => Boolean(card) && hooks.state(card) !== "absent";
+const currentCard = () => [document.getElementById(shown.id)].find(exists);
+
+// The ids of all cards in their order, of those that the filter shows, and of those of each input.
+// Searching a large page takes too long to do at each key, so this is made when the viewer opens.
+let index;
+
+function makeIndex() {
+  index = { all: [], visible: [], byInput: {} };
+  cards().forEach(addToIndex);
+}
+
+function addToIndex({ id, hidden, dataset }) {
+  index.all.push(id);
+  if (!hidden) index.visible.push(id);
+  (index.byInput[dataset.input] ??= []).push(id);
+}
+
+const cardsOf = (input) => (index.byInput[input] ?? []).map((id) => document.getElementById(id)).filter(exists);
 
 function shape(tag, [left, top, right, bottom], attributes) {
   const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -15,38 +45,70 @@ function shape(tag, [left, top, right, bottom], attributes) {
 }
 
 function sourceOf(frame) {
-  return frame.querySelector("img")?.src ?? getComputedStyle(frame).backgroundImage.slice(5, -2);
+  return frame.querySelector("img")?.src ?? getComputedStyle(frame.querySelector("[role=img]") ?? frame).backgroundImage.slice(5, -2);
+}
+
+// The pictures to show, each as [box, address], the sharpest last.
+function layers() {
+  const card = currentCard(), whole = [0, 0, ...data.inputs[shown.input].size], photo = hooks.photo(shown.input, card);
+  const [crop, overview] = card?.querySelectorAll(".frame") ?? [], all = [];
+  if (overview) all.push([whole, sourceOf(overview)]);
+  if (crop && "sharper" in crop.dataset && (!photo || missing.has(photo))) all.push([boxOf(card.dataset.crop), sourceOf(crop)]);
+  if (photo) all.push([whole, photo]);
+  return all;
+}
+
+function image(box, href) {
+  const element = shape("image", box, { href });
+  element.addEventListener("error", async () => {
+    missing.set(href, await hooks.whyMissing(href));
+    redraw();
+  });
+  return element;
+}
+
+// The outlines of the picture's findings; in a video, of those in the chosen frame.
+function outlines() {
+  const entry = data.inputs[shown.input], chosen = currentCard(), margin = 2 * unit();
+  const inView = cardsOf(shown.input).filter((card) => !entry.video || card.dataset.time === chosen?.dataset.time);
+  return inView.map((card) => {
+    const styles = {
+      current: card === chosen && !shown.draft,
+      dismissed: ["rejected", "merged"].includes(hooks.state(card)),
+      filtered: card.hidden && card !== chosen,
+    };
+    const box = hooks.box(card).map((edge, i) => edge + (i < 2 ? -margin : margin));
+    return shape("rect", box, { class: Object.keys(styles).filter((name) => styles[name]).join(" "), "data-id": card.id });
+  });
 }
 
 function paint() {
-  const entry = data.inputs[shown.input], card = currentCard(), whole = [0, 0, ...entry.size];
-  const photo = shown.photo(shown.input), layers = [];
-  if (card) {
-    const [crop, overview] = card.querySelectorAll(".frame");
-    layers.push([whole, sourceOf(overview)]);
-    if (!photo) layers.push([boxOf(card.dataset.crop), sourceOf(crop)]);
-  }
-  if (photo) layers.push([whole, photo]);
+  const loadable = layers().filter(([, href]) => !missing.has(href));
   const kept = [...canvas.querySelectorAll("image")]; // a large photo is not fetched again
-  canvas.replaceChildren(
-    ...layers.map(([box, href]) => kept.find((each) => each.getAttribute("href") === href) ?? shape("image", box, { href })),
-  );
-  if (!shown.bare) {
-    canvas.append(...entry.gaps.map((box) => shape("rect", box, { class: "gap" })));
-    for (const other of cardsOf(shown.input).filter((each) => !card || each.dataset.time === card.dataset.time)) {
-      const dismissed = ["rejected", "merged"].includes(other.dataset.review) ? "dismissed" : "";
-      const style = `${other === card && !shown.draft ? "current" : ""} ${dismissed}`;
-      const margin = 2 * unit(), box = boxOf(other.dataset.box).map((edge, i) => edge + (i < 2 ? -margin : margin));
-      canvas.append(shape("rect", box, { class: style, "data-id": other.id }));
-    }
+  const shapes = loadable.map(([box, href]) => kept.find((each) => each.getAttribute("href") === href) ?? image(box, href));
+  if (loadable.length && !shown.bare) {
+    shapes.push(...data.inputs[shown.input].gaps.map((box) => shape("rect", box, { class: "gap" })), ...outlines());
   }
-  if (shown.draft) canvas.append(shape("rect", shown.draft, { class: "current" }));
+  if (shown.draft) shapes.push(shape("rect", shown.draft, { class: "current" }));
+  canvas.replaceChildren(...shapes);
 }
 
 function describe() {
-  const entry = data.inputs[shown.input], card = currentCard();
-  const lines = card ? [...card.querySelectorAll("h4, p")].map((line) => line.cloneNode(true)) : [entry.path];
-  document.getElementById("caption").replaceChildren(...lines, entry.finished ? " (fully reviewed)" : "");
+  const card = currentCard(), place = index.visible.indexOf(shown.id) + 1;
+  const line = (textContent, className = "") => Object.assign(document.createElement("p"), { textContent, className });
+  const lines = card ? [...card.querySelectorAll("h4, p")].map((each) => each.cloneNode(true)) : [line(data.inputs[shown.input].path)];
+  if (card) lines.unshift(line(place ? `${place} of ${index.visible.length}` : "Not in the filter", "place"));
+  if (hooks.finished(shown.input)) lines.push(line("fully reviewed", "badge"));
+  const reason = layers().map(([, href]) => missing.get(href)).findLast(Boolean);
+  if (reason) lines.push(line(`The picture cannot be shown. ${reason}`, "warning"));
+  document.getElementById("caption").replaceChildren(...lines);
+}
+
+const redraw = () => (describe(), paint());
+
+function choose(card) {
+  Object.assign(shown, { id: card?.id, last: card?.id ?? shown.last });
+  redraw();
 }
 
 // Source pixels to a pixel of the screen.
@@ -74,51 +136,60 @@ function lookAtDefect() {
   look([left - margin, top - margin, right - left + 2 * margin, bottom - top + 2 * margin]);
 }
 
+function openViewer() {
+  if (viewer.open) return;
+  makeIndex();
+  missing.clear(); // a file may be back
+  hooks.opening();
+  viewer.showModal();
+}
+
 function show(input, card) {
-  Object.assign(shown, { input: +input, id: card?.id, bare: false });
-  if (!viewer.open) viewer.showModal();
+  openViewer();
+  Object.assign(shown, { input: +input, id: card?.id, last: card?.id ?? shown.last, bare: false });
+  say("");
   describe();
   lookAtDefect();
 }
 
 function step(by) {
-  const list = cards(), start = list.indexOf(currentCard());
-  const next = (by > 0 ? list.slice(start + 1) : list.slice(0, Math.max(start, 0)).reverse()).find((card) => !card.hidden);
+  const list = index.all, start = list.indexOf(shown.last);
+  const beyond = by > 0 ? list.slice(start + 1) : list.slice(0, Math.max(start, 0)).reverse();
+  const isShown = (card) => exists(card) && !card.hidden;
+  const next = document.getElementById(beyond.find((id) => isShown(document.getElementById(id))));
   if (next) show(next.dataset.input, next);
-  return next;
+  else say(`There is no ${by > 0 ? "further" : "earlier"} finding.`);
 }
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
-const keys = {
-  j: () => step(1),
-  k: () => step(-1),
+const viewKeys = {
   "+": () => zoom(1.5),
   "=": () => zoom(1.5),
   "-": () => zoom(1 / 1.5),
   0: lookAtWhole,
   z: lookAtDefect,
   h: () => ((shown.bare = !shown.bare), paint()),
-  Escape: () => viewer.close(),
 };
-for (const [key, way] of Object.entries(ARROWS)) keys[key] = () => pan(...way.map((each) => 60 * each * unit()));
+for (const [key, way] of Object.entries(ARROWS)) viewKeys[key] = () => pan(...way.map((each) => 60 * each * unit()));
+const keys = { j: () => step(1), k: () => step(-1), Escape: () => viewer.close() };
 
-// The review page puts its own in front of these while a box is being drawn.
-let mode = {};
-
-// While this is a list, keys wait in it: the picture or the finding that they are meant for is on its way.
-let waitingKeys = null;
+// While the review page asks for something, such as a box, this has its handlers, and `keys` are off.
+let mode = null;
 
 function press(key, event) {
-  if (event?.repeat && /^[cxufmdnp1-9]$/.test(key)) return;
-  if (waitingKeys && key.length === 1) return waitingKeys.push(key);
-  const handler = mode[key] ?? keys[key];
-  if (handler) (event?.preventDefault(), handler(event));
+  const handler = (mode ?? keys)[key] ?? viewKeys[key];
+  if (!handler) return mode?.otherKey();
+  event?.preventDefault();
+  if (!event?.repeat || key in viewKeys || key === "j" || key === "k") handler(event);
 }
 
 document.addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, select, #ask")) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
   const key = event.key.length === 1 ? event.key.toLowerCase() : event.key, card = event.target.closest(".finding");
+  if (event.target.closest("button") && ["Enter", " "].includes(key)) return;
+  if (mode?.field && key !== "Escape") return key.length === 1 && mode.field.focus(); // also after a click elsewhere
   if (viewer.open) return press(key, event);
+  if (event.target.closest("input, select")) return;
   if (card && ["Enter", " ", "z"].includes(key)) (event.preventDefault(), show(card.dataset.input, card));
   if (key === "j" || key === "k") {
     const list = visibleCards();
@@ -127,38 +198,54 @@ document.addEventListener("keydown", (event) => {
 });
 
 document.addEventListener("click", (event) => {
-  const opener = event.target.closest("[data-input]"), button = event.target.closest("[data-key]");
-  if (opener && getSelection().isCollapsed) show(opener.dataset.input, opener.matches(".finding") ? opener : null);
+  const card = event.target.closest(".finding"), button = event.target.closest("[data-key]");
+  if (card && getSelection().isCollapsed) show(card.dataset.input, card);
   if (button && event.detail) canvas.focus();
   if (button) press(button.dataset.key);
 });
-viewer.addEventListener("close", () => currentCard()?.focus());
+viewer.addEventListener("close", () => {
+  if (viewer.open) return; // again, since this event comes late
+  hooks.closed();
+  currentCard()?.focus();
+});
 
 function pointAt(event) {
   const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(canvas.getScreenCTM().inverse());
   return [x, y];
 }
 
+// A click on an outline chooses its finding, unless the filter hides it. A drag or a pinch chooses nothing.
+const CLICK_SLACK = 5; // pixels of the screen that a pointer may move
 const pointers = new Map();
+const distance = (one, other) => Math.hypot(one.clientX - other.clientX, one.clientY - other.clientY);
+
+function pick(id) {
+  const card = document.getElementById(id);
+  if (card && mode) mode.pick?.(card);
+  else if (card && !card.hidden) choose(card);
+}
+
 canvas.addEventListener("wheel", (event) => (event.preventDefault(), zoom(event.deltaY < 0 ? 1.25 : 0.8, pointAt(event))));
 canvas.addEventListener("pointerdown", (event) => {
-  const card = !mode.drag && document.getElementById(event.target.dataset.id);
-  if (card) ((shown.id = card.id), describe(), paint());
-  pointers.set(event.pointerId, { start: pointAt(event), last: event });
+  pointers.set(event.pointerId, { start: pointAt(event), first: event, last: event, clicked: event.target.dataset.id });
+  if (pointers.size > 1) for (const pointer of pointers.values()) pointer.clicked = null;
   canvas.setPointerCapture(event.pointerId);
 });
 canvas.addEventListener("pointermove", (event) => {
   const pointer = pointers.get(event.pointerId), other = [...pointers.values()].find((each) => each !== pointer);
   if (!pointer) return;
-  const before = pointer.last, apart = (one) => Math.hypot(one.clientX - other.last.clientX, one.clientY - other.last.clientY);
+  const before = pointer.last;
   pointer.last = event;
-  if (other) zoom(apart(event) / apart(before) || 1, pointAt(other.last));
-  else if (mode.drag) mode.drag(pointer.start, pointAt(event));
+  if (distance(event, pointer.first) > CLICK_SLACK) pointer.clicked = null;
+  if (other) zoom(distance(event, other.last) / distance(before, other.last) || 1, pointAt(other.last));
+  else if (mode?.drag) mode.drag(pointer.start, pointAt(event));
   else pan((before.clientX - event.clientX) * unit(), (before.clientY - event.clientY) * unit());
 });
-for (const name of ["pointerup", "pointercancel"]) {
-  canvas.addEventListener(name, (event) => {
-    if (pointers.delete(event.pointerId) && name === "pointerup") mode.drop?.();
-  });
-}
+canvas.addEventListener("pointerup", (event) => {
+  const pointer = pointers.get(event.pointerId);
+  if (!pointers.delete(event.pointerId)) return;
+  if (pointer.clicked) pick(pointer.clicked);
+  mode?.drop?.();
+});
+canvas.addEventListener("pointercancel", (event) => pointers.delete(event.pointerId));
 
