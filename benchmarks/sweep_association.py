@@ -3,13 +3,16 @@
 films:  a camera on a known path over labelled pictures, and parts that change in a fixture. The network finds the boxes
 walks:  real hand-held frames, forth and back, with their labels as boxes. The way back should add no finding
 pairs:  the twelve spots of `screws`, whose file names tell which pairs are right
+parts:  pictures of five other kinds of part, and their retakes. Each side has some that the other lacks
 flight: overlapping parts of drone photos, and the same parts with a small shift and turn
 wear:   those spots at six times, through `compare`. Pits do not heal, so `not seen again` is wrong
 retake: pictures, and the same with a shift, a turn, a zoom and noise. Every change but `unchanged` is wrong
+erased: labelled defects, and retakes in which they are painted out. None should look the same
 """
 
 import json
 import math
+import random
 import tempfile
 from collections import Counter, defaultdict
 from functools import cache, partial
@@ -20,11 +23,20 @@ from unittest import mock
 
 import cv2
 import numpy as np
+import pairing
 
 import flawlens
 from flawlens.core.boxes import area, enclose, iou, overlap_by
+from flawlens.core.schemas.findings import Input
 from flawlens.datasets.formats import read_dataset
-from flawlens.inspection.association import camera_motion, defect_history, photo_pairing, registration
+from flawlens.inspection.association import (
+    camera_motion,
+    defect_history,
+    photo_pairing,
+    pixel_change,
+    registration,
+    texture,
+)
 from flawlens.inspection.association.registration import transform_points
 from flawlens.inspection.association.track import corners
 from flawlens.inspection.association.tracker import Tracker
@@ -38,19 +50,19 @@ def register_plainly(moving, fixed, prefer_motion):
     return registration.register(moving, fixed)
 
 
-ALL, VIDEO, COMPARE = "films walks pairs", "films walks", "wear retake"
+VIDEO, PAIRING, COMPARE, PIXELS = "films walks", "pairs parts", "wear retake", "wear retake erased"
 CONSTANTS = {
     "inspection.association.registration": {
-        "FAST_THRESHOLD": (ALL, 2, 20),
-        "ORB_LEVELS": (ALL, 1, 6),
-        "ORB_LEVEL_STEP": (ALL, 1.15, 1.6),
-        "ORB_PATCH": (ALL, 15, 31),
-        "ORB_BORDER": (ALL, 8, 31),
-        "CORNER_SURPLUS": (ALL, 1, 8),
-        "GRID_CELLS": (ALL, 1, 12),
-        "RATIO_TEST": (ALL, 0.7, 0.9, 1.01),
-        "INLIER_DISTANCE": (ALL, 1.5, 5),
-        "MIN_INLIERS": (ALL, 3, 8, 20),
+        "FAST_THRESHOLD": (VIDEO, 2, 20),
+        "ORB_LEVELS": (VIDEO, 1, 6),
+        "ORB_LEVEL_STEP": (VIDEO, 1.15, 1.6),
+        "ORB_PATCH": (VIDEO, 15, 31),
+        "ORB_BORDER": (VIDEO, 8, 31),
+        "CORNER_SURPLUS": (VIDEO, 1, 8),
+        "GRID_CELLS": (VIDEO, 1, 12),
+        "RATIO_TEST": (VIDEO, 0.7, 0.9, 1.01),
+        "INLIER_DISTANCE": (VIDEO, 1.5, 5),
+        "MIN_INLIERS": (VIDEO, 3, 8, 20),
     },
     "inspection.association.camera_motion": {
         "register": (VIDEO, register_plainly),
@@ -84,14 +96,29 @@ CONSTANTS = {
         "MAX_OPEN_TRACKS": (VIDEO, 20, 20_000),
     },
     "inspection.association.photo_pairing": {
-        "PHOTO_SIDE": ("pairs", 480, 1200),
-        "PHOTO_KEYPOINTS": ("pairs", 300, 2000),
-        "SHORTLIST": ("pairs", 2, 100),
-        "VISUAL_WORDS": ("pairs", 2**6, 2**16),
-        "VOCABULARIES": ("pairs", 1, 16),
-        "NAME_BONUS": ("pairs", 1, 2, 6),
-        "RIVAL_MARGIN": ("pairs flight", 0, 1.2, 2),
-        "RIVAL_DISTANCE": ("pairs flight", 0.03, 0.3, math.inf),
+        "PHOTO_SIDE": ("parts", 480, 1200),
+        "PHOTO_KEYPOINTS": ("parts", 300, 2000),
+        "SHORTLIST": (PAIRING, 4, 8),
+        "KEYPOINT_SHORTLIST": (PAIRING, 0, 1, 8),
+        "VISUAL_WORDS": ("parts", 2**6, 2**16),
+        "VOCABULARIES": ("parts", 1, 16),
+        "MIN_BLOCKS": (PAIRING, 1, 5, 20),
+        "RIVAL_MARGIN": ("pairs parts flight", 1, 1.5, 4),
+        "RIVAL_DISTANCE": ("parts flight", 0.03, 0.3),
+        "CONFIRMING_PAIRS": ("pairs", 0, 8, math.inf),
+    },
+    "inspection.association.texture": {
+        "TEXTURE_AREA": (PAIRING, 60_000, 240_000),
+        "DETAIL_SIGMA": (PAIRING, 1, 4),
+        "NOISE_LEVEL": (PAIRING, 0.1, 3),
+        "BLOCK_SIDE": (PAIRING, 24, 64),
+        "PEAK_RATIO": (PAIRING, 1.3, 2.2),
+        "BLOCK_TOLERANCE": (PAIRING, 0.5, 5),
+    },
+    "inspection.association.pixel_change": {
+        "NOISE_SIGMA": (PIXELS, 0.5, 2),
+        "MAX_DIFFERENCE": (PIXELS, 0, 4, 16),
+        "MAX_DIFFERENCE_SHARE": (PIXELS, 0.25, math.inf),
     },
     "inspection.association.defect_history": {
         "HISTORY_SLACK": (COMPARE, 0, 0.005, 0.03),
@@ -103,6 +130,7 @@ CONSTANTS = {
     },
 }
 MODELS = {"steel": "steel", "blades": "blade", "screws": "screw"}
+OTHER_PARTS = "steel", "blades", "boards", "commutators"
 WIDTH, HEIGHT = FRAME = 640, 360
 WINDOW = (0, 0, WIDTH, HEIGHT)
 RATE = 10  # frames a second
@@ -156,6 +184,13 @@ def camera_matrix(x, y, degrees, zoom, size):
     matrix = cv2.getRotationMatrix2D((float(x), float(y)), degrees, zoom)
     matrix[:, 2] += np.array(size) / 2 - (x, y)
     return np.vstack([matrix, [0, 0, 1]])
+
+
+def taken_again(pixels, rng):
+    """The picture with a shift, a turn, a zoom and noise, and the transform to it."""
+    size = np.array(pixels.shape[1::-1])
+    matrix = camera_matrix(*size * rng.uniform(0.42, 0.58, 2), rng.uniform(-3, 3), rng.uniform(1, 1.2), size)
+    return with_noise(cv2.warpAffine(pixels, matrix[:2], size.tolist(), borderMode=cv2.BORDER_REPLICATE), rng), matrix
 
 
 def mosaic(samples):
@@ -238,7 +273,7 @@ def poses_of(shots):
 def keypoint_settings():
     names = "FAST_THRESHOLD ORB_LEVELS ORB_LEVEL_STEP ORB_PATCH ORB_BORDER CORNER_SURPLUS GRID_CELLS"
     sizes = camera_motion.FRAME_SIDE, camera_motion.FRAME_KEYPOINTS
-    return *sizes, photo_pairing.PHOTO_SIDE, photo_pairing.PHOTO_KEYPOINTS, *map(vars(registration).get, names.split())
+    return *sizes, *map(vars(registration).get, names.split())
 
 
 def track(shots, poses):
@@ -297,29 +332,42 @@ def score_walks(walks):
     return dict(scores)
 
 
-def score_pairs(visits):
-    """Each visit maps its spots to their pixels. They are paired without file names, and with them."""
-    known, scores = KEYPOINTS.setdefault(keypoint_settings(), {}), Counter()
-    for pixels in (pixels for visit in visits for pixels in visit.values() if id(pixels) not in known):
-        known[id(pixels)] = photo_pairing.SpotPhoto.of("", pixels).keypoints
-    for old, new in pairwise(visits):
-        for prefix in "", "named ":
+@cached_by(registration)
+def keypoints_of(pixels, side, count):
+    return registration.find_keypoints(pixels, side, count)
+
+
+texture_of = cached_by(texture)(texture.find_texture)
+register_once = cached_by(registration)(registration.register)
+register_by_shift_once = cached_by(texture)(texture.register_by_shift)
+match_texture_once = cached_by(texture)(texture.match_texture)
+
+
+def score_pairs(inspections):
+    """Each of the pairs of `inspections` maps its spots to their pixels. They are paired with names and without."""
+    scores, rng = Counter(), random.Random(0)
+    with mock.patch.multiple(
+        photo_pairing,
+        find_keypoints=keypoints_of,
+        find_texture=texture_of,
+        register=register_once,
+        register_by_shift=register_by_shift_once,
+        match_texture=match_texture_once,
+    ):
+        for sides, case in product(inspections, ("named", "hidden")):
             photos = [
-                [
-                    photo_pairing.SpotPhoto(f"{spot}.jpg" if prefix else "", known[id(each)])
-                    for spot, each in visit.items()
-                ]
-                for visit in (old, new)
+                {spot: photo_pairing.SpotPhoto.of(Input(f"at_{spot}.jpg", "clear"), each[spot]) for spot in each}
+                for each in sides
             ]
-            with mock.patch.object(photo_pairing, "register", register_once):
-                pairs, _ = photo_pairing.pair_photos(*photos)
-            right = sum(list(old)[pair.old] == list(new)[pair.new] for pair in pairs)
-            counts = {"right": right, "wrong": len(pairs) - right, "missed": len(old.keys() & new.keys()) - right}
-            scores.update({prefix + name: count for name, count in counts.items()})
+            counts = pairing.score(*photos, pairing.NAMES[case], rng)
+            scores.update({f"{case} {name}": count for name, count in counts.items()})
     return dict(scores)
 
 
-register_once = cached_by(registration)(registration.register)
+def score_erased(defects):
+    return {"defects": len(defects), "same": sum(pixel_change.looks_the_same(*each) for each in defects)}
+
+
 read_once = cached_by()(defect_history._read)
 
 
@@ -342,9 +390,7 @@ def trials(data: Path) -> dict:
     """Each trial by its name. A trial prepares its pictures when it is first run."""
     scratch = tempfile.TemporaryDirectory()
     val = cache(lambda name: read_dataset(data / name).splits["val"])
-    spots = defaultdict(list)  # the photos of each position, oldest first
-    for path in sorted(data.glob("screws/*/01_*.jpg"), key=lambda each: each.name):
-        spots[path.name.split("_")[2]].append(path)
+    dates = pairing.screw_dates(data)
 
     def inspect(photos, model):
         return flawlens.inspect(photos, model, tempfile.mkdtemp(dir=scratch.name), report=False)
@@ -362,10 +408,20 @@ def trials(data: Path) -> dict:
     @cache
     def visits():
         """Each lacks two of the spots, so that some photos have no partner."""
-        return [
-            {spot: read_image(spots[spot][time]) for place, spot in enumerate(sorted(spots)) if place // 2 != number}
-            for number, time in enumerate((0, 12, 24, 28, 33, 34))
+        visits = [
+            {spot: read_image(path) for place, (spot, path) in enumerate(dates[time].items()) if place // 2 != number}
+            for number, time in enumerate((0, 12, 28, 34, 6))
         ]
+        return list(pairwise(visits))
+
+    @cache
+    def parts():
+        rng, inspections = np.random.default_rng(0), []
+        good_bottles = sorted(data.glob("bottles/test/good/*"))
+        for paths in good_bottles, *([each.path for each in val(name)] for name in OTHER_PARTS):
+            pictures = list(enumerate(map(read_image, paths[:: len(paths) // 14][:14])))
+            inspections.append((dict(pictures[:-2]), {spot: taken_again(each, rng)[0] for spot, each in pictures[2:]}))
+        return inspections
 
     @cache
     def flight():
@@ -374,24 +430,33 @@ def trials(data: Path) -> dict:
             pixels = read_image(path)
             for x, visit in product(range(700, 2700, 200), flights):
                 matrix = camera_matrix(*rng.normal((x, 1000), 20), rng.uniform(-2, 2), 1, size)
-                visit[f"{path.stem}x{x}".replace("_", "")] = with_noise(cv2.warpAffine(pixels, matrix[:2], size), rng)
-        return flights
+                visit[f"{path.stem[-2:]}x{x}"] = with_noise(cv2.warpAffine(pixels, matrix[:2], size), rng)
+        return [flights]
 
     @cache
     def wear():
-        return [[inspect([each[time] for each in spots.values()], "screw") for time in (10, 16, 22, 26, 30, 33)]]
+        return [[inspect(list(dates[time].values()), "screw") for time in (10, 16, 22, 26, 30, 33)]]
+
+    def defective(name):
+        samples = [each for each in val(name) if len(each.labels)]
+        samples.sort(key=lambda each: area(each.labels.xyxy).min())
+        return samples[:15] + samples[15 :: len(samples) // 10]  # small defects test the rules in pixels
+
+    @cache
+    def erased():
+        rng, defects = np.random.default_rng(0), []
+        for sample in (each for name in MODELS for each in defective(name)):
+            pixels = sample.read()
+            left, top, right, bottom = box = sample.labels.xyxy[area(sample.labels.xyxy).argmin()].astype(int).tolist()
+            mask = np.zeros(pixels.shape[:2], np.uint8)
+            mask[top:bottom, left:right] = 1
+            defects.append((pixels, box, *taken_again(cv2.inpaint(pixels, mask, 3, cv2.INPAINT_TELEA), rng)))
+        return defects
 
     def retake(name):
-        rng, folder = np.random.default_rng(0), Path(tempfile.mkdtemp(dir=scratch.name))
-        defective = [each for each in val(name) if len(each.labels)]
-        defective.sort(key=lambda each: area(each.labels.xyxy).min())
-        samples = defective[:15] + defective[15 :: len(defective) // 10]  # small defects test the rules in pixels
+        rng, folder, samples = np.random.default_rng(0), Path(tempfile.mkdtemp(dir=scratch.name)), defective(name)
         for sample in samples:
-            size = np.array([sample.width, sample.height])
-            middle = size * rng.uniform(0.42, 0.58, 2)
-            matrix = camera_matrix(*middle, rng.uniform(-3, 3), rng.uniform(1, 1.2), size)
-            pixels = cv2.warpAffine(sample.read(), matrix[:2], size.tolist(), borderMode=cv2.BORDER_REPLICATE)
-            cv2.imwrite(str(folder / sample.path.name), with_noise(pixels, rng)[..., ::-1])
+            cv2.imwrite(str(folder / sample.path.name), taken_again(sample.read(), rng)[0][..., ::-1])
         return [inspect([each.path for each in samples], MODELS[name]), inspect(folder, MODELS[name])]
 
     retakes = cache(lambda: [retake(name) for name in MODELS])
@@ -399,6 +464,8 @@ def trials(data: Path) -> dict:
         "films": (score_films, films),
         "walks": (score_walks, walks),
         "pairs": (score_pairs, visits),
+        "parts": (score_pairs, parts),
+        "erased": (score_erased, erased),
         "flight": (score_pairs, flight),
         "wear": (score_changes, wear),
         "retake": (score_changes, retakes),

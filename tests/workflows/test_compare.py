@@ -1,10 +1,14 @@
 import json
+import re
 
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
+from PIL.ExifTags import IFD, Base
 
 import flawlens
+from flawlens.core.errors import FlawlensError
 from flawlens.datasets.formats import read_dataset
 from flawlens.inspection.review.actions import Draw
 from flawlens.runtime.model import Model
@@ -81,6 +85,96 @@ def test_look_alikes_are_paired_only_by_their_names(inspected, tmp_path, names, 
     new = inspected("new", {f"june {name}.png": tooth(3 + place) for place, name in enumerate(names)})
     result = flawlens.compare(old, new, out=tmp_path)
     assert (result.pairs, len(result.unpaired)) == (pairs, 4 - 2 * pairs)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "change", "words"),
+    [
+        ((50, 50), (56, 56), "grown", "length +12 %, area +25 %"),  # neither side has grown by 15 %
+        ((100, 20), (116, 18), "grown", "length +16 %, area +4 %"),
+        ((82, 40), (94, 40), "unchanged", "length +14 %"),  # 14.6
+        ((10, 10), (12, 12), "unchanged", "No side is 4 px longer"),
+        ((50, 50), (30, 30), "unchanged", "Check that the oldest inspection was named first"),
+    ],
+)
+def test_the_rule_for_grown_is_the_manuals(inspected, tmp_path, before, after, change, words):
+    old, new = (
+        inspected(name, {"a.png": spot(1, [(300, 200, 300 + width, 200 + height)])})
+        for name, (width, height) in (("old", before), ("new", after))
+    )
+    assert [each.change for each in flawlens.compare(old, new, out=tmp_path).defects] == [change]
+    assert words in page_text(tmp_path)
+
+
+def page_text(folder):
+    return re.sub("<[^>]*>", "", (folder / "comparison.html").read_text("utf-8")).replace("&nbsp;", " ")
+
+
+def test_the_page_names_every_photo_and_the_zoom(inspected, tmp_path):
+    box = [(380, 280, 420, 320)]
+    old = inspected("old", {"first & old.png": spot(1, box)})
+    new = inspected("new", {"second.png": spot(1, box, (400, 300, 0, 1.25))})
+    [defect] = flawlens.compare(old, new, out=tmp_path).defects
+    assert (defect.change, defect.zoom) == ("unchanged", pytest.approx(1.25, abs=0.005))
+    for words in "first &amp; old.png", "second.png", "1.25 times as large. That zoom is taken out of the percentages":
+        assert words in page_text(tmp_path)
+
+
+def test_a_defect_that_the_model_missed_once_is_neither_new_nor_gone(inspected, tmp_path):
+    def photo(red, view):
+        pixels = surface(800, 600, np.random.default_rng(1))
+        pixels[200:230, 300:330] = red, 60, 60  # the detector needs more than 170
+        return {"a.png": next(filmed(pixels, [view], (560, 420)))}
+
+    missed, found = (
+        inspected("missed", photo(169, (400, 300, 0, 1))),
+        inspected("found", photo(172, (420, 310, 2, 1.1))),
+    )
+    for order in (missed, found), (found, missed):
+        [defect] = flawlens.compare(*order, out=tmp_path).defects
+        assert defect.change == "unchanged" and "missed it" in defect.reason
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("01_200828110014_5", "01_200906192838_5"), ("2026-12-31 a", "2027-01-05 a"), ("20260301/a", "20270101/a")],
+)
+def test_dates_in_the_names_show_that_the_newest_came_first(inspected, tmp_path, names):
+    old, new = (inspected(week, {f"{name}.png": spot(1)}) for week, name in zip(("old", "new"), names, strict=True))
+    assert flawlens.compare(old, new, out=tmp_path / "right").pairs == 1
+    with pytest.raises(FlawlensError, match="new is later than old"):
+        flawlens.compare(new, old, out=tmp_path / "wrong")
+    assert not (tmp_path / "wrong").exists()
+
+
+def test_the_cameras_times_outrank_the_names(inspected, tmp_path):
+    def taken(week, name, year):
+        exif = Image.Exif()
+        exif.get_ifd(IFD.Exif)[Base.DateTimeOriginal] = f"{year}:05:01 10:00:00"
+        (folder := tmp_path / "photos" / week).mkdir(parents=True)
+        Image.fromarray(spot(1)).save(folder / name, exif=exif)
+        return inspected(week, {})
+
+    old, new = taken("old", "copied 2029-01-01.jpg", 2026), taken("new", "copied 2028-01-01.jpg", 2027)
+    assert flawlens.compare(old, new, out=tmp_path).pairs == 1
+    with pytest.raises(FlawlensError, match="Name the oldest first"):
+        flawlens.compare(new, old, out=tmp_path)
+
+
+@needs_real_data
+def test_screws_whose_camera_was_changed_keep_their_spots_and_their_pits(tmp_path):
+    weeks = [tmp_path / date for date in ("20090619", "20090822")]
+    for week in weeks:
+        flawlens.inspect(sorted(REAL_DATA.glob(f"screws/*/01_{week.name}*.jpg")), "screw", week, report=False)
+    result = flawlens.compare(*weeks, out=tmp_path)
+    assert (result.pairs, result.unpaired) == (12, [])
+    changes = {}
+    for defect in result.defects:
+        [position] = {seen.path.split("_")[2] for seen in defect.history}
+        changes.setdefault(position, []).append(defect.change)
+    assert "grown" in changes["635000"] and "grown" in changes["560000"]
+    with pytest.raises(FlawlensError, match="Name the oldest first"):
+        flawlens.compare(*weeks[::-1], out=tmp_path)
 
 
 @needs_real_data

@@ -27,9 +27,10 @@ class Defect(msgspec.Struct, frozen=True, kw_only=True):
 
     class_name: str = msgspec.field(name="class")
     change: Change  # in the last inspection
-    reason: str | None = None  # why it was not compared
+    reason: str | None = None  # why it was not compared, or has a change that its boxes do not suggest
     length_ratio: float | None = None  # these two are of the last box to the first, at one scale
     area_ratio: float | None = None
+    zoom: float | None = None  # how many times as large the last box's picture shows it. The ratios are without this
     history: list[HistoryEntry]
 
 

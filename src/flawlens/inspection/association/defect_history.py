@@ -1,14 +1,15 @@
 """Following each defect through a series of inspections, for `compare`."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from typing import get_args
 
 import numpy as np
+from msgspec.structs import replace
 
-from flawlens.core.array_types import Floats
+from flawlens.core.array_types import Floats, Pixels
 from flawlens.core.boxes import OUTWARDS, area, intersect, lies_in, overlap_by, sides
 from flawlens.core.cpu_threads import cores, map_in_order
 from flawlens.core.errors import UnreadablePictureError
@@ -16,6 +17,7 @@ from flawlens.core.matching import best_first, greedy_match
 from flawlens.core.schemas.comparison import Change, Defect, HistoryEntry, Unpaired
 from flawlens.core.schemas.findings import Finding, Input, Inspection
 from flawlens.inspection.association.photo_pairing import SpotPhoto, pair_photos
+from flawlens.inspection.association.pixel_change import looks_the_same
 from flawlens.inspection.association.registration import transform_points
 from flawlens.inspection.measure import whole_pixels
 from flawlens.media.file_digest import read_input
@@ -25,8 +27,8 @@ HISTORY_SLACK = 0.01  # of the photo's long side, added around boxes, so that a 
 HISTORY_OVERLAP = 0.3  # of the smaller of an old and a new box. It is no IoU, since a defect may have grown a lot
 ABSORBED_INSIDE = 0.8  # of an old box that lies in another defect's new one, for the two to have grown together
 ASSESSED_INSIDE = 0.9  # of a box that must lie in what a photo's inspection covered, for its absence to count
-GROWTH_RATIO = 1.15  # a side must grow by this factor, since two boxes on one defect differ by chance
-GROWTH_PIXELS = 4  # and by this many pixels, since a small box reaches that factor by rounding alone
+GROWTH_RATIO = 1.15  # the length or the area must grow by this factor, since two boxes on one defect differ by chance
+GROWTH_PIXELS = 4  # and a side by this many pixels, since a small box reaches that factor by rounding alone
 
 
 @dataclass
@@ -37,6 +39,7 @@ class _Visit:
     entry: Input
     window: Floats  # what was inspected
     ambiguous: bool  # it has no partner because several would fit
+    reviewed: bool  # an inspector has decided something on it
     to_latest: Floats = field(default_factory=lambda: np.eye(3))  # from its pixels to those of the spot's latest photo
 
     def shows(self, box: Floats) -> Floats | None:
@@ -68,6 +71,9 @@ class _Spot:
     photo: SpotPhoto  # the latest
     visits: list[_Visit] = field(default_factory=list)
     histories: list[_History] = field(default_factory=list)
+
+    def visit_in(self, inspection: int) -> _Visit:
+        return next(each for each in self.visits if each.inspection == inspection)
 
     def move_to(self, photo: SpotPhoto, matrix: Floats) -> None:
         """Make `photo` the latest. `matrix` [3, 3] takes pixels there from the one before."""
@@ -121,16 +127,19 @@ def follow_defects(inspections: Sequence[Inspection]) -> tuple[list[Defect], lis
                 for each in findings[entry.path]:
                     defects.append(_not_compared(each.class_name, photo, [_history_entry(each, number)]))
             else:
-                usable.append((entry, photo))
-        found, ambiguous = _find_spots(spots, [photo for _, photo in usable])
-        for index, (entry, _) in enumerate(usable):
-            visit = _Visit(number, entry, _window(inspection, entry), index in ambiguous)
+                usable.append(photo)
+        found, ambiguous = _find_spots(spots, usable)
+        reviewed = {each.sightings[0].path for each in inspection.findings if each.review}
+        for index, entry in enumerate(photo.entry for photo in usable):
+            was_reviewed = entry.fully_reviewed or entry.path in reviewed
+            visit = _Visit(number, entry, _window(inspection, entry), index in ambiguous, was_reviewed)
             found[index].add(visit, findings[entry.path])
 
     for spot in spots:
         if reason := _why_unpaired(spot, len(inspections) - 1):
             unpaired.append(Unpaired(spot.visits[-1].inspection, spot.visits[-1].entry.path, reason))
-        defects += [_conclude(history, spot, reason) for history in spot.histories]
+    for concluded in map_in_order(partial(_conclude_spot, inspections=inspections), spots, cores()):
+        defects += concluded
     defects.sort(key=lambda each: (get_args(Change).index(each.change), -(each.area_ratio or 0)))
     return defects, unpaired, sum(len(spot.visits) - 1 for spot in spots)
 
@@ -142,7 +151,7 @@ def _read(inspection: Inspection, entry: Input) -> SpotPhoto | str:
     if entry.status == "not_assessable":
         return f"It was not assessable. {entry.reason}"
     try:
-        return SpotPhoto.of(entry.path, read_input(inspection, entry))
+        return SpotPhoto.of(entry, read_input(inspection, entry))
     except UnreadablePictureError as error:
         return error.reason
 
@@ -167,19 +176,23 @@ def _window(inspection: Inspection, entry: Input) -> Floats:
 def _transform_box(box: Floats, matrix: Floats) -> Floats:
     """Its middle is moved and its sides are scaled, so that a slight turn does not make it larger."""
     middle = transform_points(box.reshape(2, 2).mean(axis=0), matrix)
-    half = np.hypot(*matrix[0, :2]) * sides(box) / 2
+    half = _zoom(matrix) * sides(box) / 2
     if abs(matrix[0, 1]) > abs(matrix[0, 0]):  # nearer to a quarter turn than to none
         half = half[::-1]
     return np.concatenate([middle - half, middle + half])
 
 
+def _zoom(matrix: Floats) -> float:
+    return float(np.hypot(*matrix[0, :2]))
+
+
 def _why_unpaired(spot: _Spot, last_inspection: int) -> str | None:
     latest = spot.visits[-1]
     if latest.ambiguous:
-        return "Several earlier pictures look alike. Name the files by their position."
+        return "Other pictures match about as well. If they show other spots, name the files by their position."
     if latest.inspection != last_inspection:
-        return "No later picture shows this spot."
-    return "No earlier picture shows this spot." if len(spot.visits) == 1 else None
+        return "No later picture was found to show this spot."
+    return "No earlier picture was found to show this spot." if len(spot.visits) == 1 else None
 
 
 def _history_entry(finding: Finding, number: int) -> HistoryEntry:
@@ -190,31 +203,59 @@ def _not_compared(class_name: str, reason: str, entries: list[HistoryEntry]) -> 
     return Defect(class_name=class_name, change="not compared", reason=reason, history=entries)
 
 
-def _conclude(history: _History, spot: _Spot, unpaired_reason: str | None) -> Defect:
+def _conclude_spot(spot: _Spot, inspections: Sequence[Inspection]) -> list[Defect]:
+    @cache
+    def read(number: int) -> Pixels:
+        return read_input(inspections[number], spot.visit_in(number).entry)
+
+    unpaired_reason = _why_unpaired(spot, len(inspections) - 1)
+    return [_conclude(history, spot, unpaired_reason, read) for history in spot.histories]
+
+
+def _conclude(history: _History, spot: _Spot, unpaired_reason: str | None, read: Callable[[int], Pixels]) -> Defect:
+    """`read` gives the spot's photo in the inspection of that number."""
     entries = []
     for visit in spot.visits:
         if finding := history.findings.get(visit.inspection):
             entries.append(_history_entry(finding, visit.inspection))
         elif (box := visit.shows(history.last_box)) is not None:
             entries.append(HistoryEntry(visit.inspection, visit.entry.path, whole_pixels(box.tolist())))
-    name, now = history.class_name, spot.visits[-1].inspection
+    name, now, last_seen = history.class_name, spot.visits[-1].inspection, max(history.findings)
     if unpaired_reason or len(entries) == 1 or entries[-1].inspection != now:
         reason = unpaired_reason or "Its place lies outside what the other picture's inspection assessed."
         return _not_compared(name, reason, entries)
-    if now not in history.findings or len(history.findings) == 1:
-        return Defect(class_name=name, change="new" if now in history.findings else "not seen again", history=entries)
-    change, longer, larger = _growth(history, spot)
-    return Defect(
-        class_name=name, change=change, length_ratio=round(longer, 3), area_ratio=round(larger, 3), history=entries
-    )
+    defect = Defect(class_name=name, change="unchanged", history=entries)
+    if last_seen != now or len(history.findings) == 1:
+        if not _was_there(history, spot, entries[0].inspection if last_seen == now else now, read):
+            return replace(defect, change="new" if last_seen == now else "not seen again")
+        defect = replace(defect, reason="The model missed it in one picture, but the pixels there are the same.")
+    if len(history.findings) > 1:
+        defect = _with_growth(defect, history, spot)
+    if defect.change == "grown" and _was_there(history, spot, min(history.findings), read):
+        return replace(defect, reason="The pixels there are the same, so only the model's box may have grown.")
+    return defect
 
 
-def _growth(history: _History, spot: _Spot) -> tuple[Change, float, float]:
-    """Whether it has grown, and its ratios of length and of area."""
+def _was_there(history: _History, spot: _Spot, inspection: int, read: Callable[[int], Pixels]) -> bool:
+    """Whether the photo of this `inspection` shows the defect as it was last seen. An inspector's word stands."""
+    seen, other = spot.visit_in(max(history.findings)), spot.visit_in(inspection)
+    if seen.reviewed or other.reviewed:
+        return False
+    box, matrix = history.findings[seen.inspection].sightings[0].box, np.linalg.inv(other.to_latest) @ seen.to_latest
+    return looks_the_same(read(seen.inspection), box, read(inspection), matrix)
+
+
+def _with_growth(defect: Defect, history: _History, spot: _Spot) -> Defect:
+    """The `defect` with the ratios of its last box to its first, and as grown if they say so."""
     # Only what both photos showed is measured, or a defect that an edge had cut would seem to grow.
-    first = next(visit for visit in spot.visits if visit.inspection == min(history.findings))
-    both = intersect(_transform_box(first.window, first.to_latest), spot.visits[-1].window)
+    first, last = spot.visit_in(min(history.findings)), spot.visit_in(max(history.findings))
+    both = intersect(*(_transform_box(each.window, each.to_latest) for each in (first, last)))
     before, after = (np.maximum(sides(intersect(box, both)), 1) for box in (history.first_box, history.last_box))
-    side_grew = ((after >= GROWTH_RATIO * before) & (after >= before + GROWTH_PIXELS)).any()
-    longer, larger = float(after.max() / before.max()), float(after.prod() / before.prod())
-    return "grown" if side_grew and max(longer, larger) >= GROWTH_RATIO else "unchanged", longer, larger
+    longer, larger = round(float(after.max() / before.max()), 3), round(float(after.prod() / before.prod()), 3)
+    zoom = round(_zoom(first.to_latest) / _zoom(last.to_latest), 3)
+    defect = replace(defect, length_ratio=longer, area_ratio=larger, zoom=zoom)
+    if max(longer, larger) < GROWTH_RATIO:
+        return defect
+    if (after - before).round().max() < GROWTH_PIXELS:
+        return replace(defect, reason=f"No side is {GROWTH_PIXELS} px longer, so the difference may be chance.")
+    return replace(defect, change="grown")

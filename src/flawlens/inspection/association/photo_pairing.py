@@ -1,40 +1,56 @@
-"""Deciding which photos of two inspections show the same spot.
+"""Deciding which photos of two inspections show the same spot. No pair is better than a wrong one.
 
-Different spots of a screw or a gear look much alike, and register. So a pair must be clearly better than its rivals.
+Each new photo is aligned with a shortlist of old ones, and the blocks of matching texture are counted. A pair needs
+enough of them, and clearly more than any other pair of either photo. So the pairs belong to the best assignment of the
+whole set. A position decides where the pixels cannot, unless they contradict it elsewhere.
 """
 
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from flawlens.core.array_types import Floats, Pixels
+from flawlens.core.array_types import Flags, Floats, Ints, Pixels
 from flawlens.core.cpu_threads import cores, map_in_order
 from flawlens.core.matching import greedy_match
+from flawlens.core.schemas.findings import Input
+from flawlens.inspection.association.photo_position import position_votes
 from flawlens.inspection.association.registration import Keypoints, find_keypoints, register, transform_points
+from flawlens.inspection.association.texture import (
+    FEWEST_TO_ALIGN,
+    Texture,
+    TextureMatch,
+    find_texture,
+    match_texture,
+    register_by_shift,
+)
 
 PHOTO_SIDE = 800  # pixels to which a photo's long side is shrunk. More than for video, since the surface has aged
 PHOTO_KEYPOINTS = 1000  # at most; more than for video for the same reason
-SHORTLIST = 8  # old photos that each new one is registered to. All of them would be too slow
+SHORTLIST = 12  # old photos that each new one is aligned with by a shift. All of them would be too slow
+KEYPOINT_SHORTLIST = 4  # of those, the ones that are also aligned by keypoints, which takes longer
 VISUAL_WORDS = 2**12  # in each vocabulary by which the shortlist is chosen. A word is some bits of a descriptor
 VOCABULARIES = 4  # each takes other bits, since one changed bit makes another word
-NAME_BONUS = 3  # what a pair's evidence is multiplied by if a word of their paths is theirs alone
-RIVAL_MARGIN = 1.5  # times the evidence of each rival that a pair needs
+MIN_BLOCKS = 10  # that must match. Look-alikes have a few, where edges cross or a lamp is reflected
+RIVAL_MARGIN = 2  # times the blocks of each rival that a pair needs. It then outweighs the rivals of both its photos
 RIVAL_DISTANCE = 0.1  # photo sides. A pair that puts the photo further off is no rival, but a neighbour that overlaps
+CONFIRMING_PAIRS = 3  # that the pixels alone must make as the positions would, before these may lower MIN_BLOCKS
+
+DECISIVE_VOTES = 2  # the difference between a vote for the same position and one for different positions
 
 
 class SpotPhoto(NamedTuple):
     """A photo as pairing needs it."""
 
-    path: str
+    entry: Input
     keypoints: Keypoints
+    texture: Texture
 
     @classmethod
-    def of(cls, path: str, pixels: Pixels) -> "SpotPhoto":
-        """From its `path` in the results and its RGB `pixels`."""
-        return cls(path, find_keypoints(pixels, PHOTO_SIDE, PHOTO_KEYPOINTS))
+    def of(cls, entry: Input, pixels: Pixels) -> "SpotPhoto":
+        """From its `entry` in the results and its RGB `pixels`."""
+        return cls(entry, find_keypoints(pixels, PHOTO_SIDE, PHOTO_KEYPOINTS), find_texture(pixels))
 
 
 class Pair(NamedTuple):
@@ -42,63 +58,63 @@ class Pair(NamedTuple):
 
     old: int
     new: int
-    evidence: float  # the inliers of their registration, with any NAME_BONUS
+    blocks: int  # of matching texture
     matrix: Floats  # [3, 3], from the old photo to the new
 
 
 def pair_photos(old: Sequence[SpotPhoto], new: Sequence[SpotPhoto]) -> tuple[list[Pair], set[int]]:
     """Pair `old` with `new` photos. Also returns the indices of new ones left alone because several would fit."""
-    candidates = {(pair.old, pair.new): pair for pair in _candidates(old, new)} if old and new else {}
-    with_old, with_new = defaultdict(set), defaultdict(set)
-    for key, pair in candidates.items():
-        with_old[pair.old].add(key)
-        with_new[pair.new].add(key)
-    still_possible, ambiguous = set(candidates), set()
+    if not (old and new):
+        return [], set()
+    votes = position_votes([each.entry for each in old], [each.entry for each in new])
+    candidates = _candidates(old, new, votes > 0)
+    no_votes = np.zeros_like(votes)
+    # A small photo has few blocks, so half of them are enough.
+    needed = np.tile([min(MIN_BLOCKS, each.texture.blocks // 2 + 1) for each in new], (len(old), 1))
 
-    def beats_rivals(row: int, column: int) -> bool:
-        pair, size = candidates[row, column], old[row].keypoints.size
-        others = (with_old[row] ^ with_new[column]) & still_possible
-        if any(_is_rival(candidates[key], pair, size) for key in others):
-            ambiguous.add(column)
-            return False
-        still_possible.difference_update(others)
-        return True
-
-    matches = greedy_match(sorted(candidates, key=lambda key: -candidates[key].evidence), beats_rivals)
-    return [candidates[key] for key in matches.items()], ambiguous - set(matches.values())
+    sure, ambiguous = _assign(candidates, old, needed, no_votes)
+    if any(votes[:, pair.new].max() - votes[pair.old, pair.new] >= DECISIVE_VOTES for pair in sure):
+        return sure, ambiguous  # the pixels contradict the positions, which may be running numbers after all
+    singled_out, fewer = _alone_in_row_and_column(votes > 0), np.minimum(needed, FEWEST_TO_ALIGN)
+    likely, _ = _assign(candidates, old, fewer, no_votes)
+    if sum(singled_out[pair.old, pair.new] for pair in likely) >= CONFIRMING_PAIRS:
+        needed = np.where(singled_out, fewer, needed)
+    return _assign(candidates, old, needed, votes)
 
 
-def _candidates(old: Sequence[SpotPhoto], new: Sequence[SpotPhoto]) -> list[Pair]:
-    named = _paired_by_name(old, new)
-
-    def try_pair(key: tuple[int, int]) -> Pair | None:
-        registration = register(old[key[0]].keypoints, new[key[1]].keypoints)
-        bonus = NAME_BONUS if key in named else 1
-        return registration and Pair(*key, bonus * registration.inliers, registration.matrix)
-
-    return list(filter(None, map_in_order(try_pair, sorted(named | _shortlist(old, new)), cores())))
+def match_by_shift(old: SpotPhoto, new: SpotPhoto) -> TextureMatch:
+    """How well the photos match if the camera is mounted, however much the surface has aged."""
+    return match_texture(old.texture, new.texture, register_by_shift(old.texture, new.texture))
 
 
-def _is_rival(other: Pair, pair: Pair, size: Floats) -> bool:
-    """Whether `other` is nearly as good as `pair`, and puts the middle of a photo of this size in the same place."""
-    offset = transform_points(size / 2, other.matrix) - transform_points(size / 2, pair.matrix)
-    return RIVAL_MARGIN * other.evidence > pair.evidence and np.abs(offset / size).max() < RIVAL_DISTANCE
+def match_by_keypoints(old: SpotPhoto, new: SpotPhoto) -> TextureMatch:
+    """How well the photos match after any shift, turn and zoom."""
+    if registration := register(old.keypoints, new.keypoints):
+        return match_texture(old.texture, new.texture, registration.matrix)
+    return TextureMatch(0, np.eye(3))
 
 
-def _paired_by_name(old: Sequence[SpotPhoto], new: Sequence[SpotPhoto]) -> set[tuple[int, int]]:
-    """Pairs with a word, such as a position, or a whole path that no other photo of either inspection has."""
+def _candidates(old: Sequence[SpotPhoto], new: Sequence[SpotPhoto], same_position: Flags) -> list[Pair]:
+    """Each new photo with the old ones that are most similar: of all, and of those at its position."""
+    ranking = np.argsort(-_similarity(old, new), axis=0)
 
-    def unique_words(photos: Sequence[SpotPhoto]) -> dict[str, int]:
-        words = [{each.path, *re.findall(r"[^\W_]+", each.path.rpartition(".")[0])} for each in photos]
-        counts = Counter(word for own in words for word in own)
-        return {word: index for index, own in enumerate(words) for word in own if counts[word] == 1}
+    def candidates_of(column: int) -> list[Pair]:
+        if not new[column].texture.blocks:
+            return []
+        rows = ranking[:, column]
+        likeliest = {*rows[:KEYPOINT_SHORTLIST], *rows[same_position[rows, column]][:KEYPOINT_SHORTLIST]}
+        pairs = []
+        for row in sorted(likeliest.union(rows[:SHORTLIST])):
+            ways = (match_by_keypoints, match_by_shift) if row in likeliest else (match_by_shift,)
+            best = max((match(old[row], new[column]) for match in ways), key=lambda each: each.blocks)
+            pairs.append(Pair(int(row), column, *best))
+        return pairs
 
-    before, after = unique_words(old), unique_words(new)
-    return {(before[word], after[word]) for word in before.keys() & after.keys()}
+    return [pair for pairs in map_in_order(candidates_of, range(len(new)), cores()) for pair in pairs if pair.blocks]
 
 
-def _shortlist(old: Sequence[SpotPhoto], new: Sequence[SpotPhoto]) -> set[tuple[int, int]]:
-    """For each new photo the most similar old ones, by their bags of visual words."""
+def _similarity(old: Sequence[SpotPhoto], new: Sequence[SpotPhoto]) -> Floats:
+    """Of each old to each new photo [N, M], by their bags of visual words."""
 
     def bag(photo: SpotPhoto) -> Floats:
         words = photo.keypoints.descriptors.view(np.uint16)[:, :VOCABULARIES].astype(int) % VISUAL_WORDS
@@ -108,6 +124,38 @@ def _shortlist(old: Sequence[SpotPhoto], new: Sequence[SpotPhoto]) -> set[tuple[
     bags = np.stack([bag(each) for each in (*old, *new)])
     bags -= bags.mean(axis=0)  # so that rare words count
     bags /= np.linalg.norm(bags, axis=1, keepdims=True) + 1e-9
-    similarity = bags[len(old) :] @ bags[: len(old)].T
-    best = np.argsort(-similarity, axis=1)[:, :SHORTLIST]
-    return {(row, column) for column, rows in enumerate(best.tolist()) for row in rows}
+    return bags[: len(old)] @ bags[len(old) :].T
+
+
+def _assign(candidates: list[Pair], old: Sequence[SpotPhoto], needed: Ints, votes: Ints) -> tuple[list[Pair], set[int]]:
+    """The candidates that have the `needed` [N, M] blocks and beat all their rivals, and the ambiguous new photos.
+
+    A rival counts even if its other photo has a partner. Two photos that are merely left over need not belong together.
+    """
+    with_old, with_new = defaultdict(list), defaultdict(list)
+    for pair in candidates:
+        with_old[pair.old].append(pair)
+        with_new[pair.new].append(pair)
+    winners, ambiguous = {}, set()
+    for pair in (each for each in candidates if each.blocks >= needed[each.old, each.new]):
+        rivals = (each for each in with_old[pair.old] + with_new[pair.new] if each is not pair)
+        if all(_beats(pair, rival, votes, old[pair.old].keypoints.size) for rival in rivals):
+            winners[pair.old, pair.new] = pair
+        else:
+            ambiguous.add(pair.new)
+    matches = greedy_match(sorted(winners, key=lambda key: -winners[key].blocks))  # of neighbours, the nearest
+    return [winners[key] for key in matches.items()], ambiguous - set(matches.values())
+
+
+def _beats(pair: Pair, rival: Pair, votes: Ints, size: Floats) -> bool:
+    """Whether `pair`, whose old photo has this `size`, may stand beside another candidate for one of its photos."""
+    if max(pair.blocks, rival.blocks) >= RIVAL_MARGIN * min(pair.blocks, rival.blocks):
+        return pair.blocks > rival.blocks
+    if abs(lead := votes[pair.old, pair.new] - votes[rival.old, rival.new]) >= DECISIVE_VOTES:
+        return lead > 0
+    offset = transform_points(size / 2, rival.matrix) - transform_points(size / 2, pair.matrix)
+    return np.abs(offset / size).max() >= RIVAL_DISTANCE
+
+
+def _alone_in_row_and_column(flags: Flags) -> Flags:
+    return flags & (flags.sum(axis=0) == 1) & (flags.sum(axis=1, keepdims=True) == 1)
