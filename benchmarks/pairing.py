@@ -6,7 +6,7 @@ misled:  shuffled, and with names that look like positions but are not: spot_1
 missing: each side lacks one spot, so that two look-alikes are left over. Three draws for each pair of dates
 alone:   two different spots that match well enough after a shift. With one photo a side they would be paired
 
-The thresholds were chosen on dates with an even index. All of it takes about ten minutes of one core.
+The thresholds were chosen on dates with an even index. All of it takes about twelve minutes of one core.
 """
 
 import argparse
@@ -86,17 +86,19 @@ def score_cases(old: dict, new: dict, rng: random.Random) -> dict[str, Counter]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="the folder that holds the public data sets")
-    parser.add_argument("--step", type=int, default=1, help="take only every so many dates")
+    parser.add_argument("--odd", action="store_true", help="take only the dates with an odd index: a quarter of the work")
     arguments = parser.parse_args()
     dates = {
         index: {spot: SpotPhoto.of(Input(path.name, "clear"), read_image(path)) for spot, path in paths.items()}
-        for index, paths in list(enumerate(screw_dates(arguments.data)))[:: arguments.step]
+        for index, paths in enumerate(screw_dates(arguments.data))
+        if index % 2 or not arguments.odd
     }
     totals, rng = defaultdict(Counter), random.Random(0)
     for first, second in combinations(dates, 2):
         with matching_once():
             for case, scores in score_cases(dates[first], dates[second], rng).items():
-                totals["all dates", case].update(scores)
+                if not arguments.odd:
+                    totals["all dates", case].update(scores)
                 if first % 2 and second % 2:
                     totals["odd dates", case].update(scores)
     for (part, case), scores in sorted(totals.items()):
