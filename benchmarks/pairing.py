@@ -86,7 +86,9 @@ def score_cases(old: dict, new: dict, rng: random.Random) -> dict[str, Counter]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="the folder that holds the public data sets")
-    parser.add_argument("--odd", action="store_true", help="take only the dates with an odd index: a quarter of the work")
+    parser.add_argument(
+        "--odd", action="store_true", help="take only the dates with an odd index: a quarter of the work"
+    )
     arguments = parser.parse_args()
     dates = {
         index: {spot: SpotPhoto.of(Input(path.name, "clear"), read_image(path)) for spot, path in paths.items()}
@@ -102,8 +104,8 @@ def main() -> None:
                 if first % 2 and second % 2:
                     totals["odd dates", case].update(scores)
     for (part, case), scores in sorted(totals.items()):
-        share = f"{scores['right']} of {scores['spots']} right ({scores['right'] / max(scores['spots'], 1):.1%})"
-        print(f"{part}, {case}: {share}, {scores['wrong']} wrong")
+        right = f", {scores['right']} of {scores['spots']} right" if scores["spots"] else ""
+        print(f"{part}, {case}: {scores['wrong']} wrong{right}")
 
 
 if __name__ == "__main__":

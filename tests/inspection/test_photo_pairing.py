@@ -92,6 +92,19 @@ def test_overlapping_photos_pair_with_the_nearest_and_are_aligned():
         assert transform_points(np.array([210, 140]), pair.matrix) == pytest.approx((200, 140), abs=1)
 
 
+def test_twins_of_two_sizes_are_rivals_and_no_neighbours():
+    pixels = surface(800, 560, np.random.default_rng(0))
+    photos = [SpotPhoto.of(entry(""), each) for each in (pixels, cv2.resize(pixels, (600, 420)))]
+    assert paired(photos, photos) == []
+
+
+def test_a_neighbour_that_overlaps_does_not_contradict_the_names():
+    ground = surface(600, 400, np.random.default_rng(0))
+    views = filmed(ground, [(x, 200, 0, 1) for x in (250, 250, 330)], SIZE)
+    first, twin, neighbour = named([SpotPhoto.of(entry(""), each) for each in views], "bay {}.jpg")
+    assert paired([first, twin, neighbour], [first, twin]) == [(0, 0), (1, 1)]
+
+
 def test_blank_and_tiny_photos_have_no_partner_and_small_ones_do():
     shapes = (1, 1), (3, 900), (900, 30), (100, 100)
     photos = [SpotPhoto.of(entry(""), surface(*shape, np.random.default_rng(0))) for shape in shapes]

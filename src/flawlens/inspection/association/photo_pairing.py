@@ -60,6 +60,7 @@ class Pair(NamedTuple):
     new: int
     blocks: int  # of matching texture
     matrix: Floats  # [3, 3], from the old photo to the new
+    middle: Floats  # where the old photo's middle lies in the new one, in shares of its width and height
 
 
 def pair_photos(old: Sequence[SpotPhoto], new: Sequence[SpotPhoto]) -> tuple[list[Pair], set[int]]:
@@ -72,14 +73,14 @@ def pair_photos(old: Sequence[SpotPhoto], new: Sequence[SpotPhoto]) -> tuple[lis
     # A small photo has few blocks, so half of them are enough.
     needed = np.tile([min(MIN_BLOCKS, each.texture.blocks // 2 + 1) for each in new], (len(old), 1))
 
-    sure, ambiguous = _assign(candidates, old, needed, no_votes)
-    if any(votes[:, pair.new].max() - votes[pair.old, pair.new] >= DECISIVE_VOTES for pair in sure):
-        return sure, ambiguous  # the pixels contradict the positions, which may be running numbers after all
+    sure, ambiguous = _assign(candidates, needed, no_votes)
+    if _contradict(sure, candidates, votes):
+        return sure, ambiguous  # the positions may be running numbers after all
     singled_out, fewer = _alone_in_row_and_column(votes > 0), np.minimum(needed, FEWEST_TO_ALIGN)
-    likely, _ = _assign(candidates, old, fewer, no_votes)
+    likely, _ = _assign(candidates, fewer, no_votes)
     if sum(singled_out[pair.old, pair.new] for pair in likely) >= CONFIRMING_PAIRS:
         needed = np.where(singled_out, fewer, needed)
-    return _assign(candidates, old, needed, votes)
+    return _assign(candidates, needed, votes)
 
 
 def match_by_shift(old: SpotPhoto, new: SpotPhoto) -> TextureMatch:
@@ -107,7 +108,8 @@ def _candidates(old: Sequence[SpotPhoto], new: Sequence[SpotPhoto], same_positio
         for row in sorted(likeliest.union(rows[:SHORTLIST])):
             ways = (match_by_keypoints, match_by_shift) if row in likeliest else (match_by_shift,)
             best = max((match(old[row], new[column]) for match in ways), key=lambda each: each.blocks)
-            pairs.append(Pair(int(row), column, *best))
+            middle = transform_points(old[row].keypoints.size / 2, best.matrix) / new[column].keypoints.size
+            pairs.append(Pair(int(row), column, *best, middle))
         return pairs
 
     return [pair for pairs in map_in_order(candidates_of, range(len(new)), cores()) for pair in pairs if pair.blocks]
@@ -127,7 +129,7 @@ def _similarity(old: Sequence[SpotPhoto], new: Sequence[SpotPhoto]) -> Floats:
     return bags[: len(old)] @ bags[len(old) :].T
 
 
-def _assign(candidates: list[Pair], old: Sequence[SpotPhoto], needed: Ints, votes: Ints) -> tuple[list[Pair], set[int]]:
+def _assign(candidates: list[Pair], needed: Ints, votes: Ints) -> tuple[list[Pair], set[int]]:
     """The candidates that have the `needed` [N, M] blocks and beat all their rivals, and the ambiguous new photos.
 
     A rival counts even if its other photo has a partner. Two photos that are merely left over need not belong together.
@@ -139,7 +141,7 @@ def _assign(candidates: list[Pair], old: Sequence[SpotPhoto], needed: Ints, vote
     winners, ambiguous = {}, set()
     for pair in (each for each in candidates if each.blocks >= needed[each.old, each.new]):
         rivals = (each for each in with_old[pair.old] + with_new[pair.new] if each is not pair)
-        if all(_beats(pair, rival, votes, old[pair.old].keypoints.size) for rival in rivals):
+        if all(_beats(pair, rival, votes) for rival in rivals):
             winners[pair.old, pair.new] = pair
         else:
             ambiguous.add(pair.new)
@@ -147,14 +149,25 @@ def _assign(candidates: list[Pair], old: Sequence[SpotPhoto], needed: Ints, vote
     return [winners[key] for key in matches.items()], ambiguous - set(matches.values())
 
 
-def _beats(pair: Pair, rival: Pair, votes: Ints, size: Floats) -> bool:
-    """Whether `pair`, whose old photo has this `size`, may stand beside another candidate for one of its photos."""
+def _beats(pair: Pair, rival: Pair, votes: Ints) -> bool:
+    """Whether `pair` may stand beside another candidate for one of its photos."""
     if max(pair.blocks, rival.blocks) >= RIVAL_MARGIN * min(pair.blocks, rival.blocks):
         return pair.blocks > rival.blocks
     if abs(lead := votes[pair.old, pair.new] - votes[rival.old, rival.new]) >= DECISIVE_VOTES:
         return lead > 0
-    offset = transform_points(size / 2, rival.matrix) - transform_points(size / 2, pair.matrix)
-    return np.abs(offset / size).max() >= RIVAL_DISTANCE
+    return np.abs(rival.middle - pair.middle).max() >= RIVAL_DISTANCE
+
+
+def _contradict(sure: list[Pair], candidates: list[Pair], votes: Ints) -> bool:
+    """Whether a new photo matches its partner in `sure` clearly better than the photos that its position prefers."""
+    blocks = np.zeros_like(votes)
+    for pair in candidates:
+        blocks[pair.old, pair.new] = pair.blocks
+    for pair in sure:
+        preferred = votes[:, pair.new] - votes[pair.old, pair.new] >= DECISIVE_VOTES
+        if preferred.any() and pair.blocks >= RIVAL_MARGIN * blocks[preferred, pair.new].max():
+            return True
+    return False
 
 
 def _alone_in_row_and_column(flags: Flags) -> Flags:
