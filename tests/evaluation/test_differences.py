@@ -51,6 +51,15 @@ def test_patches_of_one_photo_are_drawn_together():
     assert compared([photo % 5 for photo, _, _ in places])["accuracy"].low is None
 
 
+@pytest.mark.parametrize("task", ["boxes", "patch_class"])
+def test_groups_that_hold_few_of_the_labels_hardly_count(task):
+    sizes = [20] * 4 + [1] * 10
+    samples = numbered([make_sample([A])] * sum(sizes))
+    run, card = predicted([make_found([A], [0.9], names="a")] * len(samples)), make_card(classes=["a"], task=task)
+    scores = resample_scores(samples, run, ["a"], card, np.repeat(range(len(sizes)), sizes))
+    assert {each.groups for each in scores.values()} == {5}  # 90 x 90 / (4 x 400 + 10)
+
+
 def simulated(rng, weights, seeds, by_seed, by_picture, by_luck, gain=0.02):
     """Two models' mean scores over pictures of very unequal difficulty. The first is better by `gain`."""
     pictures = weights.shape[1]

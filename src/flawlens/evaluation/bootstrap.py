@@ -1,6 +1,6 @@
 """A run's main scores on bootstrap resamples of the pictures. Runs on the same pictures get the same resamples."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ class Resampled(NamedTuple):
     """One score of one run, from 0 to 1."""
 
     values: Floats  # [1 + RESAMPLES]: on the pictures as they are, then on each resample; NaN where it has no labels
-    groups: int  # how many independent groups of pictures have labels for this score
+    groups: int  # the effective number of independent groups of pictures that have labels for this score
 
 
 def resample_scores(
@@ -69,23 +69,36 @@ def _average_precisions(
         return {}
     parts = np.split(weights, range(AT_ONCE, len(weights), AT_ONCE))
     aps = np.array([np.vstack([weighted_ap(each, part) for part in parts]) for each in matches.values()])
-    labelled = [set(group[each.labels > 0]) for each in matches.values()]
-    with_labels = len(set().union(*labelled))
+    groups = _effective_groups([each.labels for each in matches.values()], group)
     return {
-        "map50": Resampled(_class_mean(aps[..., 0]), with_labels),
-        "map50_95": Resampled(_class_mean(aps.mean(axis=2)), with_labels),
-    } | {CLASS_AP50 + name: Resampled(ap[:, 0], len(own)) for name, ap, own in zip(matches, aps, labelled, strict=True)}
+        "map50": Resampled(_class_mean(aps[..., 0]), groups),
+        "map50_95": Resampled(_class_mean(aps.mean(axis=2)), groups),
+    } | {
+        CLASS_AP50 + name: Resampled(ap[:, 0], _effective_groups([each.labels], group))
+        for (name, each), ap in zip(matches.items(), aps, strict=True)
+    }
 
 
 def _accuracies(
     samples: Sequence[Sample], reported: Sequence[Detections], classes: int, weights: Ints, group: Ints
 ) -> dict[str, Resampled]:
     matrices = np.array([confusion([sample], [each], classes) for sample, each in zip(samples, reported, strict=True)])
-    hits, labelled = (weights @ matrices.diagonal(axis1=1, axis2=2)).T, (weights @ matrices.sum(axis=2)).T
+    labels = matrices.sum(axis=2)  # [samples, classes and normal]
+    hits, labelled = (weights @ matrices.diagonal(axis1=1, axis2=2)).T, (weights @ labels).T
+    accuracy = _ratio(hits.sum(axis=0), labelled.sum(axis=0))
     return {
-        "accuracy": Resampled(_ratio(hits.sum(axis=0), labelled.sum(axis=0)), len(set(group))),
-        "balanced_accuracy": Resampled(_class_mean(_ratio(hits, labelled)), len(set(group))),
+        "accuracy": Resampled(accuracy, _effective_groups([labels.sum(axis=1)], group)),
+        "balanced_accuracy": Resampled(_class_mean(_ratio(hits, labelled)), _effective_groups(labels.T, group)),
     }
+
+
+def _effective_groups(labels: Iterable[Ints], group: Ints) -> int:
+    """Kish's effective sample size of a mean over classes. Each of `labels` counts one class's in every sample.
+
+    It is the number of groups if they have equal shares of the labels, and less if a few of them have most.
+    """
+    shares = np.sum([np.bincount(group, each) / each.sum() for each in labels if each.any()], axis=0)
+    return round(shares.sum() ** 2 / (shares**2).sum())
 
 
 def _class_mean(scores: Floats) -> Floats:

@@ -54,7 +54,7 @@ class Difference(msgspec.Struct, frozen=True):
     """A model's mean score minus its baseline's, from -1 to 1, with the 95 % interval."""
 
     mean: float
-    low: float | None  # None if fewer than FEWEST_GROUPS pictures have labels for this score
+    low: float | None  # None if the score rests on fewer than FEWEST_GROUPS independent pictures
     high: float | None
     verdict: Literal["better", "no clear difference", "worse"]  # as the interval lies above, across or below zero
     covers_seeds: bool  # False if either model has only one run

@@ -50,7 +50,7 @@ def caveats(study: Study) -> list[str]:
         which = f" for {', '.join(names)}" if any(each.covers_seeds for _, each in differences) else ""
         notes.append(f"Seeds are not covered{which}: with one run, the interval is too narrow. Raise --seeds.")
     if any(each.low is None for _, each in differences):
-        notes.append(f"A score with labels in fewer than {FEWEST_GROUPS} pictures has no interval.")
+        notes.append(f"A score that rests on fewer than {FEWEST_GROUPS} independent pictures has no interval.")
     return notes
 
 
