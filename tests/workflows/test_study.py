@@ -12,7 +12,8 @@ from flawlens.core.overwrite_guard import is_own
 from flawlens.models.ablations import ABLATIONS, Variant, baselines
 from flawlens.models.architectures import build
 from flawlens.workflows.executors import parallel_training
-from tests.support import run_flawlens, write
+from flawlens.workflows.study_results import finished_runs, original_photos
+from tests.support import ROOT, make_sample, run_flawlens, write
 
 QUICK = {"arch": "flawnet-tiny:width=16", "epochs": 2, "input_size": 64, "pretrained": False}
 
@@ -72,6 +73,21 @@ def test_a_row_is_compared_with_its_baseline_in_the_table_and_in_each_file(studi
     assert cells["covers_seeds"] == "false" and cells["class_ap50_points"].count("; ") == 2
     assert is_own(folder / "study.csv")
     assert not is_own(write(folder / "study.csv", table.replace("\n", ",notes\n")))
+
+
+def test_two_networks_in_one_folder_are_two_rows(tmp_path):
+    """A release may change the default options, and a study that it did not start may get more seeds."""
+    released = ROOT / "tests" / "released"
+    for seed, run in (10, "run"), (1, "classifier"), (2, "run"):
+        shutil.copytree(released / run, tmp_path / "row" / f"seed-{seed}")
+    assert [list(runs) for runs in finished_runs(tmp_path).values()] == [[1], [2, 10]]
+
+
+def test_copies_of_a_picture_are_not_independent():
+    names = ["a.png", "b.png", "a-flipped.png", "a-dark.png", "00001-c@0,0,9x9.png", "00001-c@5,0,9x9.png"]
+    samples = [make_sample([], name=name) for name in names]
+    keys = original_photos(samples, [(samples[0].path, samples[2].path), (samples[2].path, samples[3].path)])
+    assert [keys.index(key) for key in keys] == [0, 1, 0, 0, 4, 4]
 
 
 @pytest.mark.parametrize(

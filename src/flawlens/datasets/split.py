@@ -50,7 +50,7 @@ def stratified_split(
     """
     pictures_with = Counter(class_id for sample in samples for class_id in set(sample.labels.class_id.tolist()))
     strata = defaultdict(list)
-    for group in _groups(samples, links):
+    for group in linked_groups(samples, links):
         present = (class_id for sample in group for class_id in sample.labels.class_id.tolist())
         strata[min(present, key=pictures_with.__getitem__, default=-1)].append(group)
     places: dict[Sample, str] = {}
@@ -88,7 +88,8 @@ def links_by_name(dataset: Dataset, pattern: str) -> list[Link]:
     return links
 
 
-def _groups(samples: Sequence[Sample], links: Iterable[Link]) -> list[list[Sample]]:
+def linked_groups(samples: Sequence[Sample], links: Iterable[Link]) -> list[list[Sample]]:
+    """The `samples` in groups: those that `links` joins, directly or through others, are in one."""
     group_of = {sample.path: [sample] for sample in samples}
     for link in links:
         if all(path in group_of for path in link) and group_of[link[0]] is not group_of[link[1]]:
