@@ -24,6 +24,8 @@ from msgspec.structs import replace
 
 import flawlens
 from flawlens.core.cpu_threads import describe_machine
+from flawlens.core.errors import FlawlensError
+from flawlens.core.files import filling, write_bytes
 from flawlens.core.output_folders import CHECKPOINT, MODEL, WEIGHTS
 from flawlens.datasets.formats import read_dataset
 from flawlens.evaluation.bootstrap import draw_weights, resample_scores
@@ -42,7 +44,13 @@ SEEDS, FOLDS = 3, 3
 UNIT = 10_000  # scores are stored as whole numbers of this many parts
 BLURS = ("motion-blur", "over-exposure", "low-light")  # the three kinds in FDC-YOLO's own data
 MODERATE = 2
-SPOT = re.compile(r"(?<=_)\d{6}_\d{3}(?=_)|KGT\d-\w-\d+")  # in a name of `screws`: a position and an angle, or a number
+# Pictures whose names give the same captured groups are not independent. In `screws` they show one spot: a position and
+# an angle, or a section of a spindle, whose next photo may have the same pit. In `blades` they show one turbine.
+RELATED = {
+    "screws": re.compile(r"_(\d{6}_\d{3})_|(KGT\d)-\w-\d+-(A\d+)"),
+    "blades": re.compile(r"^(?:replicated_)?(.+?)(?:Blade|_\d+_jpg)"),
+    "steel": re.compile(r"(.+)"),
+}
 BLADE_SCORES = ("map50", "map50_95", "ap50:Pin Hole")
 NO_NMS = "without NMS map50"
 READINGS = {"better": "confirmed", "no clear difference": "not confirmed", "worse": "contradicted"}
@@ -75,7 +83,14 @@ def trained(experiment, architecture, seed, data, folder):
         settings = {key: getattr(experiment, key) for key in ("epochs", "input_size", "harden", "pretrained")}
         resume = (folder / CHECKPOINT).exists()
         flawlens.train(data, arch=architecture, seed=seed, out=folder, resume=resume, **settings)
-    return Model(TorchEngine(load_weights(folder / WEIGHTS)[1].eval(), flawlens.load(folder).card))
+    card = flawlens.load(folder).card
+    if (card.epochs, card.input_size) != (experiment.epochs, experiment.input_size):
+        raise FlawlensError(f"{folder} was trained with other epochs or another input size. Delete it.")
+    return Model(TorchEngine(load_weights(folder / WEIGHTS)[1].eval(), card))
+
+
+def group_of(experiment, path):
+    return RELATED[experiment.data].search(path.name).groups()
 
 
 def blurred(pixels, number):
@@ -83,9 +98,9 @@ def blurred(pixels, number):
 
 
 def detector_scores(experiment, architecture, seed, data, folder):
-    """The run's resampled scores on val, and the number of pictures."""
+    """The run's resampled scores on val, and the number of groups that were drawn from."""
     model, val = trained(experiment, architecture, seed, data, folder), read_dataset(data).splits["val"]
-    ways, scores = {"": (model, None)}, {}
+    ways, scores, groups = {"": (model, None)}, {}, [group_of(experiment, each.path) for each in val]
     if experiment.harden:
         ways["blurred "] = model, blurred
     if model.card.fixed_input:  # a transformer, whose paper has no NMS
@@ -93,21 +108,18 @@ def detector_scores(experiment, architecture, seed, data, folder):
         plain.card = replace(model.card, needs_nms=False)
         ways["without NMS "] = Model(plain), None
     for prefix, (each, change) in ways.items():
-        resampled = resample_scores(val, list(predict_samples(each, val, change=change)), each.card.classes, each.card)
+        predictions = list(predict_samples(each, val, change=change))
+        resampled = resample_scores(val, predictions, each.card.classes, each.card, groups)
         scores |= {prefix + key: values for key, values in resampled.items()}
-    return scores, len(val)
+    return scores, len(set(groups))
 
 
-def spot_of(path):
-    return SPOT.search(path.name)[0]
-
-
-def write_folds(data, folder):
+def write_folds(experiment, data, folder):
     """A data set of patches for each fold. Each spot is in the val of one fold, and the folds have similar sizes."""
     flawlens.write_patches(data, folder / "patches")
     by_spot = {}
     for patch in sorted((folder / "patches").glob("*/*/*.png")):
-        by_spot.setdefault(spot_of(patch), []).append(patch)
+        by_spot.setdefault(group_of(experiment, patch), []).append(patch)
     folds = [[] for _ in range(FOLDS)]
     for patches in sorted(by_spot.values(), key=len, reverse=True):
         min(folds, key=len).extend(patches)
@@ -120,15 +132,16 @@ def write_folds(data, folder):
 
 def classifier_scores(experiment, architecture, seed, data, folder):
     """The resampled scores of all folds together, and the number of spots. A spot's patches are drawn together."""
-    if not (folder / "patches").exists():
-        write_folds(data, folder)
+    if not (folds := folder / "folds").exists():
+        with filling(folds, beside=data) as draft:
+            write_folds(experiment, data, draft)
     samples, predictions = [], []
     for fold in range(FOLDS):
-        model = trained(experiment, architecture, seed, folder / f"data-{fold}", folder / f"fold-{fold}")
-        val = read_dataset(folder / f"data-{fold}").splits["val"]
+        model = trained(experiment, architecture, seed, folds / f"data-{fold}", folder / f"fold-{fold}")
+        val = read_dataset(folds / f"data-{fold}").splits["val"]
         samples += val
         predictions += predict_samples(model, val)
-    spots = [spot_of(each.path) for each in samples]
+    spots = [group_of(experiment, each.path) for each in samples]
     return resample_scores(samples, predictions, model.card.classes, model.card, spots), len(set(spots))
 
 
@@ -136,13 +149,14 @@ def source_commit():
     def git(*arguments):
         return subprocess.check_output(["git", *arguments], cwd=Path(flawlens.__file__).parent, text=True).strip()
 
-    if git("status", "--porcelain", "."):
+    if git("status", "--porcelain", ".", __file__):
         raise SystemExit("The source has changes that are not committed, so no commit could be named.")
     return git("rev-parse", "--short=7", "HEAD")
 
 
 def run(names, data, work, results):
-    commit = source_commit()
+    """A run that fails, as by diverging, does not hold up the others."""
+    commit, failed = source_commit(), 0
     torch.set_num_threads(1)
     for name in names:
         experiment = EXPERIMENTS[name]
@@ -153,28 +167,48 @@ def run(names, data, work, results):
                 if stored.with_suffix(".json").exists():
                     continue
                 print(name, architecture, seed, flush=True)
-                scores, groups = measure(experiment, architecture, seed, data / experiment.data, folder)
-                store(stored.with_suffix(".json"), experiment, scores, groups, commit)
+                commits = note_commit(folder.with_suffix(".commits"), commit)
+                try:
+                    scores, groups = measure(experiment, architecture, seed, data / experiment.data, folder)
+                    store(stored.with_suffix(".json"), experiment, scores, groups, commits)
+                except FlawlensError as error:
+                    failed += 1
+                    print("failed:", error, flush=True)
+    if failed:
+        raise SystemExit(f"Runs that failed: {failed}.")
 
 
-def store(path, experiment, scores, groups, commit):
+def note_commit(path, commit):
+    """All commits that have worked on one run, as the file `path` lists them. Another may have started it."""
+    commits = list(dict.fromkeys([*(path.read_text().split() if path.exists() else []), commit]))
+    write_bytes(path, " ".join(commits).encode())
+    return commits
+
+
+def store(path, experiment, scores, groups, commits):
     """`resamples` identifies the draws, which another NumPy may change. Only runs with the same draws can be paired."""
     record = {
-        "commit": commit,
+        "commit": ", ".join(commits),
         "machine": describe_machine(),
         "trained_in": "bf16" if has_fast_bf16(torch.device("cpu")) else "fp32",
         "epochs": experiment.epochs,
         "resamples": hashlib.sha256(draw_weights(groups).tobytes()).hexdigest()[:12],
         "all_scores": {key: round(float(each.values[0]), 4) for key, each in scores.items()},
         "groups": {key: scores[key].groups for key in experiment.scores},
-        "scores": {key: np.rint(UNIT * scores[key].values).astype(int).tolist() for key in experiment.scores},
+        "scores": {key: [in_units(each) for each in scores[key].values] for key in experiment.scores},
     }
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(record, separators=(",", ":")) + "\n")
+    write_bytes(path, json.dumps(record, separators=(",", ":")).encode() + b"\n")
+
+
+def in_units(score):
+    """None for a resample that has no label for this score."""
+    return None if np.isnan(score) else round(UNIT * score)
 
 
 def table(results):
     print("| paper | against | score | ours | baseline | difference | 95 % interval | reading | commit |")
+    print("|---|---|---|---:|---:|---:|---|---|---|")
     for name, experiment in EXPERIMENTS.items():
         ours, *baselines = (
             [json.loads(path.read_text()) for path in sorted((results / name).glob(f"{architecture}-seed-*.json"))]
@@ -191,10 +225,10 @@ def compared(ours, theirs, key):
         return f"{len(ours) + len(theirs)} of {2 * SEEDS} runs are done"
     if len({(each["resamples"], each["epochs"]) for each in ours + theirs}) > 1:
         return "the runs differ in their epochs or resamples"
-    sides = [np.array([each["scores"][key] for each in side]) / UNIT for side in (ours, theirs)]
+    sides = [np.array([each["scores"][key] for each in side], float) / UNIT for side in (ours, theirs)]
     found = difference(*sides, ours[0]["groups"][key])
     means = [f"{100 * fmean(side[:, 0]):.1f}" for side in sides]
-    commits = ", ".join(sorted({each["commit"] for each in ours + theirs}))
+    commits = ", ".join(sorted({commit for each in ours + theirs for commit in each["commit"].split(", ")}))
     return " | ".join([*means, f"{100 * found.mean:+.1f}", interval_text(found), READINGS[found.verdict], commits])
 
 
