@@ -1,4 +1,6 @@
+import os
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -52,8 +54,18 @@ def test_videos_of_one_name_stay_apart_and_nothing_is_overwritten(tmp_path):
         flawlens.write_frames(videos, out)
     with pytest.raises(FlawlensError, match="There is no file"):
         flawlens.write_frames(tmp_path / "none.mp4", tmp_path / "new")
+    with pytest.raises(FlawlensError, match="is a folder"):
+        flawlens.write_frames(tmp_path, tmp_path / "new")
     with pytest.raises(FlawlensError, match="--min-gap"):
         flawlens.write_frames(videos, tmp_path / "new", min_gap=float("nan"))
+
+
+@pytest.mark.skipif(os.name == "nt", reason="a whole path is limited there")
+def test_videos_with_the_longest_names_are_cut(tmp_path):
+    write_video(short := tmp_path / "clip.mp4", views([0]))
+    videos = [shutil.copy(short, tmp_path / f"{'鋼' * 82}{number}.mp4") for number in (1, 2)]
+    flawlens.write_frames(videos, tmp_path / "out")
+    assert len(list((tmp_path / "out").glob("鋼*_f000000_0ms.jpg"))) == 2
 
 
 def test_a_damaged_video_is_reported_and_its_frames_are_kept(tmp_path):

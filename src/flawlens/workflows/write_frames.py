@@ -15,6 +15,7 @@ from flawlens.media.video import Frame, VideoFile, is_video
 from flawlens.reporting.progress import Progress
 
 JPEG_QUALITY = 95
+LONGEST_NAME = 200  # bytes of a video's name. With the frame's number and time, a file's name must stay within 255
 
 
 class VideoFrames(msgspec.Struct):
@@ -49,8 +50,10 @@ def write_frames(
     if not 0 <= min_gap < math.inf:
         raise FlawlensError(f"--min-gap must be 0 or more seconds, not {min_gap:g}.")
     for path in paths:
+        if path.is_dir():
+            raise FlawlensError(f"{path} is a folder. Name each video file in it.")
         if not path.is_file():
-            raise FlawlensError(f"There is no file {path}. Name each video file.")
+            raise FlawlensError(f"There is no file {path}.")
     with filling(Path(out), beside=paths[0]) as folder:
         named = Progress(progress).track("Cutting frames", zip(paths, _distinct_names(paths), strict=True), len(paths))
         return [_write_video(path, name, folder, min_gap) for path, name in named]
@@ -60,10 +63,12 @@ def _distinct_names(paths: list[Path]) -> Iterator[str]:
     """Cameras give the same names again, and some file systems ignore case."""
     taken = set()
     for path in paths:
-        name, count = path.stem.lstrip("."), 1  # a hidden picture would not be read as data
+        shortened = os.fsencode(path.stem)[:LONGEST_NAME].decode(errors="ignore")
+        name = stem = shortened.lstrip(".")  # a hidden picture would not be read as data
+        count = 1
         while name.casefold() in taken:
             count += 1
-            name = f"{path.stem.lstrip('.')}-{count}"
+            name = f"{stem}-{count}"
         taken.add(name.casefold())
         yield name
 
