@@ -364,6 +364,28 @@ def test_a_report_that_lacks_a_decision_says_so_until_it_is_written(page, server
     assert page.locator("#out-of-date").count() == 0
 
 
+def test_once_it_says_saved_no_table_shows_an_input_as_better_than_it_is(page, server, out):
+    def stored():
+        assert [row["status"] for row in read_csv(out / "inputs.csv")] == [
+            entry.status for entry in read_inspection(out).inputs
+        ]
+        return [(row["id"], row["severity"], row["review"]) for row in read_csv(out / "findings.csv")][3:]
+
+    server.writer.write_after_pause = lambda: None  # as if it were killed before that
+    report = (out / "report.html").stat().st_ino
+    page.click("#F-004")
+    press(page, "x")
+    assert stored() == [("F-004", "1", "")]  # which is on the safe side
+    press(page, "nnd", "Enter", "1")
+    assert stored() == [("F-004", "1", "rejected"), ("R-002", "1", "confirmed")]
+    assert [entry.status for entry in read_inspection(out).inputs] == ["findings", "clear", "clear", "findings"]
+    press(page, "r", *["Shift+ArrowRight"] * 20, "Enter")
+    assert stored()[1] == ("R-002", "4", "confirmed")
+    press(page, "uuu")
+    assert stored() == [("F-004", "1", "")]
+    assert (out / "report.html").stat().st_ino == report
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems forbid these names")
 def test_markup_stays_text(page, out, tmp_path):
     name = MARKUP.replace("/", "")

@@ -3,6 +3,7 @@
 The test does not know the rules of a decision. It remembers what the reviewer saw, and checks that it stays so.
 """
 
+import operator
 import random
 import re
 from collections import Counter
@@ -44,6 +45,11 @@ def vouched_for(inspection):
     return defects, {entry.path for entry in inspection.inputs if entry.fully_reviewed}
 
 
+def worst_severities(inspection):
+    counting = [each for each in inspection.findings if each.stands]
+    return [max((each.severity for each in counting if path_of(each) == path), default=0) for path in PHOTOS]
+
+
 def files_in(folder):
     """Without the id and the time of the run."""
     files = {path.name: path.read_bytes() for path in folder.rglob("*.*") if path.name != "review.jsonl"}
@@ -80,7 +86,10 @@ class Reviewing:
     def send(self, action):
         print(action)
         self.sent.append(action)
-        return self.session.save(self.now().id, [action])
+        refusals = self.session.save(self.now().id, [action])
+        if self.session.tables_understate:  # as the server does
+            self.session.write_tables()
+        return refusals
 
     def edit(self, action):
         """Returns the findings afterwards by their ids, or None if it was refused."""
@@ -220,6 +229,7 @@ class Reviewing:
     def no_reader_is_misled(self):
         stored, inspection = read_inspection(self.out), self.now()
         assert read_reviewed(self.out) == inspection
+        assert all(map(operator.ge, worst_severities(stored), worst_severities(inspection)))
         if stored != inspection:
             assert (stored.verdict, stored.outdated_by) == ("check", "review")
             assert (self.out / "OUT-OF-DATE.txt").exists()

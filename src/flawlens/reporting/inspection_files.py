@@ -29,12 +29,12 @@ def write_results(inspection: Inspection, folder: Path, *, report: bool) -> None
     findings.json comes first. Any other file that cannot be replaced is named in a warning, and is skipped.
     """
     write_inspection(inspection, folder)
-    if not write_tables_and_report(inspection, folder, report=report):
+    if not write_tables(inspection, folder) + write_report(inspection if report else None, folder):
         mark_up_to_date(folder)
 
 
-def write_tables_and_report(inspection: Inspection, folder: Path, *, report: bool) -> list[str]:
-    """Write the files that follow findings.json, as `write_results`. Returns the names of those that were skipped."""
+def write_tables(inspection: Inspection, folder: Path) -> list[str]:
+    """Write the CSV and GeoJSON files, after findings.json. Returns the names of those that could not be replaced."""
     started = (folder / FINDINGS).stat().st_mtime_ns
     write_findings(inspection, folder / FINDINGS_TABLE)
     write_inputs(inspection, folder / INPUTS_TABLE)
@@ -43,13 +43,22 @@ def write_tables_and_report(inspection: Inspection, folder: Path, *, report: boo
             write_geojson(inspection, folder / GEOJSON)
         else:  # an earlier one would contradict these findings
             remove_own(folder / GEOJSON)
+    return _older_than(started, folder / FINDINGS_TABLE, folder / INPUTS_TABLE)
+
+
+def write_report(inspection: Inspection | None, folder: Path) -> list[str]:
+    """As `write_tables`, for the report. Without an `inspection`, an earlier report is deleted."""
+    started = (folder / FINDINGS).stat().st_mtime_ns
     with warning_if_kept():
-        if report:
+        if inspection:
             from flawlens.reporting.inspection_report import Report
 
             Report(inspection, folder).write()
         else:
             remove_own(folder / REPORT)
             Gallery(folder).prune(())
-    paths = folder / FINDINGS_TABLE, folder / INPUTS_TABLE, folder / REPORT
-    return [path.name for path in paths if path.exists() and path.lstat().st_mtime_ns < started]
+    return _older_than(started, folder / REPORT)
+
+
+def _older_than(time_ns: int, *paths: Path) -> list[str]:
+    return [path.name for path in paths if path.exists() and path.lstat().st_mtime_ns < time_ns]

@@ -1,8 +1,13 @@
-"""When an open review writes findings.json, the tables and the report: in the background, once the reviewer pauses."""
+"""When an open review writes findings.json, the tables and the report: in the background, once the reviewer pauses.
+
+Only an action that makes an input worse cannot wait. A program would read `clear` for a part with a known defect.
+"""
 
 import logging
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from flawlens.core.errors import FlawlensError
 from flawlens.reporting.out_of_date import is_out_of_date
@@ -23,6 +28,14 @@ class FileWriter:
         self._write()
         threading.Thread(target=self._write_in_pauses, daemon=True).start()
 
+    def after_saving(self) -> None:
+        """Write what cannot wait, and the rest after a pause. Call it before the page hears that actions are saved."""
+        if self._session.tables_understate:
+            with self._noting_errors():
+                *_, kept = self._session.write_tables()
+                self._note_kept(kept)
+        self.write_after_pause()
+
     def write_after_pause(self) -> None:
         """Write the files, unless this is called again before the pause has ended."""
         self._requested = True
@@ -31,11 +44,8 @@ class FileWriter:
     def write_now(self) -> None:
         """Write the files if they are out of date. After an error, it tries again by itself."""
         if self._requested or is_out_of_date(self._session.folder):
-            try:
+            with self._noting_errors():
                 self._write()
-            except (FlawlensError, OSError) as error:
-                self.fault = f"the report and the tables. {error}"
-                self.write_after_pause()
 
     def close(self) -> None:
         """Write the files for the last time, and warn if they stay out of date."""
@@ -56,4 +66,15 @@ class FileWriter:
         started, self._requested = time.monotonic(), False
         kept = self._session.write_files()
         self._pause = max(MIN_PAUSE_SECONDS, PAUSE_PER_WRITE * (time.monotonic() - started))
-        self.fault = f"{' or '.join(kept)}. Is it open in another program?" if kept else ""
+        self._note_kept(kept)
+
+    def _note_kept(self, names: list[str]) -> None:
+        self.fault = f"{' or '.join(names)}. Is it open in another program?" if names else ""
+
+    @contextmanager
+    def _noting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (FlawlensError, OSError) as error:
+            self.fault = f"the report and the tables. {error}"
+            self.write_after_pause()

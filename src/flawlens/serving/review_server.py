@@ -87,7 +87,7 @@ class ReviewServer(ThreadingHTTPServer):
         refusals = {}
         if request.actions:
             refusals = self.session.save(request.inspection, request.actions)
-            self.writer.write_after_pause()
+            self.writer.after_saving()
         with self.current_page() as page:
             changes = self.session.changes_since(request.inspection, request.length)
             if changes is None:

@@ -26,7 +26,7 @@ from flawlens.core.schemas.findings import Inspection
 from flawlens.core.schemas.review import Action
 from flawlens.inspection.review.actions import entry_for
 from flawlens.inspection.review.apply import ReviewedInput, ReviewedResults
-from flawlens.reporting.inspection_files import refuse_foreign_results, write_tables_and_report
+from flawlens.reporting.inspection_files import refuse_foreign_results, write_report, write_tables
 from flawlens.reporting.out_of_date import mark_out_of_date, mark_up_to_date
 
 Changes = dict[str, set[str]]  # the ids of the findings that have come, gone or changed, by the paths of their inputs
@@ -41,7 +41,8 @@ class ReviewSession:
     def __init__(self, results: PathLike) -> None:
         self.folder = Path(results)
         self.mutex = threading.RLock()
-        self._writing_files = threading.Lock()
+        self._writing_report, self._writing_tables = threading.Lock(), threading.Lock()  # taken in this order
+        self._worsenings = self._worsenings_written = 0  # the numbers of actions that made an input worse
         self._lock, self._lock_users = ExitStack(), 0
         self._modified = 0  # the time of findings.json when its id was last read
         self._refusals: dict[str, str] = {}
@@ -53,6 +54,11 @@ class ReviewSession:
     def length(self) -> int:
         """The number of entries in the log."""
         return len(self.results.review.entries)
+
+    @property
+    def tables_understate(self) -> bool:
+        """Whether findings.json or the tables may show an input as better than the saved actions do."""
+        return self._worsenings > self._worsenings_written
 
     def refresh(self) -> None:
         """Read the folder again if it holds another inspection, or if something else has changed the log."""
@@ -86,7 +92,9 @@ class ReviewSession:
                         continue
                     before = self.results.touched_by(entry)
                     append(entry)
-                    self._changes.append(_changes(before, self.results.touched_by(entry)))
+                    after = self.results.touched_by(entry)
+                    self._changes.append(_changes(before, after))
+                    self._worsenings += any(after[path].worst_severity > before[path].worst_severity for path in after)
             return {each.id: self._refusals[each.id] for each in actions if each.id in self._refusals}
 
     def changes_since(self, inspection_id: str, length: int) -> Changes | None:
@@ -105,20 +113,31 @@ class ReviewSession:
 
         Other threads can save while the tables and the report are written.
         """
-        with self._writing_files, self._folder_lock():
-            with self.mutex:
-                self.refresh()
-                inspection, length = self.results.whole(), self.length
-                if outdated_by(self.folder) == "inspect":  # one has failed since this folder was read
-                    inspection = replace(inspection, verdict="check", outdated_by="inspect")
-                write_inspection(inspection, self.folder)
-            kept = write_tables_and_report(inspection, self.folder, report=True)
+        with self._writing_report, self._folder_lock():
+            inspection, length, kept = self.write_tables()
+            kept += write_report(inspection, self.folder)
             with self.mutex:
                 if self.length != length:
                     mark_out_of_date(self.folder)
                 elif not kept:
                     mark_up_to_date(self.folder)
             return kept
+
+    def write_tables(self) -> tuple[Inspection, int, list[str]]:
+        """Write findings.json and the tables, without waiting for the report.
+
+        Returns what they hold, the log's length at that time, and the names of those that could not be replaced.
+        """
+        with self._writing_tables, self._folder_lock():
+            with self.mutex:
+                self.refresh()
+                inspection, length, worsenings = self.results.whole(), self.length, self._worsenings
+                if outdated_by(self.folder) == "inspect":  # one has failed since this folder was read
+                    inspection = replace(inspection, verdict="check", outdated_by="inspect")
+                write_inspection(inspection, self.folder)
+            kept = write_tables(inspection, self.folder)
+            self._worsenings_written = worsenings
+            return inspection, length, kept
 
     def _load(self, inspection: Inspection) -> None:
         self._log = ReviewLog(self.folder)

@@ -1,5 +1,6 @@
 """Applying a reviewer's decisions to what a model found."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -30,6 +31,11 @@ class ReviewedInput(NamedTuple):
     entry: Input
     findings: list[Finding]
     picture: PictureReview | None
+
+    @property
+    def worst_severity(self) -> float:
+        """The highest among the findings that count, or 0. It is infinite if one has none, as that fails any gate."""
+        return max((each.severity or math.inf for each in self.findings if each.stands), default=0)
 
 
 class ReviewedResults:
