@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import flawlens
 from flawlens.core.errors import FlawlensError
 from flawlens.core.output_folders import read_inspection
-from flawlens.core.schemas.review import Reject, Reset, Undo
+from flawlens.core.schemas.review import Draw, Reject, Reset, Undo
 from flawlens.datasets.synthetic import draw_plate
 from flawlens.inspection.inspector import Inspector, Settings
 from flawlens.media.image_ops import encode_jpeg
@@ -185,6 +185,22 @@ def test_a_model_is_blind_beyond_half_of_its_defective_pictures(photos, tmp_path
     rejected = decide(tmp_path, inspection.id, Reject("scratched.png", "F-001"))
     assert [each.status for each in rejected.inputs] == [status, status]
     assert decide(tmp_path, inspection.id, Reset("scratched.png", "F-001")).inputs[0].status == "findings"
+
+
+def test_a_minor_finding_does_not_pass_a_part_that_would_not_pass_without_it(photos, tmp_path):
+    blind = steel_with(tmp_path / "m.onnx", defective_missed=136)
+    rules = write(tmp_path / "rules.yaml", "rules: [{severity: 1}]")
+    options = "--model", blind, "--rules", rules, "--fail-on", 3, "--out", tmp_path
+    done = run_flawlens("inspect", photos / "scratched.png", *options)
+    assert (done.returncode, stored(tmp_path)["verdict"]) == (3, "check")
+
+    inspection = flawlens.inspect(photos / "more" / "sound.PNG", blind, tmp_path, rules=rules, fail_on=3)
+    assert decide(tmp_path, inspection.id, Draw("sound.PNG", "dirt", (1, 1, 9, 9))).verdict == "check"
+
+    inspector = Inspector(flawlens.load(blind), Settings(rules=rules, fail_on=3))
+    with TestClient(Service(inspector, None, Limits(10**7, 10**7, 1)).app(), "http://localhost") as client:
+        answer = client.post("/inspect", content=(photos / "scratched.png").read_bytes(), headers={"Prefer": "preview"})
+    assert "Not wholly assessed" in answer.json()["preview"]
 
 
 def test_a_card_without_that_count_goes_by_its_defects_until_it_is_scored_again(photos, drawn_data, tmp_path):

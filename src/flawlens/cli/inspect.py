@@ -95,5 +95,5 @@ def inspect(
     if fail_on is not None and (failing := inspection.failing(fail_on)):
         print(f"Failed the gate: {len(failing)} of the findings, such as {failing[0].id}.")
         raise typer.Exit(FAILED_GATE)
-    if not inspection.complete:
+    if inspection.verdict == "check" or not inspection.complete:
         raise typer.Exit(INCOMPLETE)

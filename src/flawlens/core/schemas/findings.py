@@ -249,7 +249,8 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
 
     def judged(self) -> Self:
         """A copy with the verdict that follows from its findings and statuses."""
-        verdict = "fail" if self.failing(self.fail_on or "any") else "pass" if self.complete else "check"
+        conclusive = all(entry.conclusive for entry in self.inputs)  # a minor finding does not rule out a worse one
+        verdict = "fail" if self.failing(self.fail_on or "any") else "pass" if conclusive else "check"
         return msgspec.structs.replace(self, verdict=verdict)
 
 
