@@ -2,9 +2,11 @@
 
 import http.client
 import json
+import signal
 import sys
 from urllib.parse import urlsplit
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 
@@ -53,14 +55,21 @@ def test_a_decision_outlasts_a_reload_a_kill_and_a_new_inspection(page, results,
             expect(card(page, "scratches")).to_have_attribute("data-review", "confirmed")
             assert page.inner_text("h1").startswith("3 findings")
 
-    with review_process(results) as (process, url):
+    with review_process(results) as (_, url):
         check()
         flawlens.inspect(flight, "steel", results, threshold=0.35)
         check()
-        if sys.platform != "win32":  # which has no signal for this
-            decide(page, "scratches", "x")
-            process.terminate()
-            assert (process.wait(60), reviews(results)) == (0, ["", "", "rejected", "rejected"])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it sends a signal")
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_stopping_it_or_closing_its_terminal_writes_the_files(results, name):
+    reject = {"action": "reject", "path": read_inspection(results).findings[0].sightings[0].path, "finding": "F-001"}
+    request = {"inspection": read_inspection(results).id, "length": 0, "actions": [reject]}
+    with review_process(results) as (process, url):
+        httpx.post(f"{url}sync", json=request, trust_env=False, timeout=60).raise_for_status()
+        process.send_signal(signal.Signals[name])
+        assert (process.wait(60), reviews(results)) == (0, ["", "", "", "rejected"])
 
 
 def test_it_reads_the_findings_once_at_its_start(results, monkeypatch):

@@ -1,3 +1,4 @@
+import signal
 import sys
 from contextlib import suppress
 from typing import Annotated
@@ -11,13 +12,14 @@ def review(
     browser: Annotated[bool, typer.Option(help="Open the page, when run from a terminal.")] = True,
 ) -> None:
     """Confirm, reject and correct findings in a browser, and draw those that were missed."""
-    import signal
     import threading
     import webbrowser
 
     from flawlens.serving.review_server import ReviewServer
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C, so that the files are written
+    signal.signal(signal.SIGTERM, _interrupt)
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        signal.signal(signal.SIGHUP, _interrupt)  # the terminal is closed
     sys.setswitchinterval(0.0005)  # seconds. Else a save waits 5 ms after each system call while the report is written
     with ReviewServer(results, port) as server, suppress(KeyboardInterrupt):
         print(f"Review: {server.url}", flush=True)
@@ -25,3 +27,9 @@ def review(
         if browser and sys.stdout.isatty():
             threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
         server.serve_forever()
+
+
+def _interrupt(number: int, _frame: object) -> None:
+    """Stop as on Ctrl-C, so that the files are written. A closing terminal sends its signal twice."""
+    signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
