@@ -352,6 +352,16 @@ def test_the_pictures_come_first_can_be_filtered_and_say_when_they_are_done(page
     expect(page.locator("#message")).to_have_text("All photos are fully reviewed. This is the last picture.")
 
 
+def test_on_a_phone_the_buttons_leave_room_for_the_picture(page, server):
+    page.click("#F-001")
+    press(page, f"t{'very deep, ' * 9}", "Enter")
+    for width, height in (360, 680), (680, 360):
+        page.set_viewport_size({"width": width, "height": height})
+        assert page.locator("#viewer svg").bounding_box()["height"] > 0.4 * height
+    page.click("#viewer nav > [data-key=Escape]")
+    expect(page.locator("#viewer")).to_be_hidden()
+
+
 def test_a_report_that_lacks_a_decision_says_so_until_it_is_written(page, server, out):
     server.writer.write_after_pause = lambda: None  # as if it were killed before that
     page.click("#F-001")
