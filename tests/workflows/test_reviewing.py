@@ -146,6 +146,7 @@ def test_a_torn_last_line_loses_nothing_else_and_the_log_only_grows(out):
     ("old", "new", "message"),
     [
         ('"confirm"', '"conf', "Line 2 of"),
+        ('"undo"', '"und', "Line 3 of"),
         ('"format":2', '"format":3', "newer"),
         ('"of":"', '"of":"x', "cannot be read"),
     ],
@@ -158,6 +159,19 @@ def test_a_log_that_is_damaged_elsewhere_is_refused_and_kept(out, flight, old, n
         with pytest.raises(FlawlensError, match=message):
             work()
     assert (out / "review.jsonl").read_bytes() == damaged
+
+
+def test_a_log_that_notepad_has_saved_again_is_read_whole_or_refused(out):
+    do(out, Confirm, "B/1.png", "scratches")
+    do(out, Comment, "B/1.png", "scratches", text="très profond")
+    text = (log := out / "review.jsonl").read_text("utf-8")
+    log.write_text(text, "cp1252", newline="\r\n")
+    with pytest.raises(FlawlensError, match=r"Line 3 of .* Save it as UTF-8"):
+        ReviewLog(out)
+    log.write_text(text, "utf-8-sig", newline="\r\n")
+    after = reviewed(do(out, Reject, "B/2.png", "inclusion"))
+    assert after == [("inclusion", "rejected", None), ("scratches", "confirmed", "très profond")]
+    assert len(ReviewLog(out).review.entries) == 3
 
 
 def test_writers_that_retry_never_collide(out):

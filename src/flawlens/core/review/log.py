@@ -66,14 +66,19 @@ class ReviewLog:
         entries = []
         for number, line in enumerate(lines, 2):
             with reading(f"Line {number} of {self.path}"):
-                entries.append(msgspec.json.decode(line, type=LogEntry))
+                entries.append(msgspec.json.decode(line.decode(), type=LogEntry))
         return entries
 
 
 def _without_torn_line(content: bytes) -> bytes:
-    """A kill or a power cut may leave a part of the last line. The page has never called that action saved."""
-    content = content.rstrip(b"\0\r\n ")
+    """A kill or a power cut may leave a part of the last line. The page has never called that action saved.
+
+    Such a line lacks its line break, or has zeros in it. Any other was saved, so it is never dropped.
+    """
+    has_line_break, content = content.endswith(b"\n"), content.rstrip(b"\0\r\n ")
     before, _, last = content.rpartition(b"\n")
+    if has_line_break and b"\0" not in last:
+        return content
     try:
         msgspec.json.decode(last)
     except (msgspec.DecodeError, UnicodeDecodeError):
