@@ -231,6 +231,15 @@ def test_finished_photos_outside_the_inspection_are_named_in_the_data_set(out, f
     assert "that the last inspection lacks: 1" in read_dataset(out).problems[0].message
 
 
+def test_the_data_set_says_that_open_questions_are_learnt_as_background(flight, tmp_path):
+    flawlens.inspect(flight / "B" / "1.png", "steel", out := tmp_path / "strict", threshold=0.99, report=False)
+    do(out, Finish, "1.png")
+    flawlens.inspect(flight / "B" / "1.png", "steel", out, threshold=0.4, report=False)
+    assert [(each.kind, each.fatal) for each in read_dataset(out).problems] == [("open_question", False)]
+    do(out, Confirm, "1.png", "scratches")
+    assert not read_dataset(out).problems
+
+
 def test_a_refused_input_is_not_conclusive_and_no_decision_changes_its_status(flight, tmp_path):
     save(flight / "black.png", draw_plate([], 1).pixels * 0)
     write(flight / "empty.png", "")

@@ -5,6 +5,7 @@ from pathlib import Path
 from flawlens.core.errors import FlawlensError
 from flawlens.core.output_folders import FINDINGS, read_inspection
 from flawlens.core.review.log import ReviewLog
+from flawlens.core.schemas.findings import Inspection
 from flawlens.datasets.dataset import Dataset
 from flawlens.datasets.dataset_builder import Record, build_dataset
 from flawlens.datasets.naming_conventions import UNSPLIT
@@ -37,5 +38,14 @@ def read(folder: Path) -> Dataset:
         problems.add("left_out", folder, f"Fully reviewed photos that the last inspection lacks: {elsewhere}. {remedy}")
     if left_out:
         problems.add("left_out", folder, f"Inputs that are not fully reviewed are left out: {left_out}.")
+    if not inspection.outdated_by:  # else findings.json may lack the decisions on them
+        _warn_of_questions(inspection, {each.path for each in finished}, folder, problems)
     # The model's other classes stay, or a model that is fine-tuned on this would never report them again.
     return build_dataset(folder, "reviewed results", records, problems, list(inspection.model.thresholds))
+
+
+def _warn_of_questions(inspection: Inspection, finished: set[str], folder: Path, problems: Problems) -> None:
+    for finding in inspection.findings:
+        if not finding.review and (path := finding.sightings[0].path) in finished:
+            message = f"{finding.id} on the fully reviewed {path} has no decision, so it is learnt as background."
+            problems.add("open_question", folder, f"{message} Confirm or reject it in `flawlens review {folder}`.")
