@@ -87,9 +87,11 @@ def warns_on_leaving(page):
 
 
 @contextmanager
-def unanswered(page):
-    """Meanwhile the server hears nothing, so the page must know by itself what each key means."""
-    page.route("**/sync", lambda route: route.abort())
+def unanswered(page, *, heard=False):
+    """Meanwhile the page must know by itself what each key means. The server hears nothing, unless `heard`."""
+    page.route("**/sync", lambda route: (heard and route.fetch(), route.abort()))
+    page.evaluate("dispatchEvent(new Event('focus'))")
+    expect(page.locator("#saving")).to_contain_text("The server has stopped")  # the first request may still get through
     yield
     page.unroute("**/sync")
     page.evaluate("dispatchEvent(new Event('focus'))")
@@ -285,11 +287,11 @@ def test_a_table_that_cannot_be_replaced_and_a_lost_answer_save_a_box_once(page,
     (out / "findings.csv").unlink()
     (out / "findings.csv").mkdir()
     page.click("#input-3 button")
-    page.route("**/sync", lambda route: (route.fetch(), route.abort()))
-    for key in "d", "Enter", "1":
-        page.keyboard.press(key)
-    expect(page.locator("#saving")).to_contain_text("Not saved: 1.")
-    page.unroute("**/sync")
+    with unanswered(page, heard=True):
+        with page.expect_event("requestfailed", lambda request: '"draw"' in request.post_data):
+            page.keyboard.type("d\n1")
+        expect(page.locator("#saving")).to_contain_text("Not saved: 1.")
+        assert len(saved(out)) == 5
     expect(page.locator("#saving")).to_contain_text("Saved, but not in findings.csv", timeout=20_000)
     assert len(read_inspection(out).findings) == 5 and (out / "OUT-OF-DATE.txt").exists()
     (out / "findings.csv").rmdir()
