@@ -29,7 +29,7 @@ class FileWriter:
         threading.Thread(target=self._write_in_pauses, daemon=True).start()
 
     def after_saving(self) -> None:
-        """Write what cannot wait, and the rest after a pause. Call it before the page hears that actions are saved."""
+        """Write what cannot wait, and the rest after a pause."""
         if self._session.tables_understate:
             with self._noting_errors():
                 *_, kept = self._session.write_tables()

@@ -84,10 +84,7 @@ class ReviewServer(ThreadingHTTPServer):
 
     def sync(self, request: SyncRequest) -> dict[str, object]:
         """Save the actions of a `request`, and answer with all that has changed since its page last heard."""
-        refusals = {}
-        if request.actions:
-            refusals = self.session.save(request.inspection, request.actions)
-            self.writer.after_saving()
+        refusals = self.session.save(request.inspection, request.actions) if request.actions else {}
         with self.current_page() as page:
             changes = self.session.changes_since(request.inspection, request.length)
             if changes is None:
@@ -129,7 +126,11 @@ class _Handler(BaseHTTPRequestHandler):
         match self._route():
             case ["sync"] if length.isdecimal() and int(length) <= MAX_REQUEST_BYTES:
                 request = msgspec.json.decode(self.rfile.read(int(length)), type=SyncRequest)
-                self._send(msgspec.json.encode(self.server.sync(request)), "application/json")
+                try:
+                    self._send(msgspec.json.encode(self.server.sync(request)), "application/json")
+                finally:  # also if the page has gone, or only some actions were saved
+                    if request.actions:
+                        self.server.writer.after_saving()
             case _:
                 self._refuse(HTTPStatus.NOT_FOUND, WRONG_ADDRESS)
 
