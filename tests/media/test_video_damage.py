@@ -1,4 +1,5 @@
 import struct
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import av
@@ -126,7 +127,9 @@ def write_ramp(path, codec, options):
     ],
 )
 def test_interlaced_video_and_av1_are_read(tmp_path, name, codec, options):
-    frames, fault = played(write_ramp(tmp_path / name, codec, options))
+    with ThreadPoolExecutor() as pool:  # as root, the AV1 encoder gives its caller's thread real-time priority for good
+        path = pool.submit(write_ramp, tmp_path / name, codec, options).result()
+    frames, fault = played(path)
     assert fault is None
     assert np.array([frame.pixels.mean(axis=(0, 1)) for frame in frames]) == pytest.approx(RAMP, abs=6)
 
