@@ -33,8 +33,11 @@ def test_every_ablation_trains_every_parameter(options):
     trainer = Trainer(build("pps-msdeim", 2, options), recipe_named("default", "pps-msdeim"), torch.device("cpu"))
     for step in range(2):  # some layers start at zero, and pass nothing back in the first
         trainer.train_step(batch_of([10, 10, 50, 40]), step, 0.1)
-    idle = [key for key, each in trainer.network.named_parameters() if each.grad is None or not each.grad.any()]
-    assert [key for key in idle if not key.endswith("key.bias")] == []  # a softmax cancels the keys' bias
+    gradients = {key: each.grad for key, each in trainer.network.named_parameters()}
+    assert [key for key, each in gradients.items() if each is None] == []
+    # A softmax cancels the keys' bias, and a later BatchNorm HGNetv2's scalar affines. Theirs is only rounding error.
+    idle = [key for key, each in gradients.items() if not each.any()]
+    assert [key for key in idle if not key.endswith(("key.bias", "lab.scale", "lab.bias"))] == []
 
 
 @pytest.mark.parametrize("boxes", [[], [[x, y, x + 3, y + 3] for x in range(0, 96, 8) for y in range(0, 96, 8)]])

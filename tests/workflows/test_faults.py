@@ -80,7 +80,11 @@ def test_a_run_that_is_killed_ends_with_the_same_weights(drawn_data, tmp_path):
 
 def test_a_loss_that_is_not_a_number_stops_and_keeps_good_weights(drawn_data, tmp_path, monkeypatch):
     factors, loss = iter([1, 1, torch.nan]), LOSSES["dense"].terms
-    monkeypatch.setitem(LOSSES, "dense", Loss(lambda *given: {"class": loss(*given)["class"] * next(factors)}))
+
+    def failing_loss(*given):  # validation computes it too, without a gradient
+        return {"class": loss(*given)["class"] * (next(factors) if torch.is_grad_enabled() else 1)}
+
+    monkeypatch.setitem(LOSSES, "dense", Loss(failing_loss))
     with pytest.raises(FlawlensError, match=r"diverged at step 2.*--from"):
         flawlens.train(drawn_data, input_size=64, epochs=2, pretrained=False, out=tmp_path)
     assert all(
