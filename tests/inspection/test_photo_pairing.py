@@ -155,6 +155,15 @@ def test_a_running_number_is_no_position(pattern):
     assert not position_votes(photos, photos).any()
 
 
+@pytest.mark.parametrize("pattern", ["week{week}_tooth{n}.jpg", "week{week}_tooth{n}_side{side}.jpg"])
+def test_a_spot_that_one_inspection_missed_does_not_make_the_week_a_position(pattern):
+    old, new = (
+        [entry(pattern.format(week=week, n=n, side=1 + n % 2)) for n, week in enumerate(weeks, 1)]
+        for weeks in ((1, 2, 2), (3, 3, 3))
+    )
+    assert position_votes(old, new).tolist() == (2 * np.eye(3) - 1).tolist()
+
+
 def test_two_positions_that_share_one_word_are_different():
     old, new = ([entry(f"{each}.jpg") for each in ("10_090", "20_180", last)] for last in ("30_315", "40_315"))
     assert position_votes(old, new).diagonal().tolist() == [1, 1, -1]

@@ -2,11 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import product
 
 import numpy as np
 
 from flawlens.core.array_types import Ints
+from flawlens.core.matching import greedy_match
 from flawlens.core.schemas.findings import Input
 
 NEAR_METRES = 10  # between two GPS positions of one place. A consumer's receiver is off by about 5
@@ -33,9 +35,9 @@ def position_votes(old: Sequence[Input], new: Sequence[Input]) -> Ints:
 
 
 def _path_votes(old: Sequence[str], new: Sequence[str]) -> Ints:
-    words = [[_words(path) for path in paths] for paths in (old, new)]
-    fields = [_varying_fields(each) for each in words]
-    before, after = _positions(words[0], fields[0], fields[1]), _positions(words[1], fields[1], fields[0])
+    old_words, new_words = ([_words(path) for path in paths] for paths in (old, new))
+    fields = _recurring_fields(_varying_fields(old_words), _varying_fields(new_words))
+    before, after = _positions(old_words, fields.keys()), _positions(new_words, fields.values())
     return np.where(before[:, None] == after, 1, -1) * (before[:, None] != "") * (after != "")
 
 
@@ -60,14 +62,22 @@ def _is_counter(values: set[str]) -> bool:
     return 2 * sum(number + 1 in numbers for number in numbers) >= len(values)
 
 
-def _positions(paths: Sequence[list[str]], own: dict[int, set[str]], other: dict[int, set[str]]) -> np.ndarray:
-    """Each path's words in the fields whose values mostly recur in the other inspection. A time's do not."""
-    recurring = {
-        field
-        for field, values in own.items()
-        if any(2 * len(values & theirs) > min(len(values), len(theirs)) for theirs in other.values())
-    }
-    return np.array([" ".join(word for field, word in enumerate(words) if field in recurring) for words in paths], str)
+def _recurring_fields(old: dict[int, set[str]], new: dict[int, set[str]]) -> dict[int, int]:
+    """For each `old` field whose values mostly recur, the `new` field that has them. A time's values do not recur.
+
+    A field has one partner, or the 1 and 2 of `week1` and `week2` would recur as those of `tooth1` and `tooth2`.
+    """
+    scores = {}
+    for (before, ours), (after, theirs) in product(old.items(), new.items()):
+        shared = len(ours & theirs)
+        if 2 * shared > min(len(ours), len(theirs)):
+            scores[before, after] = shared / len(ours | theirs), before == after
+    return greedy_match(sorted(scores, key=lambda pair: scores[pair], reverse=True))
+
+
+def _positions(paths: Sequence[list[str]], fields: Collection[int]) -> np.ndarray:
+    """Each path's words in these `fields`, as one text."""
+    return np.array([" ".join(words[field] for field in fields if field < len(words)) for words in paths], str)
 
 
 def _gps_votes(old: Sequence[Input], new: Sequence[Input]) -> Ints:
