@@ -5,6 +5,7 @@ hidden:  shuffled, and named as a camera would: IMG_0001
 misled:  shuffled, and with names that look like positions but are not: spot_1
 missing: each side lacks one spot, so that two look-alikes are left over. Three draws for each pair of dates
 alone:   two different spots that match well enough after a shift. With one photo a side they would be paired
+bottles: the same count for 24 different good bottles, which are smooth and have the very same shape
 
 The thresholds were chosen on dates with an even index. All of it takes about twelve minutes of one core.
 """
@@ -77,10 +78,18 @@ def score_cases(old: dict, new: dict, rng: random.Random) -> dict[str, Counter]:
                 {spot: side[spot] for spot in side if spot != own} for side, own in zip((old, new), gone, strict=True)
             ]
             scores[f"missing, {case}"].update(score(*rest, name, rng))
-    for one, other in permutations(old, 2):
-        blocks = photo_pairing.match_by_shift(old[one], new[other]).blocks
-        scores["alone"].update(wrong=blocks >= photo_pairing.MIN_BLOCKS)
+    scores["alone"] = score_different((old[one], new[other]) for one, other in permutations(old, 2))
     return scores
+
+
+def score_different(pairs) -> Counter:
+    """How many of these pairs of SpotPhotos, each of two different spots, have enough matching blocks."""
+    blocks = [photo_pairing.match_by_shift(*each).blocks for each in pairs]
+    return Counter(tried=len(blocks), wrong=sum(each >= photo_pairing.MIN_BLOCKS for each in blocks))
+
+
+def read_photo(path: Path) -> SpotPhoto:
+    return SpotPhoto.of(Input(path.name, "clear"), read_image(path))
 
 
 def main() -> None:
@@ -91,7 +100,7 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     dates = {
-        index: {spot: SpotPhoto.of(Input(path.name, "clear"), read_image(path)) for spot, path in paths.items()}
+        index: {spot: read_photo(path) for spot, path in paths.items()}
         for index, paths in enumerate(screw_dates(arguments.data))
         if index % 2 or not arguments.odd
     }
@@ -103,8 +112,10 @@ def main() -> None:
                     totals["all dates", case].update(scores)
                 if first % 2 and second % 2:
                     totals["odd dates", case].update(scores)
+    bottles = map(read_photo, sorted(arguments.data.glob("bottles/train/good/*"))[:24])
+    totals["bottles", "alone"] = score_different(combinations(bottles, 2))
     for (part, case), scores in sorted(totals.items()):
-        right = f", {scores['right']} of {scores['spots']} right" if scores["spots"] else ""
+        right = f", {scores['right']} of {scores['spots']} right" if scores["spots"] else f" of {scores['tried']}"
         print(f"{part}, {case}: {scores['wrong']} wrong{right}")
 
 
