@@ -73,13 +73,16 @@ def pair_photos(old: Sequence[SpotPhoto], new: Sequence[SpotPhoto]) -> tuple[lis
     # A small photo has few blocks, so half of them are enough.
     needed = np.tile([min(MIN_BLOCKS, each.texture.blocks // 2 + 1) for each in new], (len(old), 1))
 
-    sure, ambiguous = _assign(candidates, needed, no_votes)
+    sure, ambiguous = _assign(candidates, needed, no_votes)  # by the pixels alone
     if _contradict(sure, candidates, votes):
         return sure, ambiguous  # the positions may be running numbers after all
-    singled_out, fewer = _alone_in_row_and_column(votes > 0), np.minimum(needed, FEWEST_TO_ALIGN)
-    likely, _ = _assign(candidates, fewer, no_votes)
-    if sum(singled_out[pair.old, pair.new] for pair in likely) >= CONFIRMING_PAIRS:
-        needed = np.where(singled_out, fewer, needed)
+
+    # Where the pixels confirm the positions, two photos that alone share one need only enough blocks to be aligned.
+    own_position = _alone_in_row_and_column(votes > 0)
+    enough_to_align = np.minimum(needed, FEWEST_TO_ALIGN)
+    likely, _ = _assign(candidates, enough_to_align, no_votes)
+    if sum(own_position[pair.old, pair.new] for pair in likely) >= CONFIRMING_PAIRS:
+        needed = np.where(own_position, enough_to_align, needed)
     return _assign(candidates, needed, votes)
 
 

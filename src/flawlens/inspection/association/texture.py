@@ -19,7 +19,7 @@ DETAIL_SIGMA = 2  # pixels. Anything coarser is taken to be lighting, and is rem
 NOISE_LEVEL = 0.5  # grey levels of contrast, as rounding alone makes. Fainter detail is not amplified
 BLOCK_SIDE = 40  # pixels. A smaller block has too little texture, and parallax distorts a larger one
 PEAK_RATIO = 1.7  # times the next peak that a block's correlation must reach. Noise and straight edges have no one peak
-BLOCK_TOLERANCE = 1.5  # pixels by which a block may miss the corrected transform. Its shift is in whole pixels
+BLOCK_TOLERANCE = 1.5  # pixels by which a block may miss the fit, and still correct it. Its shift is in whole pixels
 
 FEWEST_TO_ALIGN = 3  # blocks. Any two fit a shift, a turn and a zoom
 _STEPS = 32  # of a stored byte to one standard deviation of the detail
