@@ -147,6 +147,12 @@ def test_dates_in_the_names_show_that_the_newest_came_first(inspected, tmp_path,
     assert not (tmp_path / "wrong").exists()
 
 
+@pytest.mark.parametrize("names", [("311226183000", "050127090000"), ("120526183000", "010527090000")])
+def test_dates_with_the_year_last_are_not_taken_for_the_wrong_order(inspected, tmp_path, names):
+    old, new = (inspected(week, {f"{name}.png": spot(1)}) for week, name in zip(("old", "new"), names, strict=True))
+    assert flawlens.compare(old, new, out=tmp_path).pairs == 1
+
+
 def test_the_cameras_times_outrank_the_names(inspected, tmp_path):
     def taken(week, name, year):
         exif = Image.Exif()

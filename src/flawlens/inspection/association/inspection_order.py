@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
 from itertools import combinations
 from pathlib import PurePath
 
@@ -10,6 +12,8 @@ from flawlens.core.schemas.findings import Inspection
 _DAY, _TIME = r"(0[1-9]|1[0-2])[-_.]?(0[1-9]|[12]\d|3[01])", r"([01]\d|2[0-3])[-_.]?[0-5]\d[-_.]?[0-5]\d"
 # 2027-01-05, with or without a time, or 270105183000. A shorter number is too often no date.
 _DATE = re.compile(rf"(?<!\d)((19|20)\d\d[-_.]?{_DAY}([-_ T]?{_TIME})?|\d\d{_DAY}{_TIME})(?!\d)")
+_YEAR_LAST = "%d%m%y%H%M%S", "%m%d%y%H%M%S"  # other ways to read the second kind
+_LONGEST_GAP = timedelta(days=3650)  # between two inspections. A reading that puts them further apart is not meant
 
 
 def out_of_order(inspections: Sequence[Inspection]) -> tuple[int, int] | None:
@@ -37,4 +41,15 @@ def _dates_in_paths(inspection: Inspection) -> list[str]:
 
 def _all_later(dates: list[str], others: list[str]) -> bool:
     """Only dates of one length are written in the same way."""
-    return bool(dates and others) and len({len(each) for each in dates + others}) == 1 and min(dates) > max(others)
+    if not (dates and others) or len({len(each) for each in dates + others}) > 1:
+        return False
+    return min(dates) > max(others) and not _in_order_if_year_is_last(min(dates), max(others))
+
+
+def _in_order_if_year_is_last(first: str, second: str) -> bool:
+    """311226183000 is later than 050127183000 only if the year comes first. It may also be 31 December 2026."""
+    for layout in _YEAR_LAST:
+        with suppress(ValueError):  # they are no dates in this layout
+            if timedelta(0) < datetime.strptime(second, layout) - datetime.strptime(first, layout) < _LONGEST_GAP:
+                return True
+    return False
