@@ -8,6 +8,7 @@ flight: overlapping parts of drone photos, and the same parts with a small shift
 wear:   those spots at six times, through `compare`. Pits do not heal, so `not seen again` is wrong
 retake: pictures, and the same with a shift, a turn, a zoom and noise. Every change but `unchanged` is wrong
 erased: labelled defects, and retakes in which they are painted out. None should look the same
+cracked: the same defects with a faint line of one pixel drawn through them, and retakes without it. None should either
 """
 
 import json
@@ -50,7 +51,7 @@ def register_plainly(moving, fixed, prefer_motion):
     return registration.register(moving, fixed)
 
 
-VIDEO, PAIRING, COMPARE, PIXELS = "films walks", "pairs parts", "wear retake", "wear retake erased"
+VIDEO, PAIRING, COMPARE, PIXELS = "films walks", "pairs parts", "wear retake", "wear retake erased cracked"
 CONSTANTS = {
     "inspection.association.registration": {
         "FAST_THRESHOLD": (VIDEO, 2, 20),
@@ -117,8 +118,10 @@ CONSTANTS = {
     },
     "inspection.association.pixel_change": {
         "NOISE_SIGMA": (PIXELS, 0.5, 2),
+        "NOISE_FACTOR": (PIXELS, 6, 12),
+        "MIN_NOISE": (PIXELS, 0, 0.8),
+        "EDGE_SHARE": (PIXELS, 0, 0.3),
         "MAX_DIFFERENCE": (PIXELS, 0, 4, 16),
-        "MAX_DIFFERENCE_SHARE": (PIXELS, 0.25, math.inf),
     },
     "inspection.association.defect_history": {
         "HISTORY_SLACK": (COMPARE, 0, 0.005, 0.03),
@@ -134,6 +137,7 @@ OTHER_PARTS = "steel", "blades", "boards", "commutators"
 WIDTH, HEIGHT = FRAME = 640, 360
 WINDOW = (0, 0, WIDTH, HEIGHT)
 RATE = 10  # frames a second
+CRACK_CONTRAST = 14  # grey levels
 
 # The camera's (x, y, degrees, zoom) over a surface of 2400 x 800 pixels. Between two runs is a cut.
 RUNS = (
@@ -364,7 +368,7 @@ def score_pairs(inspections):
     return dict(scores)
 
 
-def score_erased(defects):
+def score_same(defects):
     return {"defects": len(defects), "same": sum(pixel_change.looks_the_same(*each) for each in defects)}
 
 
@@ -442,15 +446,26 @@ def trials(data: Path) -> dict:
         samples.sort(key=lambda each: area(each.labels.xyxy).min())
         return samples[:15] + samples[15 :: len(samples) // 10]  # small defects test the rules in pixels
 
+    def smallest_defects():
+        for sample in (each for name in MODELS for each in defective(name)):
+            yield sample.read(), sample.labels.xyxy[area(sample.labels.xyxy).argmin()].astype(int).tolist()
+
     @cache
     def erased():
         rng, defects = np.random.default_rng(0), []
-        for sample in (each for name in MODELS for each in defective(name)):
-            pixels = sample.read()
-            left, top, right, bottom = box = sample.labels.xyxy[area(sample.labels.xyxy).argmin()].astype(int).tolist()
+        for pixels, box in smallest_defects():
             mask = np.zeros(pixels.shape[:2], np.uint8)
-            mask[top:bottom, left:right] = 1
+            mask[box[1] : box[3], box[0] : box[2]] = 1
             defects.append((pixels, box, *taken_again(cv2.inpaint(pixels, mask, 3, cv2.INPAINT_TELEA), rng)))
+        return defects
+
+    @cache
+    def cracked():
+        rng, defects = np.random.default_rng(0), []
+        for pixels, box in smallest_defects():
+            crack = np.zeros_like(pixels)
+            crack[box[1] : box[3], (box[0] + box[2]) // 2] = CRACK_CONTRAST
+            defects.append((cv2.subtract(pixels, crack), box, *taken_again(pixels, rng)))
         return defects
 
     def retake(name):
@@ -465,7 +480,8 @@ def trials(data: Path) -> dict:
         "walks": (score_walks, walks),
         "pairs": (score_pairs, visits),
         "parts": (score_pairs, parts),
-        "erased": (score_erased, erased),
+        "erased": (score_same, erased),
+        "cracked": (score_same, cracked),
         "flight": (score_pairs, flight),
         "wear": (score_changes, wear),
         "retake": (score_changes, retakes),

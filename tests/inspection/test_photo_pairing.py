@@ -9,7 +9,6 @@ from flawlens.core.schemas.findings import Input, Position
 from flawlens.inspection.association import photo_pairing
 from flawlens.inspection.association.photo_pairing import SpotPhoto, pair_photos
 from flawlens.inspection.association.photo_position import position_votes
-from flawlens.inspection.association.pixel_change import looks_the_same
 from flawlens.inspection.association.registration import register, transform_points
 from flawlens.media.decoding import read_image
 from tests.scenes import filmed, surface
@@ -167,16 +166,6 @@ def test_a_spot_that_one_inspection_missed_does_not_make_the_week_a_position(pat
 def test_two_positions_that_share_one_word_are_different():
     old, new = ([entry(f"{each}.jpg") for each in ("10_090", "20_180", last)] for last in ("30_315", "40_315"))
     assert position_votes(old, new).diagonal().tolist() == [1, 1, -1]
-
-
-@pytest.mark.parametrize(("crack", "same"), [(0, True), (30, False)])
-def test_a_hairline_crack_is_a_change_and_noise_and_exposure_are_none(crack, same):
-    rng = np.random.default_rng(0)
-    before = surface(*SIZE, rng)
-    after = 1.1 * before + rng.normal(0, 2, before.shape)
-    after[100:180, 200] -= crack
-    one_pixel_off = np.array([[1, 0, 1], [0, 1, 0], [0, 0, 1.0]])
-    assert looks_the_same(after.clip(0, 255).astype(np.uint8), (150, 90, 250, 190), before, one_pixel_off) == same
 
 
 @needs_real_data

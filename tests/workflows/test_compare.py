@@ -9,8 +9,9 @@ from PIL.ExifTags import IFD, Base
 
 import flawlens
 from flawlens.core.errors import FlawlensError
+from flawlens.core.output_folders import read_inspection
+from flawlens.core.schemas.review import Draw, Finish, Reject, Undo
 from flawlens.datasets.formats import read_dataset
-from flawlens.inspection.review.actions import Draw
 from flawlens.runtime.model import Model
 from flawlens.workflows.review import decide
 from tests.scenes import RED, TrueBoxes, filmed, surface
@@ -120,19 +121,25 @@ def test_the_page_names_every_photo_and_the_zoom(inspected, tmp_path):
         assert words in page_text(tmp_path)
 
 
-def test_a_defect_that_the_model_missed_once_is_neither_new_nor_gone(inspected, tmp_path):
-    def photo(red, view):
-        pixels = surface(800, 600, np.random.default_rng(1))
-        pixels[200:230, 300:330] = red, 60, 60  # the detector needs more than 170
-        return {"a.png": next(filmed(pixels, [view], (560, 420)))}
+def faint_spot(red, view=(400, 300, 0, 1)):
+    pixels = surface(800, 600, np.random.default_rng(1))
+    pixels[200:230, 300:330] = red, 60, 60  # the detector needs more than 170
+    return {"a.png": next(filmed(pixels, [view], (560, 420)))}
 
-    missed, found = (
-        inspected("missed", photo(169, (400, 300, 0, 1))),
-        inspected("found", photo(172, (420, 310, 2, 1.1))),
-    )
+
+def test_a_defect_that_the_model_missed_once_is_neither_new_nor_gone(inspected, tmp_path):
+    missed, found = inspected("missed", faint_spot(169)), inspected("found", faint_spot(172, (420, 310, 2, 1.1)))
     for order in (missed, found), (found, missed):
         [defect] = flawlens.compare(*order, out=tmp_path).defects
         assert defect.change == "unchanged" and "missed it" in defect.reason
+
+
+@pytest.mark.parametrize(("action", "red"), [(Reject("a.png", "F-001"), 172), (Finish("a.png"), 169)])
+def test_an_inspectors_word_outranks_the_pixels_until_it_is_undone(inspected, tmp_path, action, red):
+    old, new = inspected("old", faint_spot(red)), inspected("new", faint_spot(172))
+    for step, change in (action, "new"), (Undo(action.id), "unchanged"):
+        decide(old, read_inspection(old).id, step)
+        assert [each.change for each in flawlens.compare(old, new, out=tmp_path).defects] == [change]
 
 
 @pytest.mark.parametrize(
