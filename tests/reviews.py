@@ -8,9 +8,11 @@ from unittest import mock
 import numpy as np
 
 import flawlens
+from flawlens.core.errors import FlawlensError
 from flawlens.inspection.review.apply import read_reviewed
 from flawlens.runtime.engines.interface import Outputs
 from flawlens.runtime.model import Model
+from flawlens.workflows.review import ReviewSession
 from tests.support import make_card, save
 
 CLASSES = ["Dirt", "Oil", "Pin Hole"]
@@ -57,6 +59,16 @@ def inspect_many(folder, photos=500, each=10):
     places = [range(each * photo, each * (photo + 1)) for photo in range(photos)]
     candidates = [[(cell(n % each), CLASSES[n % 3], 0.99 - n * 1e-4) for n in own] for own in places]
     return inspect_listed(write_photos(folder / "photos", photos), candidates, folder / "out", threshold=0.1)
+
+
+def decide(results, inspection_id, action):
+    """Save one action and write all files, as the server would. Returns the result, or raises if it is refused."""
+    session = ReviewSession(results)
+    refusals = session.save(inspection_id, [action])
+    session.write_files()
+    if refusals:
+        raise FlawlensError(refusals[action.id])
+    return session.results.whole()
 
 
 def saved(results):

@@ -19,6 +19,7 @@ from flawlens.core.output_folders import read_inspection
 from flawlens.core.schemas.review import Reject
 from flawlens.serving.review_server import ReviewServer
 from flawlens.workflows import review as reviewing
+from tests import reviews
 from tests.support import drawn_plates, read_csv, run_flawlens, write_yolo
 
 BUSY = "Another Flawlens command is writing"
@@ -92,7 +93,7 @@ def test_a_decision_does_not_bring_back_a_pass_that_was_withdrawn_meanwhile(part
         return act(*given)
 
     monkeypatch.setattr(reviewing, "entry_for", act_while_an_inspection_is_refused)
-    reviewing.decide(out, read_inspection(out).id, Reject("bad/part.png", "F-001"))
+    reviews.decide(out, read_inspection(out).id, Reject("bad/part.png", "F-001"))
     assert (read_inspection(out).findings[0].review, read_inspection(out).verdict) == ("rejected", "check")
 
 

@@ -15,7 +15,7 @@ from flawlens.core.files import filling
 from flawlens.core.output_folders import read_inspection
 from flawlens.core.schemas.review import Draw
 from flawlens.workflows.explain import _map_file
-from flawlens.workflows.review import decide
+from tests.reviews import decide
 from tests.support import ROOT, read_csv, run_flawlens, write
 
 # On other systems, Windows's code page is imitated.

@@ -13,7 +13,7 @@ from flawlens.core.output_folders import read_inspection
 from flawlens.core.schemas.review import Draw, Finish, Reject, Undo
 from flawlens.datasets.formats import read_dataset
 from flawlens.runtime.model import Model
-from flawlens.workflows.review import decide
+from tests.reviews import decide
 from tests.scenes import RED, TrueBoxes, filmed, surface
 from tests.support import REAL_DATA, needs_real_data, run_flawlens, save
 

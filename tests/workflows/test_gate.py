@@ -22,7 +22,8 @@ from flawlens.media.image_ops import encode_jpeg
 from flawlens.runtime.model_file import with_card
 from flawlens.serving.inspect_service import Limits, Service
 from flawlens.workflows.load import find_model
-from flawlens.workflows.review import ReviewSession, decide
+from flawlens.workflows.review import ReviewSession
+from tests.reviews import decide
 from tests.support import CLASSES, read_csv, run_flawlens, write
 
 DAMAGE = {

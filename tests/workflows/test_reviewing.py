@@ -12,7 +12,8 @@ from flawlens.core.review.log import ReviewLog
 from flawlens.core.schemas.review import Comment, Confirm, Draw, Finish, Merge, Reject, Relabel, Reset, Resize, Undo
 from flawlens.datasets.formats import read_dataset
 from flawlens.datasets.synthetic import draw_plate
-from flawlens.workflows.review import ReviewSession, decide
+from flawlens.workflows.review import ReviewSession
+from tests.reviews import decide
 from tests.scenes import write_video
 from tests.support import save, write
 

@@ -179,19 +179,6 @@ def sole_review(results: PathLike) -> Iterator[None]:
         yield
 
 
-def decide(results: PathLike, inspection_id: str, action: Action) -> Inspection:
-    """Save one `action` on the inspection of this id in the folder `results`, and write all files. Returns the result.
-
-    Raises FlawlensError if the action is refused.
-    """
-    session = ReviewSession(results)
-    refusals = session.save(inspection_id, [action])
-    session.write_files()
-    if refusals:
-        raise FlawlensError(refusals[action.id])
-    return session.results.whole()
-
-
 def _require_pictures(inspection: Inspection, results: PathLike) -> None:
     photos = [entry for entry in inspection.inputs if entry.width and inspection.root]
     if photos and not any(inspection.file_of(entry).exists() for entry in photos):
