@@ -48,7 +48,7 @@ def paired(old, new):
 @pytest.mark.parametrize("pattern", ["IMG_{:04}.jpg", "tooth {}.jpg"])
 def test_look_alikes_are_told_apart_by_their_marks_and_those_left_over_stay_alone(pattern):
     old, new = [tooth(each, 0) for each in (0, 1, 2, 3)], [tooth(each, 1) for each in (2, 0, 1, 4)]
-    assert register(old[3].keypoints, new[3].keypoints)
+    assert register(old[3].keypoints, new[3].keypoints) is not None
     assert paired(named(old, pattern), named(new, pattern)) == [(0, 1), (1, 2), (2, 0)]
     assert paired(old[3:], new[3:]) == []
 

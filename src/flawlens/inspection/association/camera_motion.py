@@ -47,8 +47,8 @@ class _Keyframe:
 
     def locate(self, keypoints: Keypoints) -> Pose | None:
         """The pose of the frame with these `keypoints`, if it can be registered to this one."""
-        registration = register(keypoints, self.keypoints, prefer_motion=True)
-        return registration and Pose(self.pose.map, self.pose.to_map @ registration.matrix)
+        matrix = register(keypoints, self.keypoints, prefer_motion=True)
+        return None if matrix is None else Pose(self.pose.map, self.pose.to_map @ matrix)
 
     def distance(self, pose: Pose) -> float:
         """How far the corners of a frame at this `pose` are from the keyframe's own, in frame sides."""

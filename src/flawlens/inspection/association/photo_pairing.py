@@ -93,8 +93,8 @@ def match_by_shift(old: SpotPhoto, new: SpotPhoto) -> TextureMatch:
 
 def match_by_keypoints(old: SpotPhoto, new: SpotPhoto) -> TextureMatch:
     """How well the photos match after any shift, turn and zoom."""
-    if registration := register(old.keypoints, new.keypoints):
-        return match_texture(old.texture, new.texture, registration.matrix)
+    if (matrix := register(old.keypoints, new.keypoints)) is not None:
+        return match_texture(old.texture, new.texture, matrix)
     return TextureMatch(0, np.eye(3))
 
 

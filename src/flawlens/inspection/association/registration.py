@@ -36,13 +36,6 @@ class Keypoints(NamedTuple):
         return len(self.points) >= MIN_INLIERS
 
 
-class Registration(NamedTuple):
-    """A transform from the pixels of one picture to those of another."""
-
-    matrix: Floats  # [3, 3]
-    inliers: int  # the keypoints that agree with it
-
-
 def find_keypoints(pixels: Pixels, side: int, count: int, window: Box | None = None) -> Keypoints:
     """Up to `count` keypoints of RGB `pixels`, or of their part `window`, shrunk to a long side of `side` pixels."""
     size, corner = np.array(pixels.shape[1::-1], float), np.zeros(2, np.float32)
@@ -69,8 +62,8 @@ def find_keypoints(pixels: Pixels, side: int, count: int, window: Box | None = N
     return Keypoints(points, descriptors, size, scale)
 
 
-def register(moving: Keypoints, fixed: Keypoints, *, prefer_motion: bool = False) -> Registration | None:
-    """The transform from the picture of `moving` to that of `fixed`; None if they do not show the same surface.
+def register(moving: Keypoints, fixed: Keypoints, *, prefer_motion: bool = False) -> Floats | None:
+    """The transform [3, 3] from the picture of `moving` to that of `fixed`; None if they do not show the same surface.
 
     With `prefer_motion`, what moves outvotes what stands still, which may be a caption or the frame around a belt.
     """
@@ -80,10 +73,11 @@ def register(moving: Keypoints, fixed: Keypoints, *, prefer_motion: bool = False
     distinct, tolerance = distances[:, 0] < RATIO_TEST * distances[:, 1], INLIER_DISTANCE / fixed.scale
     source, target = moving.points[distinct], fixed.points[nearest[distinct, 0]]
     moved = np.abs(source - target).max(axis=1) > tolerance
-    if prefer_motion and not moved.all() and (motion := _fit(source[moved], target[moved], tolerance)):
+    if prefer_motion and not moved.all() and (motion := _fit(source[moved], target[moved], tolerance)) is not None:
         # A turn or a zoom leaves its centre still, and that belongs to the same motion.
-        inliers = np.abs(transform_points(source, motion.matrix) - target).max(axis=1) <= tolerance
-        return _fit(source[inliers], target[inliers], tolerance) or motion
+        inliers = np.abs(transform_points(source, motion) - target).max(axis=1) <= tolerance
+        refitted = _fit(source[inliers], target[inliers], tolerance)
+        return motion if refitted is None else refitted
     return _fit(source, target, tolerance)
 
 
@@ -106,7 +100,7 @@ def _spread_out(points: Floats, strengths: Floats, size: tuple[int, ...]) -> Int
     return order[np.argsort(rank_in_cell)]
 
 
-def _fit(source: Floats, target: Floats, tolerance: float) -> Registration | None:
+def _fit(source: Floats, target: Floats, tolerance: float) -> Floats | None:
     """By RANSAC. Matches that end on one pixel count as one inlier, or a fit could shrink the picture to a point."""
     if len(source) < MIN_INLIERS:
         return None
@@ -115,4 +109,4 @@ def _fit(source: Floats, target: Floats, tolerance: float) -> Registration | Non
         return None
     ends = target[is_inlier[:, 0] > 0].round().tolist()
     inliers = len(set(map(tuple, ends)))
-    return Registration(np.vstack([matrix, [0, 0, 1]]), inliers) if inliers >= MIN_INLIERS else None
+    return np.vstack([matrix, [0, 0, 1]]) if inliers >= MIN_INLIERS else None
